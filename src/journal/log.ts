@@ -1,0 +1,134 @@
+import { crc32 } from 'node:zlib';
+import { UserError } from '../user-error.js';
+import type { Disk } from './disk.js';
+
+// A line is eight hex digits, a space and JSON. The digits are the CRC-32 of all the JSON so far, so a line that is
+// lost or moved shows as well as one that is altered.
+const PREFIX_BYTES = 9;
+const NEWLINE = 0x0a;
+const WINDOW_BYTES = 64 * 1024;
+/** Replies are recorded a little out of order, so the next one wanted may lie just behind. */
+const LOOK_BACK_BYTES = 16 * 1024;
+const FLUSH_BYTES = 1024 * 1024;
+
+export class JournalDamaged extends UserError {}
+
+/** An append-only file of checked lines, written in groups. A line's place is its byte offset. */
+export class Log {
+  /** Set by the first write or sync that fails. Nothing is written after it. */
+  failure: Error | undefined;
+  onFailure: ((error: Error) => void) | undefined;
+  readonly #disk: Disk;
+  #checksum = 0;
+  #writtenBytes = 0;
+  #totalBytes = 0;
+  #unwritten = '';
+  #trimmed = false;
+  #window: Buffer = Buffer.alloc(0);
+  #windowPlace = 0;
+  #runningSync: Promise<void> = Promise.resolve();
+  #nextSync: Promise<void> | undefined;
+
+  constructor(disk: Disk) {
+    this.#disk = disk;
+  }
+
+  /** Visits each whole line. A torn last one is passed over, and cut off by the first write. */
+  replay(visit: (json: string, place: number) => void): void {
+    for (let number = 1; ; number++) {
+      const place = this.#totalBytes;
+      const { line, whole } = this.#lineAt(place);
+      // A good line with a stray last byte was once whole, and may have been acted on.
+      if (!whole && this.#verify(line.subarray(0, -1)) === undefined) break;
+      const checksum = whole ? this.#verify(line) : undefined;
+      if (checksum === undefined) throw new JournalDamaged(`line ${number} does not match its checksum`);
+      this.#checksum = checksum;
+      this.#totalBytes += line.length + 1;
+      visit(line.toString('utf8', PREFIX_BYTES), place);
+    }
+    this.#writtenBytes = this.#totalBytes;
+    this.#window = Buffer.alloc(0);
+  }
+
+  append(json: string): number {
+    const place = this.#totalBytes;
+    if (this.failure) return place;
+    if (this.#unwritten === '') this.#disk.whenIdle(() => this.flush());
+    this.#checksum = crc32(json, this.#checksum);
+    this.#unwritten += `${hex(this.#checksum)} ${json}\n`;
+    this.#totalBytes += PREFIX_BYTES + Buffer.byteLength(json) + 1;
+    if (this.#totalBytes - this.#writtenBytes > FLUSH_BYTES) this.flush();
+    return place;
+  }
+
+  read(place: number): string {
+    if (place >= this.#writtenBytes) this.flush();
+    if (this.failure && place >= this.#writtenBytes) throw this.failure;
+    return this.#lineAt(place).line.toString('utf8', PREFIX_BYTES);
+  }
+
+  /** Hands what is appended to the system, where it survives the death of this process. */
+  flush(): void {
+    if (this.#unwritten === '' || this.failure) return;
+    const bytes = Buffer.from(this.#unwritten);
+    this.#unwritten = '';
+    try {
+      if (!this.#trimmed) this.#disk.truncate(this.#writtenBytes);
+      this.#trimmed = true;
+      this.#disk.write(bytes, this.#writtenBytes);
+      this.#writtenBytes += bytes.length;
+    } catch (error) {
+      this.#fail(error);
+    }
+  }
+
+  /** Resolves once all that is appended would survive a power cut, or `failure` is set. Callers share one sync. */
+  sync(): Promise<void> {
+    this.#nextSync ??= this.#runningSync.then(async () => {
+      await new Promise<void>((resolve) => this.#disk.whenIdle(resolve));
+      this.#nextSync = undefined;
+      this.flush();
+      this.#runningSync = this.#disk.sync().catch((error: unknown) => this.#fail(error));
+      return this.#runningSync;
+    });
+    return this.#nextSync;
+  }
+
+  close(): void {
+    this.flush();
+    this.#disk.close();
+  }
+
+  #fail(error: unknown): void {
+    if (this.failure) return;
+    this.failure = error instanceof Error ? error : new Error(String(error));
+    this.onFailure?.(this.failure);
+  }
+
+  /** The checksum after this line, if the line is good. */
+  #verify(line: Buffer): number | undefined {
+    if (line.length <= PREFIX_BYTES) return undefined;
+    const checksum = crc32(line.subarray(PREFIX_BYTES), this.#checksum);
+    return line.toString('latin1', 0, PREFIX_BYTES) === `${hex(checksum)} ` ? checksum : undefined;
+  }
+
+  #lineAt(place: number): { line: Buffer; whole: boolean } {
+    let atEnd = false;
+    for (let wantedBytes = WINDOW_BYTES; ; wantedBytes *= 4) {
+      const start = place - this.#windowPlace;
+      const end = start < 0 ? -1 : this.#window.indexOf(NEWLINE, start);
+      if (end >= 0) return { line: this.#window.subarray(start, end), whole: true };
+      if (atEnd) return { line: this.#window.subarray(start), whole: false };
+      this.#windowPlace = Math.max(0, place - LOOK_BACK_BYTES);
+      const buffer = Buffer.allocUnsafe(wantedBytes);
+      this.#window = buffer.subarray(0, this.#disk.read(buffer, this.#windowPlace));
+      atEnd = this.#window.length < wantedBytes;
+    }
+  }
+}
+
+const BYTE_HEX = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, '0'));
+
+function hex(word: number): string {
+  return `${BYTE_HEX[word >>> 24]}${BYTE_HEX[(word >>> 16) & 255]}${BYTE_HEX[(word >>> 8) & 255]}${BYTE_HEX[word & 255]}`;
+}
