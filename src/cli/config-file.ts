@@ -1,6 +1,7 @@
 import { readFileSync, statSync } from 'node:fs';
-import { type Document, type ErrorCode, isNode, isScalar, LineCounter, parseDocument, visit } from 'yaml';
+import { type Document, type ErrorCode, isMap, isNode, isScalar, LineCounter, parseDocument, visit } from 'yaml';
 import { type ZodType, z } from 'zod';
+import { plainText } from '../plain-text.js';
 import { codeOf, messageOf, UserError } from '../user-error.js';
 
 const LARGEST_FILE_BYTES = 1e6;
@@ -8,6 +9,7 @@ const PROBLEMS_SHOWN = 10;
 
 const QUOTE_IT = "Put the value in quotes, like '...'.";
 const QUOTE_TEMPLATE = "a value that begins with {{ has to be in quotes, like '{{id}}'.";
+const LIST_IN_BRACKETS = 'inside { }, each part is "name: value". Several values go in a list, like [a, b].';
 /** The library's own messages quote the file, which may hold credentials. */
 const SYNTAX_ADVICE: Partial<Record<ErrorCode, string>> = {
   DUPLICATE_KEY: 'this key is given twice. Keep one; several values go in a list, like [a, b].',
@@ -80,6 +82,12 @@ function syntaxFault(document: Document, source: string): { offset: number; advi
       const offset = range?.[0] ?? 0;
       if (source.startsWith('{{', offset)) faults.push({ offset, advice: QUOTE_TEMPLATE });
       else if (items.some(({ key }) => !isScalar(key))) faults.push({ offset, advice: 'a key has to be plain text.' });
+      // `{keys: a, b}` makes a key of the value b, which the schema's message would then repeat.
+      else if (items.some(({ value }) => value === null)) faults.push({ offset, advice: LIST_IN_BRACKETS });
+    },
+    Scalar(_key, { anchor, value, range }) {
+      const advice = `a leading & has a special meaning in YAML. ${QUOTE_IT}`;
+      if (anchor && !value) faults.push({ offset: range?.[0] ?? 0, advice });
     },
     Alias(_key, alias) {
       const advice = `a leading * has a special meaning in YAML. ${QUOTE_IT}`;
@@ -108,17 +116,16 @@ function locate(document: Document, keys: readonly PropertyKey[]): { offset: num
   let offset: number | undefined;
   let field = '';
   for (const [depth, key] of keys.entries()) {
-    const node = document.getIn(keys.slice(0, depth + 1), true);
+    const parent = document.getIn(keys.slice(0, depth), true);
+    const node = isMap(parent)
+      ? parent.items.find((pair) => isScalar(pair.key) && pair.key.value === key)?.key
+      : document.getIn(keys.slice(0, depth + 1), true);
     if (isNode(node)) offset = node.range?.[0];
-    if (typeof key !== 'number') field += `${field && '.'}${printable(String(key))}`;
+    if (typeof key !== 'number') field += `${field && '.'}${plainText(String(key))}`;
     // An index that is not in the file comes from `oneOrMany`.
     else if (node !== undefined) field += `[${key}]`;
   }
   return { offset, field };
-}
-
-function printable(key: string): string {
-  return key.replace(/\p{Cc}/gu, '?');
 }
 
 /** Never repeats a value. */
@@ -128,14 +135,13 @@ function adviceFor(issue: z.core.$ZodRawIssue): string | undefined {
     const [first = '', ...others] = issue.keys;
     const guess = nearest(first, known);
     const advice = guess === undefined ? `The settings here are ${known.join(', ')}.` : `Did you mean "${guess}"?`;
-    return `no such setting. ${advice}${others.length > 0 ? ` Also unknown: ${printable(others.join(', '))}.` : ''}`;
+    return `no such setting. ${advice}${others.length > 0 ? ` Also unknown: ${plainText(others.join(', '))}.` : ''}`;
   }
   if (issue.input === undefined) return 'this setting is missing. Add it.';
   if (issue.code === 'invalid_value') return `has to be one of ${issue.values.join(', ')}.`;
   if (issue.code !== 'invalid_type') return undefined;
   if (issue.expected === 'array') return 'has to be a list, like [a, b].';
   if (issue.expected !== 'string') return 'has to be lines of "name: value", indented under their parent.';
-  if (issue.input === null) return 'has no value. Give one, or remove the line.';
   return `has to be one value, not a ${Array.isArray(issue.input) ? 'list' : 'map'}. If it is text: ${QUOTE_IT}`;
 }
 
