@@ -29,8 +29,9 @@ export interface Limiter {
   close(): void;
 }
 
-const MOST_COUNTER_BYTES = 40e6;
+const MOST_COUNTER_BYTES = 20e6;
 const COUNTER_BYTES = 400;
+const EMPTY_LOG_BYTES = 350;
 const LOG_ENTRY_BYTES = 24;
 
 function limiterOver<State>(
@@ -70,7 +71,9 @@ export function memoryLimiter(name: AlgorithmName, clock: Clock): Limiter {
     case 'fixed':
       return limiterOver(fixedWindow, clock);
     case 'sliding':
-      return limiterOver(slidingWindow, clock, { bytes: (state) => state.endsMs.length * LOG_ENTRY_BYTES });
+      return limiterOver(slidingWindow, clock, {
+        bytes: (state) => EMPTY_LOG_BYTES + state.endsMs.length * LOG_ENTRY_BYTES,
+      });
     case 'bucket':
       return limiterOver(tokenBucket, clock);
     case 'leaky':

@@ -2,8 +2,8 @@ import { createHash } from 'node:crypto';
 import type { Answer } from './options.js';
 import { RecentMap } from './recent-map.js';
 
-const MOST_STORED_BYTES = 64e6;
-const ENTRY_BYTES = 400;
+const MOST_STORED_BYTES = 24e6;
+const ENTRY_BYTES = 250;
 
 const IN_PROGRESS: Answer = {
   status: 409,

@@ -137,7 +137,7 @@ describe('memory', () => {
     const admits = async (id) => (await limiter.charge([{ id, scope: 'key', rate }], 1))[0].waitMs === 0;
     await admits('idle');
     await admits('busy');
-    for (let index = 0; index < 110_000; index++) {
+    for (let index = 0; index < 60_000; index++) {
       await admits(`key-${index}`);
       if (index % 10_000 === 0) expect(await admits('busy')).toBe(false);
     }
