@@ -23,6 +23,14 @@ export interface RequestOptions {
   readonly tokens?: string;
   readonly quotaKey?: string;
   readonly save?: string;
+  /** What `save` is relative to. By default the working directory. */
+  readonly cwd?: string;
+  /** Only looked at to warn of its token going to several origins. */
+  readonly authCommand?: string;
+  /** For showing rows, never for sending them: unset variables are no error, and `standIns` apply. */
+  readonly withoutCredentials?: boolean;
+  /** In saved options: the withheld flags, with their credentials masked. */
+  readonly standIns?: RequestOptions;
 }
 
 /** What one valid row asks for. */

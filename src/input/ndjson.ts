@@ -1,0 +1,44 @@
+import { isJson, isTooDeep, MAX_DEPTH, membersOf, textOfValue } from './json-text.js';
+import { brokenRow, type Format, type Row, Shape } from './row.js';
+
+const MAX_SHAPES = 256;
+export const NO_NAMES = new Shape([]);
+
+/** One JSON object on each line. */
+export function ndjsonFormat(dataStart: number): Format {
+  const shapes = new Map<string, Shape>();
+  let last = NO_NAMES;
+
+  function shapeOf(names: string[]): Shape {
+    if (names.length === last.names.length && names.every((name, index) => name === last.names[index])) return last;
+    if (shapes.size === MAX_SHAPES) shapes.clear();
+    const key = JSON.stringify(names);
+    // Parsed again, so that the names do not keep the whole line that they were cut from alive.
+    last = shapes.get(key) ?? new Shape(JSON.parse(key));
+    shapes.set(key, last);
+    return last;
+  }
+
+  function parse(text: string): Row | undefined {
+    const line = text.trim();
+    if (line === '') return undefined;
+    if (isTooDeep(line)) return brokenRow(NO_NAMES, 'too_deep', `it is nested over ${MAX_DEPTH} deep. Flatten it.`);
+    if (!line.startsWith('{') || !isJson(line)) {
+      const hint = line.endsWith(',') ? 'Remove the comma at its end' : 'Write one whole object on each line';
+      return brokenRow(NO_NAMES, 'bad_json', `the line is not a valid JSON object. ${hint}.`);
+    }
+    const { names, values } = membersOf(line);
+    return { shape: shapeOf(names), cells: values.map(textOfValue), json: values, fault: undefined };
+  }
+
+  return {
+    extension: 'ndjson',
+    quoting: false,
+    delimiter: '',
+    shape: undefined,
+    heading: [],
+    dataStart,
+    parse,
+    warnings: () => [],
+  };
+}

@@ -1,0 +1,43 @@
+import type { Source } from './source.js';
+
+const WINDOWS = 8;
+const FIRST_READ_BYTES = 2 ** 11;
+const MAX_READ_BYTES = 2 ** 16;
+
+interface Window {
+  position: number;
+  bytes: Buffer;
+}
+
+/** Reads records anywhere in a source. A jump costs one small read; each of a few places read in order gets a growing buffer. */
+export class ReadAhead {
+  readonly #source: Source;
+  readonly #windows: Window[] = [];
+  #oldest = 0;
+
+  constructor(source: Source) {
+    this.#source = source;
+  }
+
+  text(position: number, length: number): string {
+    const window = this.#windowOver(position, length);
+    const from = position - window.position;
+    return window.bytes.toString('utf8', from, from + length);
+  }
+
+  #windowOver(position: number, length: number): Window {
+    let outrun: Window | undefined;
+    for (const window of this.#windows) {
+      const from = position - window.position;
+      if (from < 0) continue;
+      if (from + length <= window.bytes.length) return window;
+      if (from < window.bytes.length + FIRST_READ_BYTES) outrun = window;
+    }
+    const ahead = outrun ? Math.min(outrun.bytes.length * 2, MAX_READ_BYTES) : FIRST_READ_BYTES;
+    const window = { position, bytes: this.#source.read(position, Math.max(length, ahead)) };
+    if (outrun) return Object.assign(outrun, window);
+    this.#windows[this.#oldest] = window;
+    this.#oldest = (this.#oldest + 1) % WINDOWS;
+    return window;
+  }
+}

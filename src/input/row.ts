@@ -1,0 +1,65 @@
+import type { Fault } from '../exchange.js';
+import type { Syntax } from './records.js';
+
+/** What `Shape.indexOf` gives for a name that several columns have. */
+export const AMBIGUOUS = -2;
+
+/** A name without what people cannot see or do not mean: case, outer and odd spaces, the form of accents. */
+export function columnKey(name: string): string {
+  return name
+    .normalize('NFC')
+    .replace(/[\u200b\u200e\u200f\u2060\ufeff\u00ad]/g, '')
+    .replace(/\s+/g, ' ')
+    .trim()
+    .toLowerCase();
+}
+
+/** The names of a row's cells. Rows with the same names share one. */
+export class Shape {
+  readonly names: readonly string[];
+  readonly keys: readonly string[];
+  readonly #indexes = new Map<string, number>();
+
+  constructor(names: readonly string[]) {
+    this.names = names;
+    this.keys = names.map(columnKey);
+    for (const [index, key] of this.keys.entries()) this.#indexes.set(key, this.#indexes.has(key) ? AMBIGUOUS : index);
+  }
+
+  /** -1 for a name that is not there. */
+  indexOf(key: string): number {
+    return this.#indexes.get(key) ?? -1;
+  }
+}
+
+export interface Row {
+  readonly shape: Shape;
+  /** One for each name. JSON's null is blank, and any other value that is no string is its JSON text. */
+  readonly cells: readonly string[];
+  /** For NDJSON, each value as it was written. */
+  readonly json: readonly string[] | undefined;
+  /** Why the record is not a whole row. Its cells may then be out of place. */
+  readonly fault: Fault | undefined;
+}
+
+/** How one kind of file is laid out and read. */
+export interface Format extends Syntax {
+  readonly extension: string;
+  /** Undefined where each row brings its own names. */
+  readonly shape: Shape | undefined;
+  /** The lines that a file of some of these rows must begin with. */
+  readonly heading: readonly string[];
+  readonly dataStart: number;
+  /** Undefined for a blank row. */
+  parse(text: string): Row | undefined;
+  /** What was assumed in reading the rows so far. */
+  warnings(): string[];
+}
+
+export function isBlank(cell: string): boolean {
+  return cell.trim() === '';
+}
+
+export function brokenRow(shape: Shape, code: string, message: string, cells: readonly string[] = []): Row {
+  return { shape, cells: shape.names.map((_, index) => cells[index] ?? ''), json: undefined, fault: { code, message } };
+}

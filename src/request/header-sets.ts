@@ -1,0 +1,116 @@
+import { createHash } from 'node:crypto';
+import type { Headers } from '../exchange.js';
+import { quoted } from '../input/missing-columns.js';
+import { fill, NO_ROW, type Scope } from './fill.js';
+import { checked, fillHeaders, type HeaderMap, headerCells, isCredentialHeader } from './headers.js';
+import { basicAuthorization } from './login.js';
+import type { Plan } from './plan.js';
+import { blameFlags } from './row-fault.js';
+import { echoForms } from './secrets.js';
+import { hasCells } from './template.js';
+
+/** A row's headers and all that follows from them. */
+export interface HeaderSet {
+  readonly headers: Headers;
+  /** The headers without credentials, as sorted lines. */
+  readonly identity: string;
+  readonly ownKey: string | undefined;
+  readonly contentLength: string | undefined;
+  readonly secrets: readonly string[];
+  readonly credential: string;
+}
+
+const MAX_REMEMBERED = 1024;
+
+/** Builds each row's headers. Rows mostly repeat the same few, so these are built once and shared. */
+export class HeaderSets {
+  readonly #plan: Plan;
+  readonly #flagsVary: boolean;
+  readonly #fixedSets = new Map<string | undefined, HeaderSet>();
+  readonly #secrets = new Map<string, Pick<HeaderSet, 'secrets' | 'credential'>>();
+  readonly #credentialNames = new Map<string, boolean>();
+
+  constructor(plan: Plan) {
+    this.#plan = plan;
+    this.#flagsVary = plan.headers.some(({ value }) => hasCells(value)) || hasCells(plan.user ?? []);
+    const fixed = plan.headers.filter(({ value }) => !hasCells(value));
+    blameFlags(() => fillHeaders(fixed, NO_ROW, new Map()));
+  }
+
+  /** `urlLogin` and `contentType` apply unless a header says otherwise. */
+  of(scope: Scope, urlLogin: string | undefined, contentType: string | undefined): HeaderSet {
+    const cells = this.#plan.readsColumns ? headerCells(scope.row) : [];
+    const isFixed = cells.length === 0 && !this.#flagsVary && urlLogin === undefined;
+    const known = isFixed ? this.#fixedSets.get(contentType) : undefined;
+    if (known) return known;
+
+    const headers: HeaderMap = new Map();
+    fillHeaders(this.#plan.headers, scope, headers);
+    const { user, readsColumns } = this.#plan;
+    const flagLogin = user && fill(user, scope);
+    // As in curl, --user beats a login in --url. One in a cell beats any flag.
+    const cellLogin = readsColumns && !this.#plan.hasBaseLogin ? urlLogin : undefined;
+    const login = cellLogin ?? (headers.has('authorization') ? undefined : (flagLogin ?? urlLogin));
+    if (login !== undefined)
+      headers.set('authorization', { value: basicAuthorization(login), identity: undefined, isCredential: true });
+    for (const [name, text, column] of cells) {
+      const value = checked(name.toLowerCase(), text, `column ${column === 'headers' ? '"headers"' : quoted(column)}`);
+      const isCredential = this.#isCredential(name);
+      headers.set(name.toLowerCase(), { value, identity: isCredential ? undefined : value, isCredential });
+    }
+    if (contentType !== undefined && !headers.has('content-type')) {
+      headers.set('content-type', { value: contentType, identity: contentType, isCredential: false });
+    }
+    const set = this.#setOf(headers);
+    if (isFixed) this.#fixedSets.set(contentType, set);
+    return set;
+  }
+
+  #setOf(map: HeaderMap): HeaderSet {
+    const headers: Record<string, string> = {};
+    const lines: string[] = [];
+    const credentials: string[] = [];
+    for (const [name, { value, identity, isCredential }] of map) {
+      // The HTTP layer counts the body itself.
+      if (name === this.#plan.keyHeader || name === 'content-length') continue;
+      headers[name] = value;
+      if (identity !== undefined) lines.push(`${name}:${identity}`);
+      if (isCredential) credentials.push(value);
+    }
+    const { secrets, credential } = this.#secretsOf(credentials);
+    const ownKey = map.get(this.#plan.keyHeader)?.value;
+    return {
+      headers,
+      identity: lines.sort().join('\n'),
+      ownKey,
+      contentLength: map.get('content-length')?.value,
+      secrets,
+      credential,
+    };
+  }
+
+  #secretsOf(inHeaders: string[]): Pick<HeaderSet, 'secrets' | 'credential'> {
+    return remembered(this.#secrets, inHeaders.sort().join('\n'), (key) => {
+      // A header's credential is the one that a quota belongs to, however the flags spelt it.
+      const owner = key || this.#plan.credentials.join('\n');
+      return {
+        secrets: echoForms([...inHeaders, ...this.#plan.credentials]),
+        credential: owner && createHash('sha256').update(`ratebatch credential\n${owner}`).digest('hex').slice(0, 12),
+      };
+    });
+  }
+
+  #isCredential(name: string): boolean {
+    return remembered(this.#credentialNames, name, () => isCredentialHeader(name, this.#plan.keyHeader));
+  }
+}
+
+function remembered<T>(known: Map<string, T>, key: string, make: (key: string) => T): T {
+  let value = known.get(key);
+  if (value === undefined) {
+    if (known.size === MAX_REMEMBERED) known.clear();
+    value = make(key);
+    known.set(key, value);
+  }
+  return value;
+}

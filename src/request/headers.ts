@@ -1,0 +1,127 @@
+import { isContainer, isJson, membersOf, textOfValue } from '../input/json-text.js';
+import { quoted } from '../input/missing-columns.js';
+import { isBlank, type Row, type Shape } from '../input/row.js';
+import { UserError } from '../user-error.js';
+import { cellOf, fill, originOf, type Scope, viewOf } from './fill.js';
+import type { RequestOptions } from './job.js';
+import { perShape } from './per-shape.js';
+import { RowFault } from './row-fault.js';
+import { isCredentialName } from './secrets.js';
+import { type ColumnRef, cutAt, hasCells, hasCredentials, type Template, type TemplateReader } from './template.js';
+
+export interface HeaderTemplate {
+  /** Lower case. */
+  readonly name: string;
+  readonly value: Template;
+  readonly where: string;
+  readonly isCredential: boolean;
+}
+
+export interface Header {
+  readonly value: string;
+  /** The value without credentials, or undefined if it is nothing else. */
+  readonly identity: string | undefined;
+  readonly isCredential: boolean;
+}
+
+export type HeaderMap = Map<string, Header>;
+
+export const HEADERS_COLUMN: ColumnRef = { name: 'headers', key: 'headers' };
+const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
+const UNSENDABLE = new Set(['transfer-encoding', 'keep-alive', 'upgrade', 'expect', '__proto__']);
+
+export function keyHeaderOf(options: RequestOptions): string {
+  return (options.idempotencyHeader ?? 'idempotency-key').trim().toLowerCase();
+}
+
+export function headerNameOf(flag: string): string {
+  return cutAt(flag, ':')[0].trim().toLowerCase();
+}
+
+/** The row's own key is no credential, even under a name like `X-Request-Token`. */
+export function isCredentialHeader(name: string, keyHeader: string): boolean {
+  return name.toLowerCase() !== keyHeader && isCredentialName(name);
+}
+
+export function readHeader(text: string, keyHeader: string, reader: TemplateReader): HeaderTemplate {
+  const [typedName, valueText] = cutAt(text, ':');
+  const name = headerNameOf(text);
+  // Not quoted, since without its colon the text may be a bare credential.
+  if (valueText === undefined || !TOKEN.test(name)) {
+    throw new UserError("--header takes 'Name: value', with no space or placeholder in the name.");
+  }
+  const flag = `--header ${typedName.trim()}`;
+  const isCredential = isCredentialHeader(typedName.trim(), keyHeader);
+  const read = reader.read(valueText.trim(), flag);
+  if (isCredential) reader.markCells(read);
+  return { name, value: isCredential ? reader.markTyped(read) : read, where: originOf(flag, read), isCredential };
+}
+
+/** Adds the flags' headers to `headers`. One that comes out blank is left out, as curl leaves it. */
+export function fillHeaders(templates: readonly HeaderTemplate[], scope: Scope, headers: HeaderMap): void {
+  for (const { name, value: template, where, isCredential } of templates) {
+    const text = fill(template, scope);
+    if (text === undefined || isBlank(text)) continue;
+    const value = checked(name, text, where);
+    let identity = isCredential ? undefined : value;
+    if (identity !== undefined && hasCredentials(template)) {
+      identity = hasCells(template) ? fill(template, viewOf(scope.row, 'identity')) : undefined;
+    }
+    const earlier = headers.get(name);
+    const join = (a: string | undefined, b: string): string =>
+      a === undefined ? b : `${a}${name === 'cookie' ? ';' : ','} ${b}`;
+    headers.set(name, {
+      value: join(earlier?.value, value),
+      identity: identity === undefined ? earlier?.identity : join(earlier?.identity, identity),
+      isCredential,
+    });
+  }
+}
+
+export interface HeaderColumn extends ColumnRef {
+  /** The header's name, as the column spells it. */
+  readonly header: string;
+}
+
+export const headerColumnsOf = perShape((shape: Shape): HeaderColumn[] =>
+  shape.keys.flatMap((key, index) => {
+    const name = (shape.names[index] ?? '').trim();
+    return key.startsWith('header.') ? [{ name, key, header: name.slice(name.indexOf('.') + 1).trim() }] : [];
+  }),
+);
+
+/** The headers that a row's own cells give, with `header.NAME` after `headers`, so that it wins. */
+export function headerCells(row: Row): [name: string, value: string, column: string][] {
+  const found: [string, string, string][] = [];
+  const json = cellOf(row, HEADERS_COLUMN).trim();
+  if (json !== '') {
+    const members = json.startsWith('{') && isJson(json) ? membersOf(json) : undefined;
+    if (!members || members.values.some(isContainer)) {
+      throw new RowFault(
+        'bad_header',
+        'column "headers" is not a JSON object of texts. Write it like {"Accept":"text/csv"}.',
+      );
+    }
+    for (const [at, name] of members.names.entries())
+      found.push([name.trim(), textOfValue(members.values[at] ?? ''), 'headers']);
+  }
+  for (const column of headerColumnsOf(row.shape)) found.push([column.header, cellOf(row, column), column.name]);
+  return found.filter(([, value]) => !isBlank(value));
+}
+
+/** Gives the value as it goes on the wire, or the reason why it cannot. */
+export function checked(name: string, value: string, where: string): string {
+  const refuse = (why: string): RowFault => new RowFault('bad_header', `${where} ${why}.`);
+  if (!TOKEN.test(name)) throw refuse('has a header name that is not valid. Use letters, digits and hyphens');
+  if (UNSENDABLE.has(name))
+    throw refuse(`sets the header ${quoted(name)}, which is not for a request to choose. Remove it`);
+  if (/[^\t\x20-\x7e\x80-\xff]/.test(value)) {
+    if (/[\r\n]/.test(value)) throw refuse('puts a line break in a header. Remove it');
+    throw refuse('puts a character in a header that HTTP cannot carry. Keep to Latin-1, or percent-encode it');
+  }
+  const trimmed = value.trim();
+  if (name === 'connection' && !trimmed.split(',').every((token) => TOKEN.test(token.trim()))) {
+    throw refuse('is not a valid Connection header. Use "close", or remove it');
+  }
+  return trimmed;
+}

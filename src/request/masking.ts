@@ -1,0 +1,107 @@
+import { isContainer, isJson, membersOf, textOfValue } from '../input/json-text.js';
+import { columnKey, isBlank, type Row, type Shape } from '../input/row.js';
+import { maskLogin } from './address.js';
+import { pathOf } from './fill.js';
+import { HEADERS_COLUMN, headerColumnsOf, isCredentialHeader } from './headers.js';
+import { perShape } from './per-shape.js';
+import type { Plan } from './plan.js';
+import { MASK } from './secrets.js';
+
+/** Gives a cell with its credentials masked, or with an empty mask, left out. */
+type CellMask = (cell: string, mask: string) => string;
+
+const maskWhole: CellMask = (cell, mask) => (isBlank(cell) ? cell : mask);
+const maskUrl: CellMask = (cell, mask) => {
+  const masked = maskLogin(cell, MASK);
+  return mask || masked === cell ? masked : masked.replace(/(:\/\/)[^/?#\s]*\*\*\*@/g, '$1');
+};
+
+/** Finds the credentials among a row's cells. */
+export class CellMasks {
+  readonly #plan: Plan;
+  readonly #masksOf = perShape((shape) => shape.keys.map((key) => this.#maskFor(key, shape)));
+
+  constructor(plan: Plan) {
+    this.#plan = plan;
+  }
+
+  /** The row as people may see it: the same object if it holds no credential. */
+  shown(row: Row): Row {
+    const cells = this.#apply(row, MASK);
+    if (cells === row.cells) return row;
+    const json = row.json?.map((value, at) => {
+      const cell = cells[at] ?? '';
+      if (cell === row.cells[at]) return value;
+      return isContainer(value) && isJson(cell) ? cell : JSON.stringify(cell);
+    });
+    return { ...row, cells, json };
+  }
+
+  cellsWithoutCredentials(row: Row): readonly string[] {
+    return this.#apply(row, '');
+  }
+
+  #apply(row: Row, mask: string): readonly string[] {
+    const masks = this.#masksOf(row.shape);
+    // In a broken row a credential may have slipped into any column.
+    const isUnsafe = row.fault !== undefined && masks.some((each) => each !== maskUrl);
+    let masked: string[] | undefined;
+    for (let at = 0; at < row.cells.length; at++) {
+      const cell = row.cells[at] ?? '';
+      const result = (isUnsafe ? maskWhole : (masks[at] ?? maskUrl))(cell, mask);
+      if (result === cell) continue;
+      masked ??= [...row.cells];
+      masked[at] = result;
+    }
+    return masked ?? row.cells;
+  }
+
+  #maskFor(key: string, shape: Shape): CellMask {
+    const { credentialColumns, readsColumns, keyHeader } = this.#plan;
+    if (credentialColumns.has(key)) return maskWhole;
+    const column = readsColumns ? headerColumnsOf(shape).find((each) => each.key === key) : undefined;
+    if (column && isCredentialHeader(column.header, keyHeader)) return maskWhole;
+    if (readsColumns && key === HEADERS_COLUMN.key) return maskMembers((name) => isCredentialHeader(name, keyHeader));
+    const inner = [...credentialColumns]
+      .map(pathOf)
+      .flatMap(([first, second]) => (first === key && second ? [second] : []));
+    return inner.length > 0 ? maskMembers((name) => inner.includes(columnKey(name))) : maskUrl;
+  }
+}
+
+/** For a cell that holds a JSON object, some of whose members are credentials. */
+function maskMembers(isCredential: (name: string) => boolean): CellMask {
+  return (cell, mask) => {
+    const json = cell.trim();
+    if (!json.startsWith('{') || !isJson(json)) return maskWhole(cell, mask);
+    const { names, values } = membersOf(json);
+    const members = names.flatMap((name, at) => {
+      const value = values[at] ?? 'null';
+      if (!isCredential(name) || isBlank(textOfValue(value))) return [`${JSON.stringify(name)}:${value}`];
+      return mask ? [`${JSON.stringify(name)}:"${mask}"`] : [];
+    });
+    if (mask) return names.some(isCredential) ? `{${members.join(',')}}` : cell;
+    return members.length > 0 ? `{${members.sort().join(',')}}` : '';
+  };
+}
+
+const labelsOf = perShape((shape) => {
+  const taken = new Set<string>();
+  return shape.names.map((name, index) => {
+    // Every cell needs a key of its own.
+    const label = name === '' ? `column ${index + 1}` : taken.has(name) ? `${name} (column ${index + 1})` : name;
+    taken.add(name);
+    return `${JSON.stringify(label)}:`;
+  });
+});
+
+/** The row as a JSON object on one line, digit for digit. */
+export function rowAsJson({ shape, cells, json }: Row): string {
+  const labels = labelsOf(shape);
+  let text = '';
+  for (let at = 0; at < cells.length; at++) {
+    if (cells[at] === '' && shape.names[at] === '') continue;
+    text += `${text === '' ? '' : ','}${labels[at]}${json ? json[at] : JSON.stringify(cells[at])}`;
+  }
+  return `{${text}}`;
+}

@@ -1,0 +1,118 @@
+import { UserError } from '../user-error.js';
+import { BODY_FLAGS, givenBodyFlags, readBody } from './body.js';
+import { headerNameOf, keyHeaderOf, readHeader } from './headers.js';
+import type { RequestOptions } from './job.js';
+import { readLogin } from './login.js';
+import { MASK } from './secrets.js';
+import { cutAt, maskedSource, TemplateReader } from './template.js';
+import { readUrl } from './url-template.js';
+
+/** A flag that was not saved, because a credential was typed into it. */
+export interface Withheld {
+  readonly option: 'url' | 'baseUrl' | 'user' | 'header' | 'json' | 'form' | 'body';
+  /** A header's name, as typed. */
+  readonly name?: string;
+}
+
+type Draft = { -readonly [Key in keyof RequestOptions]: RequestOptions[Key] };
+
+/** Options fit to be stored. Their `standIns` keep enough of each withheld flag to show rows without it. */
+export function withoutCredentials<T extends RequestOptions>(given: T): { options: T; withheld: Withheld[] } {
+  const options: T & Draft = { ...given };
+  const draft: Draft = options;
+  const standIns: Draft = {};
+  const withheld: Withheld[] = [];
+
+  for (const option of ['url', 'baseUrl', 'user'] as const) {
+    const text = given[option];
+    if (text === undefined) continue;
+    const flag = flagOf({ option });
+    const masked = ifTyped((reader) =>
+      option === 'user' ? maskedSource(readLogin(text, flag, reader)) : readUrl(text, flag, reader).masked,
+    );
+    if (masked === undefined) continue;
+    delete draft[option];
+    standIns[option] = masked;
+    withheld.push({ option });
+  }
+
+  draft.header &&= draft.header.filter((text) => {
+    const name = cutAt(text, ':')[0].trim();
+    const masked = ifTyped((reader) => maskedSource(readHeader(text, keyHeaderOf(given), reader).value));
+    if (masked === undefined) return true;
+    standIns.header = [...(standIns.header ?? []), `${name}: ${masked}`];
+    withheld.push({ option: 'header', name });
+    return false;
+  });
+
+  for (const option of givenBodyFlags(given)) {
+    if (option !== 'form' && given[option]?.startsWith('@')) continue;
+    const masked = ifTyped((reader) => {
+      readBody({ [option]: given[option] }, reader);
+      return MASK + reader.cells.map(({ name }) => `{{${name}}}`).join('');
+    });
+    if (masked === undefined) continue;
+    delete draft[option];
+    standIns.body = masked;
+    withheld.push({ option });
+  }
+
+  if (withheld.length > 0) draft.standIns = standIns;
+  return { options, withheld };
+}
+
+/** What `read` gives, if it met a typed credential. */
+function ifTyped(read: (reader: TemplateReader) => string): string | undefined {
+  const reader = new TemplateReader({}, true);
+  const masked = read(reader);
+  return reader.typedCredentials.length > 0 ? masked : undefined;
+}
+
+/** Given flags override saved ones. Each withheld flag must be among them. */
+export function mergeOptions<T extends RequestOptions>(saved: T, withheld: readonly Withheld[], given: Partial<T>): T {
+  const lacking = withheld.filter((flag) => !isGiven(flag, given));
+  if (lacking.length > 0) {
+    const flags = [...new Set(lacking.map(flagOf))].join(' and ');
+    throw new UserError(
+      `Credentials are never saved, so pass ${flags} again. Written as {{env.NAME}}, one is read anew on each run.`,
+    );
+  }
+  return overlay(saved, given);
+}
+
+/** Saved options with masks in place of the withheld flags. */
+export function withStandIns(options: RequestOptions): RequestOptions {
+  return overlay(options.standIns ?? {}, options);
+}
+
+function overlay<T extends RequestOptions>(under: T, over: Partial<T>): T {
+  const merged: T & Draft = { ...under };
+  const draft: Draft = merged;
+  if (givenBodyFlags(over).length > 0) for (const option of BODY_FLAGS) delete draft[option];
+  // A login and an Authorization header say the same thing, so either replaces the other.
+  if (hasHeader(over, 'authorization')) delete draft.user;
+  const kept = under.header?.filter((text) => !isGiven({ option: 'header', name: headerNameOf(text) }, over));
+  // A repeatable flag that was not given arrives as an empty list.
+  const isSet = (value: unknown): boolean => value !== undefined && !(Array.isArray(value) && value.length === 0);
+  Object.assign(merged, Object.fromEntries(Object.entries(over).filter(([, value]) => isSet(value))));
+  if (kept) draft.header = [...kept, ...(over.header ?? [])];
+  delete draft.standIns;
+  return merged;
+}
+
+function isGiven({ option, name = '' }: Withheld, given: RequestOptions): boolean {
+  if (option === 'url' || option === 'baseUrl') return given[option] !== undefined;
+  if (option === 'user' || name.toLowerCase() === 'authorization') {
+    return given.user !== undefined || given.authCommand !== undefined || hasHeader(given, 'authorization');
+  }
+  return option === 'header' ? hasHeader(given, name.toLowerCase()) : givenBodyFlags(given).length > 0;
+}
+
+function hasHeader(options: RequestOptions, name: string): boolean {
+  return options.header?.some((text) => headerNameOf(text) === name) ?? false;
+}
+
+function flagOf({ option, name }: Withheld): string {
+  if (option === 'header') return `-H '${name}: ...'`;
+  return option === 'baseUrl' ? '--base-url' : `--${option}`;
+}

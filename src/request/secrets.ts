@@ -1,0 +1,72 @@
+export const MASK = '***';
+/** A shorter value cannot be told from data. */
+const MIN_SECRET_LENGTH = 6;
+
+const CREDENTIAL_WORD =
+  /^(auth|authentication|cookies?|credentials?|jwt|bearer|pwd|pass)$|(authori[sz]ation|secret|password|passwd|passphrase|token)$/;
+const KEY_OWNERS =
+  'api|access|secret|private|subscription|auth|app|application|license|licence|client|consumer|master|admin|service|' +
+  'session|signing|functions|developer|security|account|user';
+const CREDENTIAL_KEY = new RegExp(`(${KEY_OWNERS}) ?key( |$)`);
+/** Names that hold such a word but stand for a place in a list, a request's identity, or a fact about a credential. */
+const DATA_NAME = new RegExp(
+  '(page|paging|pagination|next|prev|previous|continuation|cursor|sync|delta|scroll|resume|max|stop|eos|pad) ?token|' +
+    'idempoten|(partition|cache|routing|sort|dedupe?|deduplication|request|correlation|object|shard) key$|' +
+    ' (type|name|id|url|uri|count|limit|usage|budget|length|mode|method|scheme|version|consent|policy|status|' +
+    'enabled|required|expiry|ttl|at|symbol|address|amount|rate|through|email)$',
+);
+
+/** Whether a header, parameter or field of this name holds a credential. */
+export function isCredentialName(name: string): boolean {
+  const words = name
+    .replace(/([a-z\d])([A-Z])/g, '$1 $2')
+    .toLowerCase()
+    .match(/[a-z]+/g);
+  if (!words) return false;
+  const phrase = words.join(' ');
+  if (DATA_NAME.test(phrase)) return false;
+  // Vendors name their key headers freely: X-Shop-Key.
+  return words.some((word) => CREDENTIAL_WORD.test(word)) || CREDENTIAL_KEY.test(phrase) || /^x .*key$/.test(phrase);
+}
+
+/** `secrets` are longest first, so that no part of a long one is left beside a masked short one. */
+export function scrub(text: string, secrets: readonly string[]): string {
+  let scrubbed = text;
+  for (const secret of secrets) {
+    if (secret.length >= MIN_SECRET_LENGTH && scrubbed.includes(secret)) scrubbed = scrubbed.replaceAll(secret, MASK);
+  }
+  return scrubbed;
+}
+
+/** Each credential in each form that a server might echo, longest first. */
+export function echoForms(credentials: readonly string[]): string[] {
+  const forms = new Set<string>();
+  for (const piece of credentials.flatMap(piecesOf)) {
+    forms.add(piece);
+    if (!/[^\w.-]/.test(piece)) continue;
+    const json = JSON.stringify(piece).slice(1, -1);
+    const form = new URLSearchParams({ '': piece }).toString().slice(1);
+    const url = encodeURIComponent(Buffer.from(piece).toString());
+    forms.add(json).add(json.replaceAll('/', '\\/')).add(form).add(url);
+  }
+  return [...forms].filter((form) => form.length >= MIN_SECRET_LENGTH).sort((a, b) => b.length - a.length);
+}
+
+/** A credential and the parts of it that are secret by themselves. */
+function piecesOf(credential: string): string[] {
+  const pieces = [credential, credential.trim()];
+  const [, scheme, token] = /^([a-z][\w-]*) +(\S.*)$/i.exec(credential) ?? [];
+  if (token) pieces.push(token);
+  if (token && scheme?.toLowerCase() === 'basic') pieces.push(...loginPieces(Buffer.from(token, 'base64').toString()));
+  // The values in `session=abc; theme=dark` and `Token token="abc"`.
+  for (const [, value] of credential.matchAll(/(?:^|[;, ])[\w.-]+="?([^=;,"\s][^;,"\s]*)/g))
+    if (value) pieces.push(value);
+  return pieces;
+}
+
+function loginPieces(login: string): string[] {
+  const [user = '', password = ''] = login.split(/:(.*)/s);
+  // Many APIs take their key as the user name, with no password or a dummy.
+  const userIsKey = password.length < MIN_SECRET_LENGTH || /^[\w-]{20,}$/.test(user);
+  return userIsKey ? [login, password, user] : [login, password];
+}
