@@ -22,6 +22,8 @@ const PROBLEM_ROWS = { rows: 5000, bytes: 1_000_000 };
 const RETRIED_ROWS = { rows: 1000, bytes: 250_000 };
 const OTHER_ROWS = { rows: 100, bytes: 60_000 };
 const LONG_CELL = 32;
+/** On a phone these get a line of their own. */
+const PROSE_COLUMNS = new Set(['Cause', 'URL', 'What happened']);
 const SHOWN_OUTCOMES = ['ok', 'failed', 'invalid', 'unknown', 'skipped', 'pending'] as const;
 
 /** One page that needs no network. `target` is the run folder, as the commands in it should name it. */
@@ -74,9 +76,14 @@ function header(report: Report, name: string): Markup {
 function whatNext(report: Report, target: string): Markup | false {
   const items = planNextSteps(report, target).map(
     ({ text, command, isChoice }) =>
-      html`<li${isChoice && html` class="choice"`}>${text} ${command && html`<code>${command}</code>`}</li>`,
+      html`<li${isChoice && html` class="choice"`}>${text} ${command && code(command)}</li>`,
   );
   return items.length > 0 && html`<section class="next"><h2>What to do next</h2><ul>${items}</ul></section>`;
+}
+
+/** A line may break between words, but not at the hyphens of a flag. */
+function code(command: string): Markup {
+  return html`<code>${command.split(' ').map((word, at) => html`${at > 0 && ' '}<span>${word}</span>`)}</code>`;
 }
 
 function figures(report: Report): Markup {
@@ -93,6 +100,7 @@ function section(table: Table, maxBytes: number, { searchable = false } = {}): M
   const classOf = (cell: string, at: number, isHead = false): Markup | false => {
     if (table.figures.includes(columns[at] ?? '')) return html` class="n"`;
     if (columns[at] === 'Outcome' && !isHead) return html` class="${cell}"`;
+    if (PROSE_COLUMNS.has(columns[at] ?? '')) return html` class="prose"`;
     return cell.length > LONG_CELL && html` class="long"`;
   };
   const rows: Markup[] = [];

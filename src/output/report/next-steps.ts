@@ -47,8 +47,11 @@ function stepsToGoOn({ rows, state, causes }: Report, command: string): NextStep
     .map(([outcome, count]) => counted(count, `${outcome} row`));
   const steps: NextStep[] = [];
   if (toSend.length > 0) {
-    const mend = rows.failed > applied ? 'Correct any rows that the API rejected. Then, to' : 'To';
-    steps.push({ text: `${mend} send the ${toSend.join(' and ')}, and none that is ok:`, command });
+    const isRejected = causes.some(
+      ({ outcome, status }) => outcome === 'failed' && status && status >= 400 && status < 500,
+    );
+    const mend = isRejected ? 'Correct what the API rejected. Then, to' : 'To';
+    steps.push({ text: `${mend} send only the ${toSend.join(' and ')}:`, command });
   } else if (state === 'killed') steps.push({ text: 'To finish, and write the result files:', command });
   if (applied > 0) {
     const text = `The API took ${counted(applied, 'change')} that then failed by --fail-if. Such a row is sent again only`;

@@ -38,14 +38,15 @@ rect { fill: var(--fill); }
 .key.resumed::before { width: 0; border-radius: 0; border-left: 2px dotted var(--ink); }
 .next { border-left: 4px solid var(--accent); }
 .next li { list-style: none; margin-top: 10px; }
-.next .choice { margin: 6px 0 0 18px; }
+.next .choice { margin: 6px 0 0 20px; list-style: disc; }
+code span { display: inline-block; }
 code { font: 13px/1.5 ui-monospace, SFMono-Regular, Menlo, Consolas, monospace; background: var(--well); border-radius: 5px; padding: 3px 7px; display: inline-block; overflow-wrap: anywhere; user-select: all; }
-.figures { display: grid; gap: 10px; grid-template-columns: repeat(auto-fit, minmax(145px, 1fr)); }
-.figures > div { padding: 12px 14px; }
+.figures { display: flex; flex-wrap: wrap; gap: 10px; }
+.figures > div { flex: 1 1 145px; padding: 12px 14px; }
 .value { font-size: 24px; font-weight: 650; line-height: 1.3; }
 .figures > .flagged { border-color: var(--throttled-fill); }
 .flagged dd { color: var(--unknown); }
-figure + figure { margin-top: 12px; }
+figure + figure { margin-top: 34px; }
 figcaption b { font-size: 14px; font-weight: 600; margin-right: auto; }
 .chart { display: block; width: calc(100% - 48px); margin: 14px 0 26px 48px; overflow: visible; }
 .chart svg { overflow: visible; }
@@ -57,16 +58,18 @@ line.resumed { stroke: var(--ink); stroke-dasharray: 2 3; }
 .area { fill: var(--accent); opacity: .13; }
 .tip { fill: transparent; }
 .tip:hover { fill: #8884; }
-.details { display: grid; gap: 16px; grid-template-columns: repeat(auto-fit, minmax(min(440px, 100%), 1fr)); }
+.details { display: flex; flex-wrap: wrap; gap: inherit; }
+.details:empty { display: none; }
+.details > * { flex: 1 1 440px; }
 .scroll { overflow: auto; max-height: 480px; }
 table { width: 100%; border-collapse: collapse; font-size: 14px; }
 th, td { padding: 6px 14px 6px 0; text-align: left; vertical-align: top; }
 th:last-child, td:last-child { padding-right: 0; }
 th { position: sticky; top: 0; background: var(--card); font-weight: 500; white-space: nowrap; }
 td { border-top: 1px solid var(--rule); }
-td[class]:not(.n, .long) { color: var(--tone); font-weight: 600; }
+td[class]:not(.n, .long, .prose) { color: var(--tone); font-weight: 600; width: 90px; }
 .n { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums; width: 1%; }
-.long { overflow-wrap: anywhere; min-width: 200px; }
+.long, .prose { overflow-wrap: anywhere; min-width: 200px; }
 .scroll + p { margin-top: 8px; }
 .search { display: flex; flex-wrap: wrap; gap: 4px 12px; align-items: baseline; margin-bottom: 6px; }
 input { flex: 0 1 340px; min-width: 0; font: inherit; font-size: 16px; color: inherit; background: var(--page); border: 1px solid var(--idle); border-radius: 7px; padding: 5px 10px; }
@@ -74,7 +77,15 @@ input { flex: 0 1 340px; min-width: 0; font: inherit; font-size: 16px; color: in
 @media (max-width: 560px) {
   main { padding: 18px 10px; gap: 12px; }
   section { padding: 14px 12px; }
-  th, td { padding-right: 10px; }
+  table { font-size: 13px; }
+  th, td { padding-right: 8px; }
+  figcaption b { flex-basis: 100%; }
+  tr:has(.prose):not([hidden]) { display: flex; flex-wrap: wrap; padding: 5px 0; }
+  tr:has(td.prose) { border-top: 1px solid var(--rule); }
+  tr:has(.prose) > *:not(.prose) { flex: 0 1 auto; width: auto; min-width: 68px; text-align: left; }
+  tr:has(.prose) > * { border: 0; padding-block: 1px; position: static; }
+  .prose { flex-basis: 100%; }
+  th.prose { display: none; }
 }
 @media print { .scroll { max-height: none; } .search { display: none; } figure, tr { break-inside: avoid; } }
 `;
