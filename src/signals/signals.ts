@@ -6,6 +6,15 @@ export interface Quota {
   readonly remaining: number | null;
   readonly resetMs: number | null;
   readonly windowMs: number | null;
+  /** Tells it from the reply's other quotas of the same unit, or empty. */
+  readonly name: string;
+  /** The reset on the server's own clock, when it was given as an instant. */
+  readonly resetAtMs: number | null;
+  /** What the reset seems to have been rounded to. */
+  readonly resetStepMs: number;
+  /** Known to be a bucket that refills all the time. Its reset, if any, is when it will be full. */
+  readonly refills: boolean;
+  readonly refillPerMs: number | null;
 }
 
 /** All that a reply says about limits and about trying again. */
@@ -20,4 +29,10 @@ export interface Signals {
   readonly keyInProgress: boolean;
   readonly retryAfterMs: number | null;
   readonly quotas: readonly Quota[];
+  /** The server's name for the set of quotas that this request drew on. */
+  readonly resource?: string;
+  /** The refusal covers all the caller's requests, whatever their resource. */
+  readonly global?: boolean;
+  /** The `Date` header, where a quota's reset has to be judged by it. */
+  readonly dateMs?: number;
 }
