@@ -3,6 +3,7 @@ import { splitCells } from './cells.js';
 import type { Header } from './header.js';
 import { brokenRow, columnKey, type Format, isBlank, type Row, Shape } from './row.js';
 
+const TOTAL = /^\s*(?:grand |sub)?totals?:?\s*$/i;
 export const BAD_QUOTE = 'bad_quote';
 const BAD_QUOTE_MESSAGE =
   'a cell has text after its closing quote. Put the whole cell in quotes, and double each quote inside it ("").';
@@ -14,16 +15,18 @@ export function delimitedFormat(header: Header): Format {
   const width = shape.names.length;
   const namedWidth = shape.keys.findLastIndex((key) => key !== '') + 1;
   // Only a habit of the whole file is layout. In one row, an extra space is data and an extra cell may be a shifted one.
-  const padded =
-    width > 1 && headerText.split(delimiter).every((cell, at) => at === 0 || /^( |$)/.test(cell)) && namedWidth > 1;
+  const [, ...laterNames] = headerText.split(delimiter);
+  const padded = namedWidth > 1 && laterNames.every((name) => name === '' || name.startsWith(' '));
   const hasTrailingDelimiters = sample.every((cells) => cells.length > width);
-  let unsplitComma = false;
+  let hasUnsplitDelimiter = false;
+  let hasTotal = false;
 
   function parse(text: string): Row | undefined {
     const cells = splitCells(text, delimiter, padded);
     if (!cells) return brokenRow(shape, BAD_QUOTE, BAD_QUOTE_MESSAGE);
     if (cells.every(isBlank)) return undefined;
-    if (!delimiter && cells[0] === text && text.includes(',')) unsplitComma = true;
+    if (!delimiter && cells[0] === text && /[,;\t]/.test(text)) hasUnsplitDelimiter = true;
+    if (TOTAL.test(cells[0] ?? '')) hasTotal = true;
     if (cells.length !== width) {
       const fits =
         cells.length < width ? cells.length >= namedWidth : cells.slice(width).every(isBlank) && hasTrailingDelimiters;
@@ -45,11 +48,15 @@ export function delimitedFormat(header: Header): Format {
   function warnings(): string[] {
     const found: string[] = [];
     if (header.linesAbove > 0) found.push(`Passed over ${counted(header.linesAbove, 'line')} above the header.`);
-    if (unsplitComma) {
+    if (hasUnsplitDelimiter) {
       found.push(
-        'The header names one column, so commas are read as part of its values. If they divide cells, name each column.',
+        'The header names one column, so commas, semicolons and tabs are part of its values. If they divide cells, name each column.',
       );
     }
+    if (hasTotal)
+      found.push(
+        'A row begins with "Total", and counts as a request like any other. If it sums up the sheet, remove it.',
+      );
     return found;
   }
 
@@ -77,10 +84,8 @@ function wrongCount(count: number, width: number, delimiter: string): string {
 function repeatsHeader(cells: readonly string[], shape: Shape): boolean {
   // In a single column, a value may well equal its name.
   if (cells.length === 1) return false;
-  return (
-    cells.every((cell, index) => cell.trim().length === shape.names[index]?.length) &&
-    cells.every((cell, index) => columnKey(cell) === shape.keys[index])
-  );
+  const lengthsAgree = cells.every((cell, index) => cell.trim().length === shape.names[index]?.length);
+  return lengthsAgree && cells.every((cell, index) => columnKey(cell) === shape.keys[index]);
 }
 
 /** A URL on each line, with no header. A line that begins with `#` is a comment. */

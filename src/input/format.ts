@@ -1,4 +1,3 @@
-import { isUtf8 } from 'node:buffer';
 import { extname } from 'node:path';
 import { UserError } from '../user-error.js';
 import { delimitedFormat, urlListFormat } from './delimited.js';
@@ -29,90 +28,63 @@ const DELIMITER_NAMES = new Map([
 export function chooseFormat(source: Source, path: string, options: FormatOptions, needs: readonly string[]): Format {
   const named = formatNamed(options.inputFormat);
   const delimiter = delimiterNamed(options.delimiter);
+  if (delimiter !== undefined && (named === 'ndjson' || named === 'urls')) {
+    throw new UserError(`--delimiter does not apply to --input-format ${named}. Leave one of them out.`);
+  }
   const head = source.read(0, HEAD_BYTES);
   const text = head.toString('utf8', source.start).trimStart();
   if (text === '' && head.length === source.size) throw new UserError(`${path} is empty.`);
   // UTF-16 without a mark is valid UTF-8, with a zero beside each letter.
   if (text.slice(0, 8).includes('\0')) throw notUtf8(source, 0);
 
-  const isOpen = named === undefined && delimiter === undefined;
-  if (delimiter !== undefined && (named === 'ndjson' || named === 'urls')) {
-    throw new UserError(`--delimiter does not apply to --input-format ${named}. Leave one of them out.`);
-  }
-  if (
-    named === 'ndjson' ||
-    (isOpen && (/^(\{|\[\s*[[{"\]])/.test(text) || /^\.(ndjson|jsonl)$/i.test(extname(path))))
-  ) {
+  const isUnstated = named === undefined && delimiter === undefined;
+  const looksLikeJson = /^(\{|\[\s*[[{"\]])/.test(text) || /^\.(ndjson|jsonl)$/i.test(extname(path));
+  if (named === 'ndjson' || (isUnstated && looksLikeJson)) {
     refuseWholeJson(text, path);
     return ndjsonFormat(source.start);
   }
-  const needsOnlyUrl = needs.filter((name) => columnKey(name) !== 'url');
-  if (named === 'urls') {
-    if (needsOnlyUrl.length > 0) throw new UserError(missingColumns(needsOnlyUrl, ['url']));
+  const otherNeeds = needs.filter((name) => columnKey(name) !== 'url');
+  if (named === 'urls' || (isUnstated && otherNeeds.length === 0 && isUrlList(text))) {
+    if (otherNeeds.length > 0) throw new UserError(missingColumns(otherNeeds, ['url']));
     return urlListFormat(source.start);
   }
+  return tableFormat(source, head, delimiter ?? (named === 'tsv' ? '\t' : undefined), needs);
+}
 
+function tableFormat(source: Source, head: Buffer, delimiter: string | undefined, needs: readonly string[]): Format {
   // Excel obeys a first line like `sep=;`, so exports meant for it carry one.
   const [sepLine = '', sep] =
     /^"?sep=([\t!#-~])"?(?=[,;\t]*[\r\n])/i.exec(head.toString('utf8', source.start, 32)) ?? [];
-  const stated = delimiter ?? (named === 'tsv' ? '\t' : sep);
+  const stated = delimiter ?? sep;
   const start = source.start + sepLine.length;
   const header = findHeader(head, start, stated === undefined ? DELIMITERS : [stated], needs);
-  const isWhole = header?.missing.length === 0;
-  if (isOpen && needsOnlyUrl.length === 0 && (!isWhole || needs.length === 0) && beginsWithUrl(text)) {
-    return urlListFormat(source.start);
-  }
-  if (header && isWhole && isUtf8(head.subarray(0, header.end))) {
-    const format = delimitedFormat(header);
-    return sepLine ? { ...format, heading: [sepLine, ...format.heading] } : format;
-  }
-
-  // Bytes in another encoding would explain a name that is not found, so they are looked for first.
-  for (const { position } of readRecords(source, start, { quoting: false, delimiter: '' }))
-    if (position > HEAD_BYTES) break;
   if (!header)
-    throw text.includes('"') ? unclosedQuote(source, start) : new UserError(`${path} has no header and no rows.`);
-  const hint = header.missing.includes('url') ? ' Name the column of URLs "url", or build them with --url.' : '';
-  const found = likeliestNames(head, start, stated, header.missing.length < needs.length ? header.cells : undefined);
-  throw new UserError(
-    `${missingColumns(header.missing, found)}${hint} The header must be among the first ${HEADER_ROWS} rows.`,
-  );
-}
-
-/** With no needed column to go by, the header is likeliest the first of the widest rows. */
-function likeliestNames(
-  head: Buffer,
-  start: number,
-  stated: string | undefined,
-  known: readonly string[] | undefined,
-): readonly string[] {
-  if (known) return known;
-  const filled = (cells: readonly string[]): number => cells.filter(Boolean).length;
-  const rows = (stated === undefined ? DELIMITERS : [stated]).flatMap((delimiter) => {
-    const first = findHeader(head, start, [delimiter], []);
-    if (!first) return [];
-    const all = [first.cells, ...first.sample];
-    const lastWidth = all.at(-1)?.length;
-    return all.filter(
-      (cells, index) =>
-        index === 0 || (filled(first.cells) === 1 && cells.length === lastWidth && !cells.some(looksLikeData)),
+    throw head.includes('"') ? unclosedQuote(source, start) : new UserError('The input has no header and no rows.');
+  if (header.end === HEAD_BYTES)
+    throw new UserError("The header does not end within the input's first MiB. Check that it is a table.");
+  // Bytes in another encoding would also explain a name that is not found.
+  for (const { position, length } of readRecords(source, start, { quoting: false, delimiter: '' })) {
+    if (position + length >= header.end) break;
+  }
+  if (header.missing.length > 0) {
+    throw new UserError(
+      `${missingColumns(header.missing, header.cells)} The header must be among the first ${HEADER_ROWS} rows.`,
     );
-  });
-  return rows.sort((a, b) => filled(b) - filled(a))[0] ?? [];
+  }
+  const format = delimitedFormat(header);
+  return sepLine ? { ...format, heading: [sepLine, ...format.heading] } : format;
 }
 
-function looksLikeData(cell: string): boolean {
-  return /^\s*$|\d{2}|[@/]/.test(cell);
-}
-
-function beginsWithUrl(text: string): boolean {
-  const [line = ''] = /^[ \t]*[^#\s].*/m.exec(text) ?? [];
-  // A method beside the URL shows a table that has lost its header.
-  return /^\s*"?(https?:\/)?\//i.test(line) && !/[,;|\t]\s*(GET|POST|PUT|PATCH|DELETE)\b/i.test(line);
+function isUrlList(text: string): boolean {
+  const lines = text.split(/[\r\n]+/, 1000).filter((line) => !/^\s*(#|$)/.test(line));
+  if (!/^\s*"?(https?:\/)?\//i.test(lines[0] ?? '')) return false;
+  // The URL may be a title above a header, and a method beside it shows a table that has lost its header.
+  const tableCell = /(^|[,;|\t])\s*"?(url|get|post|put|patch|delete)"?\s*([,;|\t]|$)/i;
+  return !lines.slice(0, HEADER_ROWS).some((line) => !line.includes('?') && tableCell.test(line));
 }
 
 function refuseWholeJson(text: string, path: string): void {
-  if (/^\[/.test(text)) {
+  if (text.startsWith('[')) {
     throw new UserError(`${path} is a JSON array. Write one object on each line (NDJSON), as jq -c '.[]' does.`);
   }
   if (/^\{[ \t]*[\r\n]/.test(text)) {

@@ -1,9 +1,11 @@
 import { splitCells } from './cells.js';
+import { isNearMiss } from './missing-columns.js';
 import { recordEnd } from './records.js';
 import { columnKey, isBlank } from './row.js';
 
 export const HEADER_ROWS = 20;
 const SAMPLE_ROWS = 20;
+const MAX_COMPARED_NAMES = 500;
 export const DELIMITERS = [',', ';', '\t', '|'];
 
 interface Line {
@@ -41,11 +43,21 @@ export function findHeader(
       return { ...line, delimiter, linesAbove, sample, missing: needs.filter((name) => !keys.has(columnKey(name))) };
     });
   });
-  const [best] = candidates
-    .filter(({ cells }) => cells.length > 0)
-    .sort((a, b) => a.missing.length - b.missing.length || a.end - b.end || b.cells.length - a.cells.length);
-  if (best?.cells.length === 1 && delimiters.length > 1) return { ...best, delimiter: '' };
-  return best;
+  const readable = candidates.filter(({ cells }) => cells.length > 0);
+  readable.sort((a, b) => a.end - b.end || b.cells.length - a.cells.length);
+  const best = readable.find(({ missing }) => missing.length === 0) ?? nearest(readable, needs);
+  return best?.cells.length === 1 && delimiters.length > 1 ? { ...best, delimiter: '' } : best;
+}
+
+/** The row that was meant as the header, for a message: by the names that it nearly has, or else by its width. */
+function nearest(rows: readonly Header[], needs: readonly string[]): Header | undefined {
+  const score = ({ cells, sample }: Header): number => {
+    const names = cells.slice(0, MAX_COMPARED_NAMES).filter((cell) => !isBlank(cell));
+    const headsRows = names.length > 1 && sample[0]?.length === cells.length;
+    return 2 * needs.filter((need) => names.some((name) => isNearMiss(name, need))).length + Number(headsRows);
+  };
+  const scores = rows.map(score);
+  return rows[scores.indexOf(Math.max(...scores))];
 }
 
 /** The first rows that are not blank. One that cannot be split has no cells. */

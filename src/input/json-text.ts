@@ -9,15 +9,23 @@ export interface Members {
   readonly values: string[];
 }
 
-/** Whether the text is JSON. Check `isTooDeep` first where the text may be long. */
-export function isJson(text: string): boolean {
+/** Undefined if the text is not JSON. For looking at a value only: long numbers come out rounded. */
+export function parsedJson(text: string): unknown {
   try {
-    JSON.parse(text);
-    return true;
+    return JSON.parse(text);
   } catch (error) {
-    if (error instanceof SyntaxError) return false;
+    if (error instanceof SyntaxError) return undefined;
     throw error;
   }
+}
+
+export function isJson(text: string): boolean {
+  return parsedJson(text) !== undefined;
+}
+
+/** As `JSON.stringify` gives it, but faster for the usual text that needs no escape. */
+export function jsonString(text: string): string {
+  return /[^ !#-[\]-\ud7ff]/.test(text) ? JSON.stringify(text) : `"${text}"`;
 }
 
 export function isTooDeep(text: string): boolean {

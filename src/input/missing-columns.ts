@@ -14,11 +14,13 @@ export function missingColumns(missing: readonly string[], present: readonly str
     .slice(0, MAX_LISTED)
     .map((name) => (/:\/\/|^\S*\d\S{11}|\S{32}|^(bearer|basic) /i.test(name) ? '...' : quoted(name)));
   if (names.length > MAX_LISTED) listed.push(`and ${names.length - MAX_LISTED} more`);
-  return `The input has no column ${wanted.join(', ')}. It has: ${listed.join(', ') || 'none'}.`;
+  const hint = missing.includes('url') ? ' Name the column of URLs "url", or build them with --url.' : '';
+  return `The input has no column ${wanted.join(', ')}. It has: ${listed.join(', ') || 'none'}.${hint}`;
 }
 
 /** Whether two names differ only in punctuation, or by one slip of the fingers. */
 export function isNearMiss(first: string, second: string): boolean {
+  if (Math.abs(first.length - second.length) > 20) return false;
   const [a = '', b = ''] = [first, second].map((name) => columnKey(name).replace(/[\s_.-]/g, ''));
   let at = 0;
   while (at < a.length && a[at] === b[at]) at++;

@@ -19,14 +19,11 @@ export function ndjsonFormat(dataStart: number): Format {
     return last;
   }
 
-  function parse(text: string): Row | undefined {
+  function parse(text: string, wasWhole: boolean): Row | undefined {
     const line = text.trim();
     if (line === '') return undefined;
-    if (isTooDeep(line)) return brokenRow(NO_NAMES, 'too_deep', `it is nested over ${MAX_DEPTH} deep. Flatten it.`);
-    if (!line.startsWith('{') || !isJson(line)) {
-      const hint = line.endsWith(',') ? 'Remove the comma at its end' : 'Write one whole object on each line';
-      return brokenRow(NO_NAMES, 'bad_json', `the line is not a valid JSON object. ${hint}.`);
-    }
+    const broken = wasWhole ? undefined : checkLine(line);
+    if (broken) return broken;
     const { names, values } = membersOf(line);
     return { shape: shapeOf(names), cells: values.map(textOfValue), json: values, fault: undefined };
   }
@@ -41,4 +38,18 @@ export function ndjsonFormat(dataStart: number): Format {
     parse,
     warnings: () => [],
   };
+}
+
+const SLIPS = [
+  [/^(\/\/|#|\/\*)/, 'JSON has no comments, so remove it'],
+  [/,[\s\]}]*$/, 'Remove the comma after its last value'],
+  [/[:,[]\s*-?(NaN|Infinity)\b/, 'JSON has no NaN or Infinity, so write null'],
+  [/^\{\s*['“\w]/, 'Put names and texts in straight double quotes'],
+] as const;
+
+function checkLine(line: string): Row | undefined {
+  if (isTooDeep(line)) return brokenRow(NO_NAMES, 'too_deep', `it is nested over ${MAX_DEPTH} deep. Flatten it.`);
+  if (line.startsWith('{') && isJson(line)) return undefined;
+  const fix = SLIPS.find(([slip]) => slip.test(line))?.[1] ?? 'Write one whole object on each line';
+  return brokenRow(NO_NAMES, 'bad_json', `the line is not a valid JSON object. ${fix}.`);
 }

@@ -25,6 +25,7 @@ export class RowFile implements Table {
   readonly #reader: ReadAhead;
   readonly #positions = new Column(Float64Array);
   readonly #lengths = new Column(Uint32Array);
+  readonly #broken = new Column(Uint8Array);
   readonly #columnIndexes = new Map<string, number>();
   #hasMoreKeys = false;
 
@@ -53,12 +54,13 @@ export class RowFile implements Table {
     let count = 0;
     let shape = this.shape;
     for (const { position, length, text } of readRecords(this.#source, this.#format.dataStart, this.#format)) {
-      const row = this.#parse(text);
+      const row = this.#parse(text, false);
       if (!row) continue;
       // A stray quote that reaches into later lines has swallowed rows, which could then not be counted.
       if (row.fault?.code === BAD_QUOTE && /[\r\n]/.test(text ?? '')) throw unclosedQuote(this.#source, position);
       if (row.shape !== shape) this.#addColumns(row.shape);
       shape = row.shape;
+      if (row.fault) this.#broken.set(count, 1);
       this.#positions.set(count, position);
       this.#lengths.set(count++, length);
       yield row;
@@ -69,7 +71,8 @@ export class RowFile implements Table {
 
   rowAt(index: number): Row {
     const length = this.#lengths.get(index);
-    const row = this.#parse(length > MAX_RECORD_BYTES ? undefined : this.#textAt(index));
+    const text = length > MAX_RECORD_BYTES ? undefined : this.#textAt(index);
+    const row = this.#parse(text, this.#broken.get(index) === 0);
     if (!row) throw new RangeError(`Row ${index} has not been read.`);
     return row;
   }
@@ -115,8 +118,8 @@ export class RowFile implements Table {
     return this.#reader.text(this.#positions.get(index), this.#lengths.get(index));
   }
 
-  #parse(text: string | undefined): Row | undefined {
-    if (text !== undefined) return this.#format.parse(text);
+  #parse(text: string | undefined, wasWhole: boolean): Row | undefined {
+    if (text !== undefined) return this.#format.parse(text, wasWhole);
     return brokenRow(this.shape ?? NO_NAMES, 'too_large', 'it is over 16 MiB, the limit for a record. Shorten it.');
   }
 

@@ -50,8 +50,8 @@ export interface Format extends Syntax {
   /** The lines that a file of some of these rows must begin with. */
   readonly heading: readonly string[];
   readonly dataStart: number;
-  /** Undefined for a blank row. */
-  parse(text: string): Row | undefined;
+  /** Undefined for a blank row. `wasWhole` spares the checks for a record that has passed them before. */
+  parse(text: string, wasWhole: boolean): Row | undefined;
   /** What was assumed in reading the rows so far. */
   warnings(): string[];
 }

@@ -1,4 +1,5 @@
 import { RowFault } from './row-fault.js';
+import { MASK } from './secrets.js';
 
 export interface Address {
   readonly origin: string;
@@ -27,7 +28,8 @@ export function parseAddress(text: string, where: string): Address {
   if (text === '') throw refuse('is blank. Fill it in, or remove the row');
   // The URL standard would drop these without a word.
   if (/[\t\r\n]/.test(text)) throw refuse('holds a tab or a line break. Remove it');
-  if (!hasScheme(text)) throw refuse('does not begin with http:// or https://. Add that, or give --base-url');
+  if (!hasScheme(text))
+    throw refuse('does not begin with http:// or https://. Add that, or give a --base-url that does');
   if (!/^https?:/i.test(text)) throw refuse('has a scheme other than http or https, which cannot be sent');
   if (!/^https?:\/\/[^/\\]/i.test(text) || !URL.canParse(text)) {
     throw refuse('has no valid host or port. Write it like https://example.com/path');
@@ -49,9 +51,10 @@ export function joinUrl(base: string, relative: string): string {
 }
 
 /** Masks the password of any URL in the text, or its user where that stands alone, as a token does. */
-export function maskLogin(text: string, mask: string): string {
+export function maskLogin(text: string): string {
   if (!text.includes('@')) return text;
+  // The second kind of password has a "/", "?" or "#" that should have been escaped: a broken URL, but still a secret.
   return text
-    .replace(/(:\/\/[^/?#\s:"]*:)(?:[^/?#"]*|(?!\d+[/?#])[^\s@"]{0,256})@/g, `$1${mask}@`)
-    .replace(/(:\/\/)[^/?#\s:"]+@/g, `$1${mask}@`);
+    .replace(/(:\/\/[^/?#\s:"]*:)(?:[^/?#\s"]*|(?!\d+[/?#])[^\s@"]{0,256})@/g, `$1${MASK}@`)
+    .replace(/(:\/\/)[\w.~%+=-]+@/g, `$1${MASK}@`);
 }

@@ -1,5 +1,5 @@
 import { readFileSync, statSync } from 'node:fs';
-import { isJson, isTooDeep, MAX_DEPTH } from '../input/json-text.js';
+import { isJson, isTooDeep, MAX_DEPTH, parsedJson } from '../input/json-text.js';
 import { quoted } from '../input/missing-columns.js';
 import { MAX_RECORD_BYTES } from '../input/records.js';
 import { messageOf, UserError } from '../user-error.js';
@@ -65,7 +65,7 @@ function readFormField(text: string, reader: TemplateReader): Field {
 }
 
 /** Where a credential may be typed into free text: `name=value`, `"name": "value"` and `<name>value<`. */
-const NAMED_VALUE = /(?<![\w.[\]-])([\w.[\]-]+)(?:="?([^&\s"]+)|"\s*:\s*"((?:[^"\\]|\\.)+)|>([^<]+)(?=<\/))/dg;
+const NAMED_VALUE = /(?<![\w.[\]-])([\w.[\]-]+)(?:="?([^&\s"]+)|"\s*:\s*"([^"\\]*(?:\\.[^"\\]*)*)|>([^<]+)(?=<\/))/dg;
 
 function readPlain(text: string, reader: TemplateReader): Template {
   const parts: Part[] = [];
@@ -103,9 +103,11 @@ const CHARACTERS_PER_TOKEN = 4;
 export function usageOf(body: string | undefined): { model: string; tokens: number } {
   if (body === undefined) return { model: '', tokens: 0 };
   const tokens = Math.ceil(body.length / CHARACTERS_PER_TOKEN);
-  if (!/"(?:model|max_\w*tokens)"/.test(body) || !/^\s*\{/.test(body) || !isJson(body)) return { model: '', tokens };
-  const fields: Record<string, unknown> = JSON.parse(body);
-  const allowed = Number(fields.max_completion_tokens ?? fields.max_output_tokens ?? fields.max_tokens);
+  const parsed = /"(?:model|max_\w*tokens)"/.test(body) ? parsedJson(body) : undefined;
+  if (typeof parsed !== 'object' || parsed === null) return { model: '', tokens };
+  const fields: Partial<Record<string, unknown>> = { ...parsed };
+  const limit = fields.max_completion_tokens ?? fields.max_output_tokens ?? fields.max_tokens;
+  const allowed = typeof limit === 'object' ? 0 : Number(limit);
   return {
     model: typeof fields.model === 'string' ? fields.model : '',
     tokens: tokens + (Number.isSafeInteger(allowed) && allowed > 0 ? allowed : 0),

@@ -40,13 +40,14 @@ export function* checkRows(file: RowFile, plan: Plan, builder: JobBuilder): Gene
 
     const plain = plainRow(row);
     const cells = builder.masks.cellsWithoutCredentials(plain);
-    const plainDraft = plain === row || draft instanceof RowFault ? draft : builder.draft(viewOf(plain, 'sent'));
+    const plainDraft =
+      plain === row || draft instanceof RowFault ? draft : attempt(() => builder.draft(viewOf(plain, 'sent')));
     const request = plainDraft instanceof RowFault ? ['invalid', ...cells] : builder.identity(plain, plainDraft);
-    const id = job instanceof RowFault || plain !== row ? builder.label(plan.id, plain) : job.id;
+    const id = job instanceof RowFault || plain !== row ? builder.id(plain) : job.id;
     const fingerprint = fingerprinter.of(request, id, row.shape.keys, cells);
 
     if (job instanceof RowFault) {
-      yield { fingerprint, group: builder.label(plan.group, row), fault: { code: job.code, message: job.message } };
+      yield { fingerprint, group: builder.group(row), fault: { code: job.code, message: job.message } };
       continue;
     }
     if (origins.size < 3) origins.set(job.request.origin, job.request.shownOrigin);

@@ -20,7 +20,7 @@ export function readField(text: FieldText, flag: string, reader: TemplateReader)
   const name = reader.read(text.value === undefined ? text.name : `${text.name}=`, flag);
   const value = reader.read(text.value ?? '', flag);
   const template = [...name, ...(text.isCredential ? reader.markTyped(value, text.decode) : value)];
-  return { template, isOnlyCredential: hasCredentials(template) && !hasCells(template) };
+  return { template, isOnlyCredential: text.isCredential && hasCredentials(template) && !hasCells(template) };
 }
 
 export function fillFields(fields: readonly Field[], scope: Scope, encode: Escape): string {
@@ -29,8 +29,7 @@ export function fillFields(fields: readonly Field[], scope: Scope, encode: Escap
     if (isOnlyCredential && scope.view === 'identity') continue;
     const field = fill(template, scope, encode);
     if (field === undefined) continue;
-    const last = template.at(-1);
-    if (last?.kind === 'cell' && field.endsWith('=') && !last.raw) scope.warnings?.sawBlank(last);
+
     text += text === '' ? field : `&${field}`;
   }
   return text;

@@ -37,6 +37,7 @@ export function fill(template: Template, scope: Scope, encode?: Escape): string 
     if (part.kind === 'cell' || part.kind === 'env') {
       const value = valueFor(part, scope);
       if (part.ifBlank && isBlank(value)) return undefined;
+      if (value === '' && template.length > 1) scope.warnings?.sawBlank(part);
       if (part.kind === 'env' && scope.view !== 'sent') text += scope.view === 'shown' ? `{{env.${part.name}}}` : MASK;
       else text += encode && !part.raw ? encode(value, part) : value;
     } else text += part.kind === 'typed' && scope.view !== 'sent' ? MASK : part.source;
@@ -54,16 +55,17 @@ export function valueFor(part: CellPart | EnvPart, scope: Scope): string {
 /** Blank where the row has no such column. */
 export function cellOf(row: Row, column: ColumnRef): string {
   const index = indexIn(row.shape, column);
-  return index >= 0 ? (row.cells[index] ?? '') : textOfValue(jsonOf(row, column) ?? 'null');
+  if (index >= 0) return row.cells[index] ?? '';
+  return column.path ? textOfValue(jsonOf(row, column) ?? 'null') : '';
 }
 
-/** An NDJSON value as it was written. A name that is no key may be a path, like `user.tags[0]`. */
+/** An NDJSON value as it was written. A key of the very name beats a path. */
 export function jsonOf(row: Row, column: ColumnRef): string | undefined {
   if (!row.json) return undefined;
   const index = indexIn(row.shape, column);
   if (index >= 0) return row.json[index];
-  if (!/[.[]/.test(column.key)) return undefined;
-  const [first = '', ...steps] = pathOf(column.key);
+  if (!column.path) return undefined;
+  const [first = '', ...steps] = column.path;
   let json = row.json[row.shape.indexOf(first)];
   for (const step of steps) {
     if (json === undefined || !isContainer(json)) return undefined;
@@ -72,10 +74,6 @@ export function jsonOf(row: Row, column: ColumnRef): string | undefined {
     json = values[at >= 0 ? at : names.findIndex((name) => columnKey(name) === step)];
   }
   return json;
-}
-
-export function pathOf(key: string): string[] {
-  return key.replace(/\[(\d+)\]/g, '.$1').split('.');
 }
 
 function indexIn(shape: Shape, column: ColumnRef): number {
@@ -94,7 +92,7 @@ export function nameOf(part: CellPart | EnvPart): string {
 }
 
 /** Where a template's text comes from, for messages: its flag, and its columns if it has any. */
-export function originOf(flag: string, template: Template): string {
+export function placeOf(flag: string, template: Template): string {
   const columns = template.flatMap((part) => (part.kind === 'cell' ? [nameOf(part)] : []));
   return columns.length > 0 ? `${flag} (${columns.join(', ')})` : flag;
 }

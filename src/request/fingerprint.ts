@@ -3,8 +3,9 @@
 // Each is taken from the row's `plainRow`, with `Hash` over the texts listed:
 //   words 0-2  method, origin, path and query, headers, body, id. An absent body or id is empty. Headers are sorted
 //              `name:value` lines, content type included, without credentials, the idempotency key and content-length.
-//              A parameter, form field or header that is only a credential is left out, as is a JSON field that is one
-//              by name; any other credential, such as a variable in the path, is `***`. The origin is always the real one.
+//              A header that holds a credential and no cell is left out, as is a parameter or field that is a
+//              credential by name and holds no cell. Any other credential, such as a variable in the path, is `***`.
+//              The origin is always the real one.
 //              A row that makes no request has `invalid`, its cells in order, and its id.
 //   words 3-4  the sums of the first two words of each cell's hash: column key, trimmed value. Blank cells and
 //              credentials are left out, and URLs lose their logins.

@@ -1,12 +1,11 @@
-import { createHash } from 'node:crypto';
 import type { Headers } from '../exchange.js';
 import { quoted } from '../input/missing-columns.js';
 import { fill, NO_ROW, type Scope } from './fill.js';
-import { checked, fillHeaders, type HeaderMap, headerCells, isCredentialHeader } from './headers.js';
+import { checked, fillHeaders, type HeaderCell, type HeaderMap, headerCells, isCredentialHeader } from './headers.js';
 import { basicAuthorization } from './login.js';
 import type { Plan } from './plan.js';
 import { blameFlags } from './row-fault.js';
-import { echoForms } from './secrets.js';
+import { digestOf, echoForms } from './secrets.js';
 import { hasCells } from './template.js';
 
 /** A row's headers and all that follows from them. */
@@ -21,12 +20,13 @@ export interface HeaderSet {
 }
 
 const MAX_REMEMBERED = 1024;
+const MAX_REMEMBERED_LENGTH = 8192;
 
 /** Builds each row's headers. Rows mostly repeat the same few, so these are built once and shared. */
 export class HeaderSets {
   readonly #plan: Plan;
   readonly #flagsVary: boolean;
-  readonly #fixedSets = new Map<string | undefined, HeaderSet>();
+  readonly #sets = new Map<string, HeaderSet>();
   readonly #secrets = new Map<string, Pick<HeaderSet, 'secrets' | 'credential'>>();
   readonly #credentialNames = new Map<string, boolean>();
 
@@ -40,10 +40,20 @@ export class HeaderSets {
   /** `urlLogin` and `contentType` apply unless a header says otherwise. */
   of(scope: Scope, urlLogin: string | undefined, contentType: string | undefined): HeaderSet {
     const cells = this.#plan.readsColumns ? headerCells(scope.row) : [];
-    const isFixed = cells.length === 0 && !this.#flagsVary && urlLogin === undefined;
-    const known = isFixed ? this.#fixedSets.get(contentType) : undefined;
-    if (known) return known;
+    if (this.#flagsVary) return this.#build(scope, cells, urlLogin, contentType);
+    const key =
+      cells.length === 0 && urlLogin === undefined
+        ? (contentType ?? '')
+        : JSON.stringify([contentType, urlLogin, cells]);
+    return remembered(this.#sets, key, () => this.#build(scope, cells, urlLogin, contentType));
+  }
 
+  #build(
+    scope: Scope,
+    cells: readonly HeaderCell[],
+    urlLogin: string | undefined,
+    contentType: string | undefined,
+  ): HeaderSet {
     const headers: HeaderMap = new Map();
     fillHeaders(this.#plan.headers, scope, headers);
     const { user, readsColumns } = this.#plan;
@@ -54,16 +64,14 @@ export class HeaderSets {
     if (login !== undefined)
       headers.set('authorization', { value: basicAuthorization(login), identity: undefined, isCredential: true });
     for (const [name, text, column] of cells) {
-      const value = checked(name.toLowerCase(), text, `column ${column === 'headers' ? '"headers"' : quoted(column)}`);
+      const value = checked(name.toLowerCase(), text, `column ${quoted(column)}`);
       const isCredential = this.#isCredential(name);
       headers.set(name.toLowerCase(), { value, identity: isCredential ? undefined : value, isCredential });
     }
     if (contentType !== undefined && !headers.has('content-type')) {
       headers.set('content-type', { value: contentType, identity: contentType, isCredential: false });
     }
-    const set = this.#setOf(headers);
-    if (isFixed) this.#fixedSets.set(contentType, set);
-    return set;
+    return this.#setOf(headers);
   }
 
   #setOf(map: HeaderMap): HeaderSet {
@@ -95,7 +103,7 @@ export class HeaderSets {
       const owner = key || this.#plan.credentials.join('\n');
       return {
         secrets: echoForms([...inHeaders, ...this.#plan.credentials]),
-        credential: owner && createHash('sha256').update(`ratebatch credential\n${owner}`).digest('hex').slice(0, 12),
+        credential: owner && digestOf(owner),
       };
     });
   }
@@ -110,7 +118,7 @@ function remembered<T>(known: Map<string, T>, key: string, make: (key: string) =
   if (value === undefined) {
     if (known.size === MAX_REMEMBERED) known.clear();
     value = make(key);
-    known.set(key, value);
+    if (key.length <= MAX_REMEMBERED_LENGTH) known.set(key, value);
   }
   return value;
 }

@@ -2,7 +2,7 @@ import { isContainer, isJson, membersOf, textOfValue } from '../input/json-text.
 import { quoted } from '../input/missing-columns.js';
 import { isBlank, type Row, type Shape } from '../input/row.js';
 import { UserError } from '../user-error.js';
-import { cellOf, fill, originOf, type Scope, viewOf } from './fill.js';
+import { cellOf, fill, placeOf, type Scope, viewOf } from './fill.js';
 import type { RequestOptions } from './job.js';
 import { perShape } from './per-shape.js';
 import { RowFault } from './row-fault.js';
@@ -24,6 +24,7 @@ export interface Header {
   readonly isCredential: boolean;
 }
 
+export type HeaderCell = readonly [name: string, value: string, column: string];
 export type HeaderMap = Map<string, Header>;
 
 export const HEADERS_COLUMN: ColumnRef = { name: 'headers', key: 'headers' };
@@ -40,7 +41,7 @@ export function headerNameOf(flag: string): string {
 
 /** The row's own key is no credential, even under a name like `X-Request-Token`. */
 export function isCredentialHeader(name: string, keyHeader: string): boolean {
-  return name.toLowerCase() !== keyHeader && isCredentialName(name);
+  return name.toLowerCase() !== keyHeader && isCredentialName(`x-${name}`);
 }
 
 export function readHeader(text: string, keyHeader: string, reader: TemplateReader): HeaderTemplate {
@@ -54,7 +55,7 @@ export function readHeader(text: string, keyHeader: string, reader: TemplateRead
   const isCredential = isCredentialHeader(typedName.trim(), keyHeader);
   const read = reader.read(valueText.trim(), flag);
   if (isCredential) reader.markCells(read);
-  return { name, value: isCredential ? reader.markTyped(read) : read, where: originOf(flag, read), isCredential };
+  return { name, value: isCredential ? reader.markTyped(read) : read, where: placeOf(flag, read), isCredential };
 }
 
 /** Adds the flags' headers to `headers`. One that comes out blank is left out, as curl leaves it. */
@@ -91,8 +92,8 @@ export const headerColumnsOf = perShape((shape: Shape): HeaderColumn[] =>
 );
 
 /** The headers that a row's own cells give, with `header.NAME` after `headers`, so that it wins. */
-export function headerCells(row: Row): [name: string, value: string, column: string][] {
-  const found: [string, string, string][] = [];
+export function headerCells(row: Row): HeaderCell[] {
+  const found: HeaderCell[] = [];
   const json = cellOf(row, HEADERS_COLUMN).trim();
   if (json !== '') {
     const members = json.startsWith('{') && isJson(json) ? membersOf(json) : undefined;
@@ -110,7 +111,9 @@ export function headerCells(row: Row): [name: string, value: string, column: str
 }
 
 /** Gives the value as it goes on the wire, or the reason why it cannot. */
-export function checked(name: string, value: string, where: string): string {
+export function checked(name: string, text: string, where: string): string {
+  // An accent typed on a Mac may be a character of its own, which only fits Latin-1 once joined to its letter.
+  const value = /[\u0300-\u036f]/.test(text) ? text.normalize('NFC') : text;
   const refuse = (why: string): RowFault => new RowFault('bad_header', `${where} ${why}.`);
   if (!TOKEN.test(name)) throw refuse('has a header name that is not valid. Use letters, digits and hyphens');
   if (UNSENDABLE.has(name))

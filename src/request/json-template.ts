@@ -1,4 +1,4 @@
-import { isContainer, isJson, isTooDeep, MAX_DEPTH, membersOf, textOfValue } from '../input/json-text.js';
+import { isContainer, isJson, isTooDeep, jsonString, MAX_DEPTH, membersOf, textOfValue } from '../input/json-text.js';
 import { isBlank } from '../input/row.js';
 import { UserError } from '../user-error.js';
 import { fill, jsonOf, nameOf, type Scope, valueFor } from './fill.js';
@@ -71,7 +71,7 @@ function readString(json: string, isCredential: boolean, reader: TemplateReader)
   const content = json.slice(1, -1).replace(/\{\{[^{}]*\}\}/g, unescaped);
   const read = reader.read(content, '--json', FILTERS);
   const template: Template = isCredential ? reader.markTyped(read, unescaped) : read;
-  const isOnlyCredential = hasCredentials(template) && !hasCells(template);
+  const isOnlyCredential = isCredential && hasCredentials(template) && !hasCells(template);
   const placeholders = template.filter((part) => part.kind === 'cell' || part.kind === 'env');
   const whole = template.length === 1 ? placeholders[0] : undefined;
   const typed = placeholders.find((part) => part.type);
@@ -81,7 +81,8 @@ function readString(json: string, isCredential: boolean, reader: TemplateReader)
     );
   }
   return (scope) => {
-    if (isOnlyCredential && scope.view !== 'sent') return isCredential ? undefined : `"${MASK}"`;
+    if (scope.view !== 'sent' && isOnlyCredential) return undefined;
+    if (scope.view !== 'sent' && whole?.kind === 'env') return `"${MASK}"`;
     if (whole) return wholeValue(whole, scope);
     const text = fill(template, scope, escapeForJson);
     if (text !== undefined) return `"${text}"`;
@@ -94,7 +95,7 @@ function unescaped(text: string): string {
 }
 
 function escapeForJson(value: string): string {
-  return JSON.stringify(value).slice(1, -1);
+  return jsonString(value).slice(1, -1);
 }
 
 /** A placeholder that fills its whole string. */
@@ -112,7 +113,7 @@ function wholeValue(part: CellPart | EnvPart, scope: Scope): string | undefined 
     scope.warnings?.sawBlank(part);
   }
   if (part.type) return typedValue(value.trim(), part);
-  return written === undefined || written.startsWith('"') ? JSON.stringify(value) : written;
+  return written === undefined || written.startsWith('"') ? jsonString(value) : written;
 }
 
 function typedValue(value: string, part: CellPart | EnvPart): string {

@@ -12,11 +12,16 @@ export function readLogin(
     reader.read(piece, flag).map((part) => (part.kind === 'text' ? { ...part, source: decode(part.source) } : part));
   const user = read(userText);
   const password = read(passwordText ?? '');
-  reader.markCells([...user, ...password]);
   const colon: Part[] = passwordText === undefined ? [] : [{ kind: 'text', source: ':' }];
-  // A name typed beside a password is no secret. Alone, or with a dummy password, it is the key.
-  const isName = password.some((part) => part.kind !== 'text') || (passwordText ?? '').length > 1;
-  return [...(isName ? user : reader.markTyped(user)), ...colon, ...reader.markTyped(password)];
+  reader.markCells(password);
+  // Beside a password that is filled in, the user is a name, which tells rows apart. Otherwise it may be the key.
+  if (password.some((part) => part.kind === 'cell' || part.kind === 'env'))
+    return [...user, ...colon, ...reader.markTyped(password)];
+  reader.markCells(user);
+  if ((passwordText ?? '').length <= 1) return [...reader.markTyped(user), ...colon, ...reader.markTyped(password)];
+  // Such a user is not stored, but neither is it masked in replies, where it is often an address.
+  const hidden = user.map((part): Part => (part.kind === 'text' ? { kind: 'typed', source: part.source } : part));
+  return [...hidden, ...colon, ...reader.markTyped(password)];
 }
 
 export function basicAuthorization(login: string): string {

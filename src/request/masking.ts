@@ -1,7 +1,7 @@
-import { isContainer, isJson, membersOf, textOfValue } from '../input/json-text.js';
+import { isContainer, isJson, jsonString, membersOf, textOfValue } from '../input/json-text.js';
 import { columnKey, isBlank, type Row, type Shape } from '../input/row.js';
 import { maskLogin } from './address.js';
-import { pathOf } from './fill.js';
+
 import { HEADERS_COLUMN, headerColumnsOf, isCredentialHeader } from './headers.js';
 import { perShape } from './per-shape.js';
 import type { Plan } from './plan.js';
@@ -12,7 +12,7 @@ type CellMask = (cell: string, mask: string) => string;
 
 const maskWhole: CellMask = (cell, mask) => (isBlank(cell) ? cell : mask);
 const maskUrl: CellMask = (cell, mask) => {
-  const masked = maskLogin(cell, MASK);
+  const masked = maskLogin(cell);
   return mask || masked === cell ? masked : masked.replace(/(:\/\/)[^/?#\s]*\*\*\*@/g, '$1');
 };
 
@@ -57,14 +57,14 @@ export class CellMasks {
   }
 
   #maskFor(key: string, shape: Shape): CellMask {
-    const { credentialColumns, readsColumns, keyHeader } = this.#plan;
-    if (credentialColumns.has(key)) return maskWhole;
+    const { credentialCells, readsColumns, keyHeader } = this.#plan;
+    if (credentialCells.some((cell) => cell.key === key)) return maskWhole;
     const column = readsColumns ? headerColumnsOf(shape).find((each) => each.key === key) : undefined;
     if (column && isCredentialHeader(column.header, keyHeader)) return maskWhole;
     if (readsColumns && key === HEADERS_COLUMN.key) return maskMembers((name) => isCredentialHeader(name, keyHeader));
-    const inner = [...credentialColumns]
-      .map(pathOf)
-      .flatMap(([first, second]) => (first === key && second ? [second] : []));
+    const inner = credentialCells
+      .filter((cell) => cell.path?.[0] === key && shape.indexOf(cell.key) < 0)
+      .map((cell) => cell.path?.[1]);
     return inner.length > 0 ? maskMembers((name) => inner.includes(columnKey(name))) : maskUrl;
   }
 }
@@ -101,7 +101,7 @@ export function rowAsJson({ shape, cells, json }: Row): string {
   let text = '';
   for (let at = 0; at < cells.length; at++) {
     if (cells[at] === '' && shape.names[at] === '') continue;
-    text += `${text === '' ? '' : ','}${labels[at]}${json ? json[at] : JSON.stringify(cells[at])}`;
+    text += `${text === '' ? '' : ','}${labels[at]}${json ? json[at] : jsonString(cells[at] ?? '')}`;
   }
   return `{${text}}`;
 }

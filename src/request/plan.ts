@@ -1,21 +1,13 @@
 import { quoted } from '../input/missing-columns.js';
 import { UserError } from '../user-error.js';
 import { type BodyTemplate, readBody } from './body.js';
-import { originOf } from './fill.js';
+import { placeOf } from './fill.js';
 import { type HeaderTemplate, keyHeaderOf, readHeader } from './headers.js';
 import type { RequestOptions } from './job.js';
 import { readLogin } from './login.js';
 import { readSave, type SaveTemplate } from './save-path.js';
 import { Target } from './target.js';
-import {
-  type CellPart,
-  type ColumnRef,
-  type Env,
-  hasCells,
-  outline,
-  type Template,
-  TemplateReader,
-} from './template.js';
+import { type CellPart, type ColumnRef, type Env, outline, type Template, TemplateReader } from './template.js';
 import { readUrl, urlColumn } from './url-template.js';
 
 /** Something that a row may say in a column of its own, or else a flag says. */
@@ -48,7 +40,8 @@ export interface Plan {
   readonly quotaKey: Setting;
   /** The flags' credentials: values from the environment, and typed ones. */
   readonly credentials: readonly string[];
-  readonly credentialColumns: ReadonlySet<string>;
+  readonly credentialCells: readonly CellPart[];
+  readonly bodyHasCredentials: boolean;
   /** Whether a flag puts a credential into requests. */
   readonly sendsCredentials: boolean;
 }
@@ -77,23 +70,22 @@ export function readPlan(options: RequestOptions, env: Env): Plan {
     throw new UserError('--user takes USER:PASS. For a key with no password, end it with a colon.');
   }
 
-  const url = options.url === undefined ? urlColumn(reader.column('url')) : readUrl(options.url, '--url', reader);
+  const url = options.url === undefined ? urlColumn(reader) : readUrl(options.url, '--url', reader);
   const base = options.baseUrl === undefined ? undefined : readUrl(options.baseUrl, '--base-url', reader);
   const headers = (options.header ?? []).map((header) => readHeader(header, keyHeader, reader));
   const user = options.user === undefined ? undefined : readLogin(options.user, '--user', reader);
+  const countBeforeBody = reader.credentials().length;
   const body = readBody(options, reader);
-  const credentials = [...reader.envValues, ...reader.typedCredentials];
-  // A variable that only says where requests go is sent nowhere else.
-  const addresses = [url, base].flatMap(
-    (each) => each?.head.flatMap(([part]) => (part.kind === 'env' ? [part.value] : [])).slice(0, 1) ?? [],
-  );
+  const sent = reader.credentials();
+  // A variable that begins the URL says where requests go, and is sent nowhere else.
+  const starts = [url.head[0], base?.head[0]].map((part) => (part?.kind === 'env' ? part.value : undefined));
 
   const setting = (column: string | undefined, flag: string, text: string | undefined): Setting => {
     const template = text === undefined ? undefined : reader.read(text, flag);
     return {
       column: readsColumns && column !== undefined ? { name: column, key: column } : undefined,
       template,
-      where: originOf(flag, template ?? []),
+      where: placeOf(flag, template ?? []),
     };
   };
   return {
@@ -113,13 +105,14 @@ export function readPlan(options: RequestOptions, env: Env): Plan {
     tokens: setting('tokens', '--tokens', options.tokens),
     quotaKey: setting(undefined, '--quota-key', options.quotaKey),
     cells: reader.cells,
-    credentials: [...reader.envValues, ...reader.typedCredentials],
-    credentialColumns: reader.credentialColumns,
-    sendsCredentials: options.authCommand !== undefined || credentials.some((value) => !addresses.includes(value)),
+    credentials: [...new Set(reader.credentials())].sort(),
+    credentialCells: reader.credentialCells,
+    bodyHasCredentials: sent.length > countBeforeBody,
+    sendsCredentials: options.authCommand !== undefined || sent.some((value) => !starts.includes(value)),
   };
 }
 
-/** Whether the flag gives every row the same. */
+/** Whether the flag gives every row the same known text. */
 export function isFixed(setting: Setting): boolean {
-  return setting.template !== undefined && !hasCells(setting.template);
+  return setting.template?.every((part) => part.kind !== 'cell' && (part.kind !== 'env' || part.value)) ?? false;
 }

@@ -1,7 +1,7 @@
 import { resolve, sep } from 'node:path';
 import { isBlank } from '../input/row.js';
 import { UserError } from '../user-error.js';
-import { fill, NO_ROW, nameOf, originOf, type Scope, valueFor } from './fill.js';
+import { fill, NO_ROW, nameOf, placeOf, type Scope, valueFor } from './fill.js';
 import { RowFault } from './row-fault.js';
 import type { Template, TemplateReader } from './template.js';
 
@@ -27,7 +27,7 @@ export function readSave(text: string, cwd: string, reader: TemplateReader): Sav
   const folder = resolve(cwd, start.slice(0, cut));
   const name: Template = [{ kind: 'text', source: start.slice(cut) }, ...template.slice(fixedCount)];
   if (/(^|[/\\])$/.test(text)) throw new UserError("--save must end in a file's name, like 'downloads/{{id}}.pdf'.");
-  return { folder: folder.endsWith(sep) ? folder : folder + sep, name, where: originOf('--save', template) };
+  return { folder: folder.endsWith(sep) ? folder : folder + sep, name, where: placeOf('--save', template) };
 }
 
 export function fillSavePath(save: SaveTemplate, scope: Scope): string {

@@ -1,19 +1,21 @@
+import { createHash } from 'node:crypto';
+
 export const MASK = '***';
 /** A shorter value cannot be told from data. */
 const MIN_SECRET_LENGTH = 6;
 
 const CREDENTIAL_WORD =
-  /^(auth|authentication|cookies?|credentials?|jwt|bearer|pwd|pass)$|(authori[sz]ation|secret|password|passwd|passphrase|token)$/;
+  /^(auth|authentication|cookies?|credentials?|jwt|bearer|pwd)$|(authori[sz]ation|secret|password|passwd|passphrase|token)$/;
 const KEY_OWNERS =
   'api|access|secret|private|subscription|auth|app|application|license|licence|client|consumer|master|admin|service|' +
   'session|signing|functions|developer|security|account|user';
 const CREDENTIAL_KEY = new RegExp(`(${KEY_OWNERS}) ?key( |$)`);
 /** Names that hold such a word but stand for a place in a list, a request's identity, or a fact about a credential. */
 const DATA_NAME = new RegExp(
-  '(page|paging|pagination|next|prev|previous|continuation|cursor|sync|delta|scroll|resume|max|stop|eos|pad) ?token|' +
+  '\\b(next|prev|previous|(next)?page|paging|pagination|continuation|cursor|sync|delta|scroll|max|stop) ?token|' +
     'idempoten|(partition|cache|routing|sort|dedupe?|deduplication|request|correlation|object|shard) key$|' +
-    ' (type|name|id|url|uri|count|limit|usage|budget|length|mode|method|scheme|version|consent|policy|status|' +
-    'enabled|required|expiry|ttl|at|symbol|address|amount|rate|through|email)$',
+    '(?<!secret) id$| (type|name|url|uri|count|limit|usage|budget|length|mode|method|scheme|version|consent|policy|status|' +
+    'enabled|required|expiry|ttl|at|symbol|address|amount|rate|email)$',
 );
 
 /** Whether a header, parameter or field of this name holds a credential. */
@@ -25,6 +27,7 @@ export function isCredentialName(name: string): boolean {
   if (!words) return false;
   const phrase = words.join(' ');
   if (DATA_NAME.test(phrase)) return false;
+  if (phrase === 'pass') return true;
   // Vendors name their key headers freely: X-Shop-Key.
   return words.some((word) => CREDENTIAL_WORD.test(word)) || CREDENTIAL_KEY.test(phrase) || /^x .*key$/.test(phrase);
 }
@@ -36,6 +39,11 @@ export function scrub(text: string, secrets: readonly string[]): string {
     if (secret.length >= MIN_SECRET_LENGTH && scrubbed.includes(secret)) scrubbed = scrubbed.replaceAll(secret, MASK);
   }
   return scrubbed;
+}
+
+/** Tells credentials apart without giving one away. */
+export function digestOf(credential: string): string {
+  return createHash('sha256').update(`ratebatch\n${credential}`).digest('hex').slice(0, 12);
 }
 
 /** Each credential in each form that a server might echo, longest first. */

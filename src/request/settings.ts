@@ -1,5 +1,5 @@
 import { METHODS } from 'node:http';
-import { quoted } from '../input/missing-columns.js';
+
 import { cellOf, fill, type Scope } from './fill.js';
 import { isFixed, type Setting } from './plan.js';
 import { RowFault } from './row-fault.js';
@@ -15,9 +15,7 @@ export function textOf(setting: Setting, scope: Scope): string | undefined {
 
 /** The column or flag that `textOf` took its text from, for messages. */
 export function sourceOf(setting: Setting, scope: Scope): string {
-  return setting.column && cellOf(scope.row, setting.column).trim()
-    ? `column ${quoted(setting.column.name)}`
-    : setting.where;
+  return setting.column && cellOf(scope.row, setting.column).trim() ? `column "${setting.column.name}"` : setting.where;
 }
 
 export function methodOf(setting: Setting, scope: Scope, hasBody: boolean): string {

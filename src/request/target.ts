@@ -20,8 +20,8 @@ export class Target {
     this.#url = url;
     this.#base = base;
     this.hasCredentials = url.hasCredentials || (base?.hasCredentials ?? false);
-    if (base) checkStart(base, false);
-    checkStart(url, base !== undefined);
+    if (base) checkStart(base, '--base-url', false);
+    checkStart(url, '--url', base !== undefined);
   }
 
   address(scope: Scope): Address {
@@ -35,16 +35,23 @@ export class Target {
   /** `maskedRow` is the row with its credentials masked, or the row itself if the URL can hold none of them. */
   shown(row: Row, maskedRow: Row, address: Address): ShownAddress {
     if (!this.hasCredentials && maskedRow === row) return { shownOrigin: address.origin, shownPath: address.path };
-    const [origin, path] = this.#masked(row, viewOf(maskedRow, 'shown'));
+    const [start, rest] = this.#masked(row, viewOf(maskedRow, 'shown'));
+    // A variable that begins the URL holds at least its origin, and what follows may need no slash.
+    const [origin = start] = /^\{\{env\.[^}]*\}\}(?![:.])/.exec(start) ?? [];
+    const path = (start.slice(origin.length) + rest).replace(/[^!-~]+/g, (run) =>
+      encodeURI(Buffer.from(run).toString()),
+    );
     const shownOrigin = origin.includes('{{env.') || origin.includes(MASK) ? origin : address.origin;
-    // A variable that holds the whole URL is shown as just that.
     return { shownOrigin, shownPath: path.startsWith('/') || shownOrigin.endsWith('}}') ? path : `/${path}` };
   }
 
   /** The path and query without their credentials. */
   identityPath(row: Row, address: Address): string {
     if (!this.hasCredentials) return address.path;
-    return parseAddress(address.origin + this.#masked(row, viewOf(row, 'identity'))[1], this.#url.where).path;
+    const [start, rest] = this.#masked(row, viewOf(row, 'identity'));
+    // A variable may hold a part of the path too, and then a cell that follows it only looks like a part of the host.
+    const path = start.includes(MASK) ? start.slice(start.indexOf(MASK) + MASK.length) + rest : rest;
+    return parseAddress(address.origin + (path.startsWith('/') ? path : `/${path}`), this.#url.where).path;
   }
 
   #baseFor(head: string): UrlTemplate | undefined {
@@ -60,17 +67,14 @@ export class Target {
   #masked(row: Row, scope: Scope): [origin: string, path: string] {
     const base = this.#base && this.#baseFor(fillHead(this.#url, viewOf(row, 'sent')));
     const text = this.#complete(fillHead(this.#url, scope), base, scope);
-    const [, scheme = '', host = MASK, path = ''] = /^([^/?#]*\/\/)?(?:[^/?#]*@)?([^/?#]*)([^#]*)/.exec(text) ?? [];
+    const [, scheme = '', host = '', path = ''] = /^(?:([^/?#]*:\/\/)(?:[^/?#]*@)?)?([^/?#]*)([^#]*)/.exec(text) ?? [];
     return [scheme + host, path];
   }
 }
 
 /** A fault in what every URL begins with is the flag's. */
-function checkStart(url: UrlTemplate, mayBeRelative: boolean): void {
+function checkStart(url: UrlTemplate, flag: string, mayBeRelative: boolean): void {
   const start = fixedStart(url);
-  const isWhole = url.head.every(([part]) => part.kind !== 'cell');
-  if (mayBeRelative && !hasScheme(start)) return;
-  if (isWhole || /^(?:[^/]*\/\/)?[^/]*\/(?!\/)/.test(start.replace(/^[^/]*\/\/(?=[^/]*$)/, ''))) {
-    blameFlags(() => parseAddress(start, url.where.replace(/ \(.*/, '')));
-  }
+  if (start === undefined || (mayBeRelative && !hasScheme(start))) return;
+  blameFlags(() => parseAddress(start, flag));
 }

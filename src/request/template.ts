@@ -10,6 +10,8 @@ export type ValueType = 'number' | 'bool' | 'json';
 export interface ColumnRef {
   readonly name: string;
   readonly key: string;
+  /** Where the name can also be read as a path into NDJSON, like `user.tags[0]`: its keys. */
+  readonly path?: readonly string[];
 }
 
 interface Placeholder extends ColumnRef {
@@ -28,18 +30,19 @@ export type Part = { readonly kind: 'text' | 'typed'; readonly source: string } 
 export type Template = readonly Part[];
 
 const PLACEHOLDER = /(\{\{[^{}]*\}\})/g;
+const URL_PASSWORD = /(?<=:\/\/[^/?#\s:"]{0,256}:)([^/?#\s"]+)(?=@)/;
 const FILTERS = ['raw', 'number', 'bool', 'json', 'omit', 'null'];
-export const TEXT_FILTERS = ['raw', 'omit'];
+const TEXT_FILTERS = ['raw', 'omit'];
 /** Stands for each character of a placeholder in an outline. */
-export const HOLE = '\0';
+const HOLE = '\0';
 
 /** Reads the templates of a run, and keeps what they ask for and what they give away. */
 export class TemplateReader {
   readonly cells: CellPart[] = [];
   readonly envValues: string[] = [];
   readonly typedCredentials: string[] = [];
-  /** The keys of columns that are fed into a credential. */
-  readonly credentialColumns = new Set<string>();
+  /** The cells that are fed into a credential. */
+  readonly credentialCells: CellPart[] = [];
   readonly #env: Env;
   readonly #mayLackEnv: boolean;
 
@@ -48,12 +51,17 @@ export class TemplateReader {
     this.#mayLackEnv = mayLackEnv;
   }
 
+  /** Each credential that the templates read so far put into a request. */
+  credentials(): string[] {
+    return [...this.envValues, ...this.typedCredentials];
+  }
+
   read(text: string, flag: string, filters: readonly string[] = TEXT_FILTERS): Template {
     const parts: Part[] = [];
     for (const [index, source] of text.split(PLACEHOLDER).entries()) {
       if (index % 2 === 1) parts.push(this.#placeholder(source, flag, filters));
       else if (source.includes('{{')) throw new UserError(`${flag} has a "{{" that is not closed. Write {{column}}.`);
-      else if (source !== '') parts.push({ kind: 'text', source });
+      else parts.push(...this.#literal(source));
     }
     return parts;
   }
@@ -69,22 +77,15 @@ export class TemplateReader {
   }
 
   markCells(template: Template): void {
-    for (const part of template) if (part.kind === 'cell') this.credentialColumns.add(part.key);
+    for (const part of template) if (part.kind === 'cell') this.credentialCells.push(part);
   }
 
-  /** Asks for a column as `{{name}}` would. */
-  column(name: string): CellPart {
-    const part: CellPart = {
-      kind: 'cell',
-      name,
-      key: name,
-      source: `{{${name}}}`,
-      raw: false,
-      type: undefined,
-      ifBlank: undefined,
-    };
-    this.cells.push(part);
-    return part;
+  /** A password in a URL is a credential in any flag. */
+  #literal(text: string): Part[] {
+    return text.split(URL_PASSWORD).flatMap((source, index): Part[] => {
+      if (index % 2 === 1) this.typedCredentials.push(source);
+      return source === '' ? [] : [{ kind: index % 2 === 1 ? 'typed' : 'text', source }];
+    });
   }
 
   #placeholder(source: string, flag: string, allowed: readonly string[]): Part {
@@ -110,7 +111,8 @@ export class TemplateReader {
     const common = { source, key: columnKey(name), raw: filters.includes('raw'), type, ifBlank };
     if (name.startsWith('env.'))
       return { kind: 'env', name: name.slice(4), ...common, value: this.#envValue(name.slice(4), flag, ifBlank) };
-    const part: CellPart = { kind: 'cell', name, ...common };
+    const path = common.key.replace(/\[(\d+)\]/g, '.$1').split('.');
+    const part: CellPart = { kind: 'cell', name, ...common, path: path.length > 1 ? path : undefined };
     this.cells.push(part);
     return part;
   }
@@ -141,7 +143,7 @@ export function cutAt(text: string, sign: string): [string, string | undefined] 
 /** Whether there is more to it than placeholders and their labels, as in `Bearer {{x}}` or `session={{x}}`. */
 function holdsTypedValue(template: Template): boolean {
   const text = template.map((part) => (part.kind === 'text' ? part.source : HOLE)).join('');
-  if (!text.includes(HOLE)) return text.trim() !== '';
+  if (!text.includes(HOLE)) return !/^\s*(true|false)?\s*$/i.test(text);
   return /[\p{L}\d]/u.test(text.replace(/^\s*[a-z-]{1,24} +|[\w.-]+=\\?"?(?=\0)/gi, ''));
 }
 

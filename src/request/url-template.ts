@@ -1,7 +1,7 @@
 import { isBlank } from '../input/row.js';
-import { hasScheme, percentDecoded } from './address.js';
+import { percentDecoded } from './address.js';
 import { type Field, fillFields, readField } from './fields.js';
-import { escapeForUrl, fill, NO_ROW, nameOf, originOf, type Scope } from './fill.js';
+import { type Escape, escapeForUrl, fill, NO_ROW, nameOf, placeOf, type Scope } from './fill.js';
 import { readLogin } from './login.js';
 import { RowFault } from './row-fault.js';
 import { isCredentialName } from './secrets.js';
@@ -21,16 +21,25 @@ export interface UrlTemplate {
   /** For messages. */
   readonly where: string;
   readonly login: Template | undefined;
-  /** Up to the query, without the login: each part as a template of its own. */
-  readonly head: readonly (readonly [Part])[];
+  /** Up to the query, without the login. */
+  readonly head: Template;
+  /** How each part of the head is filled in. */
+  readonly steps: readonly Step[];
   readonly query: readonly Field[];
   readonly hasCredentials: boolean;
   /** As typed, but for the credentials typed into it. */
   readonly masked: string;
 }
 
+interface Step {
+  readonly part: Part;
+  readonly alone: Template;
+  readonly encode: Escape | undefined;
+}
+
 /** Too common as fields to be credentials there, but in a query they nearly always are. */
 const QUERY_CREDENTIALS = /^(key|appid|sig)$/i;
+const ENDS_IN_HOST = /^[^/]*\/\/[^/]*$/;
 const DOTS = /^(?:\.|%2e){1,2}$/i;
 
 export function readUrl(text: string, flag: string, reader: TemplateReader): UrlTemplate {
@@ -56,9 +65,10 @@ export function readUrl(text: string, flag: string, reader: TemplateReader): Url
   const maskedHead = maskedSource(head).replace('//', () => (login ? `//${maskedSource(login)}@` : '//'));
   const maskedQuery = query.map((field) => maskedSource(field.template)).join('&');
   return {
-    where: originOf(flag, head),
+    where: placeOf(flag, head),
     login,
-    head: head.map((part) => [part]),
+    head,
+    steps: head.map((part, index) => ({ part, alone: [part], encode: escapeAfter(head.slice(0, index)) })),
     query,
     hasCredentials: hasCredentials(all),
     masked: maskedQuery ? `${maskedHead}?${maskedQuery}` : maskedHead,
@@ -74,43 +84,43 @@ function withStandIn(part: Part, index: number, parts: Template): Part {
   };
 }
 
-/** The template for a column that holds whole URLs. */
-export function urlColumn(part: CellPart): UrlTemplate {
-  return {
-    where: nameOf(part),
-    login: undefined,
-    head: [[part]],
-    query: [],
-    hasCredentials: false,
-    masked: part.source,
-  };
+/** A placeholder that begins the URL is taken as it is. */
+function escapeAfter(before: Template): Escape | undefined {
+  if (before.length === 0) return undefined;
+  const text = before
+    .map((part) => (part.kind === 'env' ? part.value : part.kind === 'cell' ? '' : part.source))
+    .join('');
+  return ENDS_IN_HOST.test(text) ? escapeForHost : escapeForUrl;
 }
 
-/** The text before the first cell: what every row's URL begins with. */
-export function fixedStart(url: UrlTemplate): string {
-  const firstCell = url.head.findIndex(([part]) => part.kind === 'cell');
-  return fillHead({ ...url, head: firstCell < 0 ? url.head : url.head.slice(0, firstCell) }, NO_ROW);
+/** The template for the column that holds whole URLs. */
+export function urlColumn(reader: TemplateReader): UrlTemplate {
+  return { ...readUrl('{{url}}', 'url', reader), where: 'column "url"' };
+}
+
+/** What every row's URL begins with, if that is enough to tell its origin. */
+export function fixedStart(url: UrlTemplate): string | undefined {
+  const firstCell = url.head.findIndex((part) => part.kind === 'cell');
+  if (firstCell < 0) return fillHead(url, NO_ROW);
+  const start = fillHead({ ...url, steps: url.steps.slice(0, firstCell) }, NO_ROW);
+  return start.includes('/') && !ENDS_IN_HOST.test(start) ? start : undefined;
 }
 
 export function fillHead(url: UrlTemplate, scope: Scope): string {
   let text = '';
   let spans: [start: number, end: number, part: CellPart][] | undefined;
-  for (const template of url.head) {
-    const part = template[0];
+  for (const { part, alone, encode } of url.steps) {
+    const filled = fill(alone, scope, encode) ?? '';
+    const value = encode || part.kind === 'text' ? filled : filled.trim();
     const start = text.length;
-    if (part === url.head[0]?.[0]) {
-      text = fill(template, scope) ?? '';
-      if (part.kind === 'text') continue;
-      text = text.trim();
-      if (part.kind === 'cell') refuseDots(text, part, url.head.length > 1);
-      continue;
-    }
-    const value = fill(template, scope, /^[^/]*\/\/[^/]*$/.test(text) ? escapeForHost : escapeForUrl) ?? '';
     text += value;
-    // A cell with a plain character and no slash leaves no segment empty or dotted.
-    if (part.kind !== 'cell' || scope.view !== 'sent' || /^[\w-][^/\\#]*$/.test(value)) continue;
-    spans ??= [];
-    spans.push([start, text.length, part]);
+    if (part.kind !== 'cell' || scope.view !== 'sent') continue;
+    if (!encode) checkLeadingCell(value, part, url.head.length > 1);
+    else if (!/^[\w-]+$/.test(value)) {
+      scope.warnings?.sawPathCell(part, value);
+      spans ??= [];
+      spans.push([start, text.length, part]);
+    }
   }
   if (spans) for (const [start, end, part] of spans) checkSegments(text, start, end, part);
   return text;
@@ -129,11 +139,12 @@ function escapeForHost(value: string, part: CellPart | EnvPart): string {
 }
 
 /** A whole URL is taken as it is, but `..` would quietly send it somewhere else. */
-function refuseDots(url: string, part: CellPart, hasMore: boolean): void {
+function checkLeadingCell(url: string, part: CellPart, hasMore: boolean): void {
   if (hasMore && url === '')
     throw new RowFault('bad_url', `${nameOf(part)} is blank, and the URL begins with it. Fill it in.`);
   if (hasMore && url.includes('#')) throw cutShort(part);
-  if (/^[^?#]*?(?:^|[/\\])(?:\.|%2e){1,2}(?:[/\\?#]|$)/i.test(url)) throw badSegment(part, 'is "." or ".."');
+  const dots = url.search(/(?:^|[/\\])(?:\.|%2e){1,2}(?:[/\\?#]|$)/i);
+  if (dots >= 0 && !/[?#]/.test(url.slice(0, dots))) throw badSegment(part, 'is "." or ".."');
 }
 
 /** Checks each path segment that the cell between `start` and `end` has a part in. */
@@ -141,8 +152,8 @@ function checkSegments(text: string, start: number, end: number, part: CellPart)
   if (end < text.length && text.slice(start, end).includes('#')) throw cutShort(part);
   const [path = ''] = text.split(/[?#]/, 1);
   if (start > path.length) return;
-  if (hasScheme(text) && /^[^/]*\/\/[^/]*$/.test(text.slice(0, start)) && !part.raw && start === end) {
-    throw new RowFault('bad_url', `${nameOf(part)} is blank, and the host is made from it. Fill it in.`);
+  if (start === end && ENDS_IN_HOST.test(text.slice(0, start))) {
+    throw new RowFault('bad_url', `${nameOf(part)} is blank, and the URL needs it. Fill it in.`);
   }
   const after = path.indexOf('/', end);
   for (const segment of path

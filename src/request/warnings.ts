@@ -2,7 +2,7 @@ import { quoted } from '../input/missing-columns.js';
 import { counted } from '../units.js';
 import type { ColumnRef } from './template.js';
 
-const ROUNDED = /^\s*-?\d(?:[.,]\d+)?E\+\d{2,3}\s*$/;
+const ROUNDED = /(?<![\w.])\d(?:[.,]\d+)?E\+\d\d(?!\w)/i;
 
 interface Sighting {
   readonly firstRow: number;
@@ -17,7 +17,7 @@ export class Warnings {
   readonly #sightings = new Map<string, Map<string, Sighting>>();
 
   sawCell(column: ColumnRef, cell: string): void {
-    if (cell.length > 24 || !ROUNDED.test(cell)) return;
+    if (!cell.includes('+') || !ROUNDED.test(cell)) return;
     this.add(
       column.name,
       'holds a number like 1.23457E+15, which a spreadsheet has rounded',
@@ -27,6 +27,14 @@ export class Warnings {
 
   sawBlank(column: ColumnRef): void {
     this.add(column.name, 'is blank and will be sent as ""', 'Add |omit to leave it out, or in --json |null');
+  }
+
+  sawPathCell(column: ColumnRef, cell: string): void {
+    if (cell === '') this.add(column.name, "is blank in the URL's path", 'Fill it in');
+    else if (/^%20|%(?:20|C2%A0)$/.test(cell))
+      this.add(column.name, "has an outer space, which goes into the URL's path", 'Remove it');
+    else if (/^\d{2,}\.0$/.test(cell))
+      this.add(column.name, "puts a number like 101.0 into the URL's path", 'If it is an id, export it as text');
   }
 
   add(column: string, finding: string, fix: string): void {
@@ -43,7 +51,7 @@ export class Warnings {
       const [finding, fix] = message.split('\n');
       return [...columns].map(([column, { count, firstRow }]) => {
         const rows = count === 1 ? `row ${firstRow}` : `${counted(count, 'row')}, first row ${firstRow}`;
-        return `Column ${quoted(column)} ${finding} (${rows}). ${fix}.`;
+        return `${column === '--body' ? column : `Column ${quoted(column)}`} ${finding} (${rows}). ${fix}.`;
       });
     });
   }

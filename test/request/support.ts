@@ -1,0 +1,40 @@
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { onTestFinished } from 'vitest';
+import type { RequestOptions } from '../../src/request/job.js';
+import { openJobs } from '../../src/request/open-jobs.js';
+
+export const API = 'https://api.test';
+
+export function fileOf(content: string | Uint8Array, name = 'input') {
+  const folder = mkdtempSync(join(tmpdir(), 'ratebatch-input-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  writeFileSync(join(folder, name), content);
+  return join(folder, name);
+}
+
+/** Opens and checks a file, and gives what came of each row. */
+export function read(content: string | Uint8Array, options: RequestOptions = {}, env = {}) {
+  const jobs = openJobs(fileOf(content), options, env);
+  onTestFinished(() => jobs.table.close());
+  const rows = Array.from(jobs.check(), (row) => ({ ...row, fingerprint: [...row.fingerprint] }));
+  const requests = rows.map(({ job }) => job?.request);
+  return {
+    jobs,
+    rows,
+    requests,
+    job: rows[0].job,
+    request: requests[0],
+    paths: requests.map((request) => request?.path),
+    bodies: requests.map((request) => request?.body),
+    codes: rows.map(({ fault }) => fault?.code),
+    messages: rows.map(({ fault }) => fault?.message),
+    shown: rows.map((_, index) => jobs.shownAt(index)),
+    warnings: jobs.warnings().join('\n'),
+  };
+}
+
+export const post = (json: string) => ({ url: `${API}/x`, json });
+export const quote = (cell: string) => `"${cell.replaceAll('"', '""')}"`;
+export const ndjson = (...rows: object[]) => rows.map((row) => `${JSON.stringify(row)}\n`).join('');
