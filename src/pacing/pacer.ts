@@ -110,6 +110,8 @@ export interface PacingOptions {
   /** Minutes after local midnight. `to` may come before `from`. */
   readonly onlyBetween: { readonly fromMinute: number; readonly toMinute: number } | undefined;
   readonly backoff: Backoff;
+  /** `--max-wait`. A quota that resets later than this is spent at once, since the run will not wait for it. */
+  readonly maxWaitMs?: number;
   /** Pauses from earlier invocations. */
   readonly pauses: readonly Pause[];
   /** Told of each server's wait that is worth remembering. */

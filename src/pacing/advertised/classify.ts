@@ -1,0 +1,118 @@
+import { clamp, NEVER } from '../step.js';
+import { inFlight } from '../traffic.js';
+import { EDGE_TOLERANCE_MS, earliestEndMs, latestEndMs, narrow, newEdge, turnOver } from './edge.js';
+import { amountOf, type Meter } from './meter.js';
+import type { Reading } from './reading.js';
+import { leftByLog, logWindowMs } from './sliding.js';
+
+/** No header says how a quota comes back. This works it out from how the counter and the reset move. */
+
+/** A fixed window gives back everything. Other programs may be quick to take some, so over half counts. */
+const WHOLE_RETURN_SHARE = 0.6;
+/** The log is as good as right if it is this close, beside the requests that were in flight. */
+const LOG_TOLERANCE_SHARE = 0.03;
+/** A reset that proves early is put off by this, doubling, up to the second that rounding down can hide. */
+const FIRST_LATENESS_MS = 50;
+const MOST_LATENESS_MS = 1000;
+
+/** How a reading differs from the one before it. */
+export interface Change {
+  /** The server gave something back. */
+  readonly rose: boolean;
+  /** How much, if requests were counted in the order that they were sent. */
+  readonly returned: number;
+}
+
+/** A bucket's reset grows as it empties. No window's does. */
+function resetGrewWithUse(meter: Meter, reading: Reading, isEarly: boolean, isWhole: boolean): boolean {
+  const { resetMs, resetAtMs } = reading.quota;
+  // Against a `Date` header, the same instant looks up to a second further off.
+  const noiseMs = resetAtMs === null ? EDGE_TOLERANCE_MS : 1000;
+  const grew = resetMs !== null && meter.longestResetMs > 0 && resetMs > meter.longestResetMs + noiseMs;
+  return grew && !reading.refused && reading.remaining < meter.last.remaining && (isEarly || !isWhole);
+}
+
+function isWaitShorterThanReset({ refused, remaining, retryAfterMs, earliestMs, nowMs }: Reading): boolean {
+  return refused && remaining === 0 && Boolean(retryAfterMs) && nowMs + (retryAfterMs ?? 0) + 1000 < earliestMs;
+}
+
+function logExplains(meter: Meter, reading: Reading): boolean {
+  const { flight, traffic, nowMs } = reading;
+  const unsure = (flight.beside[meter.measure] + inFlight(traffic, meter.measure)) * meter.scale;
+  const tolerance = unsure + meter.limit * LOG_TOLERANCE_SHARE;
+  const mostLeft = leftByLog(meter, nowMs + traffic.typicalMs) + tolerance;
+  const leastLeft = leftByLog(meter, flight.sentMs) - tolerance;
+  return !reading.refused && reading.remaining <= mostLeft && reading.remaining >= leastLeft;
+}
+
+/** Of the two gradual kinds, a sliding window is believed for as long as our own log explains the counter. */
+function followGradual(meter: Meter, reading: Reading): void {
+  const windowMs = logWindowMs(meter);
+  if (!meter.fillsByReset && !logExplains(meter, reading)) meter.logDoubtedUntilMs = reading.nowMs + windowMs;
+  const slides = !meter.fillsByReset && windowMs > 0 && reading.nowMs > meter.logDoubtedUntilMs;
+  meter.kind = slides ? 'sliding' : 'bucket';
+  meter.edge = newEdge(reading, meter.edge.statedPeriodMs, reading.nowMs);
+}
+
+/** A bucket that lacks `used` and is full in `resetMs` refills at their ratio. The counter is rounded down. */
+function followRefill(meter: Meter, reading: Reading): void {
+  const { quota, remaining, flight, nowMs } = reading;
+  const statedPerMs = quota.refillPerMs ?? (quota.windowMs === null ? 0 : meter.limit / quota.windowMs);
+  if (quota.refillPerMs !== null || quota.resetMs === null || quota.limit === null) {
+    meter.refillPerMs = statedPerMs;
+    return;
+  }
+  const used = meter.limit - remaining;
+  const roundedTo = remaining % 1000 === 0 && meter.measure === 'tokens' && used >= 1000 ? 1000 : 1;
+  const longestMs = quota.resetAtMs === null ? quota.resetMs : reading.latestMs - flight.sentMs;
+  const leastPerMs = Math.max(Math.min(1, used), used - roundedTo) / Math.max(1, longestMs);
+  const shortestMs = quota.resetAtMs === null ? quota.resetMs - quota.resetStepMs : reading.earliestMs - nowMs;
+  const mostPerMs = shortestMs > 0 ? (used + roundedTo - 1) / shortestMs : NEVER;
+  if (used > 0) meter.refillPerMs = clamp(meter.refillPerMs || statedPerMs, leastPerMs, mostPerMs);
+}
+
+/** The request was refused after the edge, by a window that had not ended. */
+function allowForLateEdge(meter: Meter, { quota }: Reading): void {
+  const roundsDown = quota.resetMs === 0 || (quota.resetMs === null && meter.last.resetMs !== null);
+  meter.lateMs = roundsDown ? MOST_LATENESS_MS : clamp(meter.lateMs * 2, FIRST_LATENESS_MS, MOST_LATENESS_MS);
+}
+
+/** Brings the meter's kind and edge up to date. Returns whether a new window has begun. */
+export function classify(meter: Meter, reading: Reading, { rose, returned }: Change): boolean {
+  const { edge } = meter;
+  const { nowMs, refused } = reading;
+  const isEarly = nowMs < earliestEndMs(edge) - EDGE_TOLERANCE_MS;
+  const moved = reading.earliestMs > latestEndMs(edge) + EDGE_TOLERANCE_MS && reading.quota.resetMs !== null;
+  const wasUsed = meter.limit - meter.last.remaining;
+  const isWhole = returned > wasUsed * WHOLE_RETURN_SHARE;
+  if (resetGrewWithUse(meter, reading, isEarly, isWhole) || isWaitShorterThanReset(reading)) meter.fillsByReset = true;
+
+  // Much more at once than either gradual kind would give.
+  const expected = Math.max(leftByLog(meter, nowMs) - meter.last.remaining, meter.balance - meter.last.remaining);
+  const jumped = isWhole && returned > 2 * Math.max(expected, 2 * amountOf(meter, reading.flight), meter.limit / 4);
+  const mayBeWindow = !meter.fillsByReset && (meter.kind === 'window' || jumped);
+  const seen = { earliestMs: reading.earliestMs, latestMs: Math.min(NEVER, reading.latestMs + meter.lateMs) };
+
+  if (mayBeWindow && !rose && (!moved || refused)) {
+    if (refused && meter.pastEdge > 0 && !moved) allowForLateEdge(meter, reading);
+    narrow(edge, { ...seen, latestMs: Math.min(NEVER, reading.latestMs + meter.lateMs) });
+    return false;
+  }
+  if (mayBeWindow && !isEarly && (isWhole || (moved && meter.edgesSeen > 1 && !meter.isExact))) {
+    if (meter.kind === 'window') turnOver(edge, seen, nowMs);
+    else meter.edge = newEdge(seen, edge.statedPeriodMs, nowMs);
+    meter.kind = 'window';
+    meter.edgesSeen += 1;
+    return true;
+  }
+  followGradual(meter, reading);
+  if (meter.fillsByReset) followRefill(meter, reading);
+  return false;
+}
+
+export function classifyFirst(meter: Meter, reading: Reading): void {
+  if (!reading.quota.refills && !isWaitShorterThanReset(reading)) return;
+  meter.fillsByReset = true;
+  meter.kind = 'bucket';
+  followRefill(meter, reading);
+}

@@ -1,0 +1,66 @@
+import { NEVER } from '../step.js';
+
+/**
+ * When a window ends. Resets are rounded and replies take time, so one reply gives only an interval. The intervals of
+ * one window close in on its edge, and two edges bound the period, which carries the knowledge to the next window.
+ */
+export interface Edge extends Interval {
+  /** When the first reply from this window came. */
+  openedMs: number;
+  /** The earliest that the previous window can have ended. */
+  previousMs: number;
+  /** Bounds on the period. */
+  shortestMs: number;
+  longestMs: number;
+  statedPeriodMs: number | null;
+}
+
+export interface Interval {
+  earliestMs: number;
+  latestMs: number;
+}
+
+/** Servers keep time in whole milliseconds, and their clocks are not read at the instant of counting. */
+export const EDGE_TOLERANCE_MS = 3;
+
+export function newEdge(seen: Interval, statedPeriodMs: number | null, nowMs: number): Edge {
+  const edge = { ...seen, openedMs: nowMs, previousMs: -NEVER, shortestMs: 0, longestMs: NEVER, statedPeriodMs };
+  narrow(edge, seen);
+  return edge;
+}
+
+/** The stated period unless replies belie it; else the only whole second that the bounds allow. */
+export function periodMs(edge: Edge): number | null {
+  const shortestMs = edge.shortestMs - EDGE_TOLERANCE_MS;
+  if (edge.statedPeriodMs !== null && edge.statedPeriodMs >= shortestMs) return edge.statedPeriodMs;
+  const wholeMs = Math.max(1, Math.ceil(shortestMs / 1000)) * 1000;
+  return wholeMs <= edge.longestMs && wholeMs + 1000 > edge.longestMs ? wholeMs : null;
+}
+
+export function latestEndMs(edge: Edge): number {
+  return Math.min(edge.latestMs, edge.openedMs + (periodMs(edge) ?? edge.longestMs));
+}
+
+export function earliestEndMs(edge: Edge): number {
+  const carriedMs = edge.previousMs + (periodMs(edge) ?? edge.shortestMs);
+  return Math.min(Math.max(edge.earliestMs, carriedMs), latestEndMs(edge));
+}
+
+/** Adds what another reply from the same window says. */
+export function narrow(edge: Edge, seen: Interval): void {
+  edge.earliestMs = Math.max(edge.earliestMs, seen.earliestMs);
+  edge.latestMs = Math.min(edge.latestMs, seen.latestMs);
+  if (edge.earliestMs > edge.latestMs + EDGE_TOLERANCE_MS) Object.assign(edge, seen);
+  edge.shortestMs = Math.max(edge.shortestMs, edge.earliestMs - edge.openedMs);
+  edge.longestMs = Math.min(edge.longestMs, edge.latestMs - edge.previousMs);
+  if (edge.shortestMs > edge.longestMs + EDGE_TOLERANCE_MS) {
+    // The period has changed, or a penalty has moved the edge.
+    Object.assign(edge, { previousMs: -NEVER, shortestMs: 0, longestMs: NEVER });
+  }
+}
+
+/** Moves on to the window of a reply that has just come. */
+export function turnOver(edge: Edge, seen: Interval, nowMs: number): void {
+  Object.assign(edge, seen, { previousMs: Math.min(earliestEndMs(edge), nowMs), openedMs: nowMs });
+  narrow(edge, seen);
+}
