@@ -2,6 +2,7 @@
 export interface Table {
   /** For `failed.EXT`, without the dot. */
   readonly extension: string;
+  readonly delimiter?: string;
   /** For NDJSON, complete only once the whole file has been read. */
   readonly columns: readonly string[];
   /** Whether the file has been written to, replaced or removed since it was opened. */

@@ -29,3 +29,28 @@ export function openDisk(path: string, flags: 'r' | 'r+' | 'wx+'): Disk {
     close: () => closeSync(fd),
   };
 }
+
+/** Reads through to `base`, and keeps what is written to itself. */
+export function memoryDisk(base?: Disk): Disk {
+  let baseBytes = Number.POSITIVE_INFINITY;
+  let added = Buffer.alloc(0);
+  let addedBytes = 0;
+  return {
+    read(into, position) {
+      const count = position < baseBytes ? (base?.read(into.subarray(0, baseBytes - position), position) ?? 0) : 0;
+      const from = position + count - baseBytes;
+      return from >= 0 && from < addedBytes ? count + added.copy(into, count, from, addedBytes) : count;
+    },
+    write(bytes, position) {
+      addedBytes = position - baseBytes + bytes.length;
+      if (addedBytes > added.length) added = Buffer.concat([added], addedBytes * 2);
+      added.set(bytes, position - baseBytes);
+    },
+    truncate(size) {
+      baseBytes = size;
+    },
+    sync: () => Promise.resolve(),
+    whenIdle: (callback) => queueMicrotask(callback),
+    close: () => base?.close(),
+  };
+}

@@ -3,7 +3,7 @@ import { UserError } from '../user-error.js';
 import type { Disk } from './disk.js';
 import { Ledger } from './ledger.js';
 import { JournalDamaged, Log } from './log.js';
-import { type Answer, JOURNAL_FORMAT, type JournalRecord, type Outcome, type Page } from './records.js';
+import { type Answer, JOURNAL_FORMAT, type JournalRecord, type Outcome, type PageRecord } from './records.js';
 
 /** Told of each record, replayed or new, after the ledger has taken it in. */
 export type Listener = (record: JournalRecord, ledger: Ledger) => void;
@@ -59,15 +59,15 @@ export class Journal {
     const { durationMs, url, status } = record;
     if (!answer)
       return { outcome, attempts, durationMs, url, error: record.error, reply: status ? { status } : undefined };
-    const { error, reply, applied, paged } = answer;
-    return { outcome, attempts, durationMs, url, error, reply, applied, paged };
+    const { error, reply, applied, pages } = answer;
+    return { outcome, attempts, durationMs, url, error, reply, applied, pages };
   }
 
   /** The pages before the last, one at a time. */
-  *pagesOf(entry: number): Iterable<Page> {
+  *pagesOf(entry: number): Iterable<PageRecord> {
     for (const place of this.ledger.pagePlacesOf(entry)) {
       const record = this.#recordAt(place);
-      if (record.type === 'attempt' && record.page) yield record.page;
+      if (record.type === 'page') yield record;
     }
   }
 

@@ -5,6 +5,7 @@ import {
   type Answer,
   type AnswersRecord,
   type AttemptRecord,
+  type BatchRecord,
   type IntentRecord,
   type JournalRecord,
   type LayoutRecord,
@@ -18,10 +19,11 @@ const APPLIED = 2;
 /** Gone from the file, and the user has said that it was not edited into another row. */
 const DISMISSED = 4;
 const ALL_PAGES_IN = 8;
+const FOREIGN = 16;
 
 /** The one reducer from records to the state of each entry. A live run, a resume and a report all use it. */
 export class Ledger {
-  salt = '';
+  batch: BatchRecord | undefined;
   lastStart: StartRecord | undefined;
   /** The rules that the stored replies were last judged by. */
   rules: string | undefined;
@@ -31,6 +33,8 @@ export class Ledger {
   readonly fingerprints = new Column(Uint32Array);
   /** The entry of each row of the file, as last read. */
   layout = new Uint32Array(0);
+  /** How many of those rows are this folder's: all, unless it is a shard's. */
+  rowCount = 0;
   /** The layout that the result files show. */
   resultsLayout: Uint32Array | undefined;
 
@@ -84,8 +88,18 @@ export class Ledger {
     return this.#has(entry, APPLIED);
   }
 
+  /** It is not `ok`, and yet its change may have been made. */
+  mayHaveActed(entry: number): boolean {
+    return this.#has(entry, DOUBTFUL | APPLIED);
+  }
+
   isDismissed(entry: number): boolean {
     return this.#has(entry, DISMISSED);
+  }
+
+  /** It is another shard's to send. */
+  isForeign(entry: number): boolean {
+    return this.#has(entry, FOREIGN);
   }
 
   hasAllPages(entry: number): boolean {
@@ -103,13 +117,15 @@ export class Ledger {
   /** The outcomes of the file's rows, or of the first so many. */
   counts(rowCount = this.layout.length): Record<Outcome, number> {
     const counts = { ok: 0, failed: 0, unknown: 0, skipped: 0, invalid: 0, pending: 0 };
-    for (const entry of this.layout.subarray(0, rowCount)) counts[this.outcomeOf(entry)] += 1;
+    for (const entry of this.layout.subarray(0, rowCount)) {
+      if (!this.isForeign(entry)) counts[this.outcomeOf(entry)] += 1;
+    }
     return counts;
   }
 
   apply(record: JournalRecord, place: number): void {
     if (record.type === 'attempt') this.#attempt(record, place);
-    else if (record.type === 'answers') this.#progress(record, place);
+    else if (record.type === 'answers') this.#answers(record, place);
     else if (record.type === 'intent') {
       for (const entry of record.entries) this.#openIntents.set(entry, { intent: record, place });
     } else if (record.type === 'withdraw') {
@@ -117,7 +133,8 @@ export class Ledger {
     } else if (record.type === 'rows') this.#addRows(Buffer.from(record.fingerprints, 'base64'));
     else if (record.type === 'layout') this.#setLayout(record);
     else if (record.type === 'start') this.#start(record);
-    else if (record.type === 'batch') this.salt = record.salt;
+    else if (record.type === 'batch') this.batch = record;
+    else if (record.type === 'page') this.#addPage(record.entries, record.number, place);
     else if (record.type === 'rules') this.rules = record.rules;
     else if (record.type === 'pause') this.pauses.push(record);
     else if (record.type === 'unpause') this.pauses = [];
@@ -153,12 +170,17 @@ export class Ledger {
     this.entryCount += wordCount / FINGERPRINT_WORDS;
   }
 
-  #setLayout({ runs, accepted }: LayoutRecord): void {
+  #setLayout({ runs, accepted, foreign = '' }: LayoutRecord): void {
+    const foreignBits = Buffer.from(foreign, 'base64');
+    this.rowCount = 0;
     if (accepted) for (let entry = 0; entry < this.entryCount; entry++) this.#mark(entry, DISMISSED, true);
     this.layout = new Uint32Array(runs.reduce((sum, value, at) => sum + (at % 2) * value, 0));
     for (let at = 0, row = 0; at < runs.length; at += 2) {
       const [first = 0, count = 0] = runs.slice(at, at + 2);
       for (let entry = first; entry < first + count; entry++) {
+        const isForeign = ((foreignBits[row >>> 3] ?? 0) & (1 << (row & 7))) !== 0;
+        this.#mark(entry, FOREIGN, isForeign);
+        if (!isForeign) this.rowCount += 1;
         this.layout[row++] = entry;
         this.#rowNumbers.set(entry, row);
         this.#mark(entry, DISMISSED, false);
@@ -173,7 +195,7 @@ export class Ledger {
       if (record.applied) this.#doubt(entry);
       this.#sent(entry, place, record.doubtful === true);
     }
-    this.#progress(record, place);
+    this.#answers(record, place);
     for (const entry of record.entries) this.#openIntents.delete(entry);
   }
 
@@ -182,9 +204,7 @@ export class Ledger {
     const intent = this.#openIntents.get(entry)?.intent;
     if (intent && this.firstSentMsOf(entry) === 0) this.#firstSentMs.set(entry, intent.atMs);
     if (doubtful && intent?.keyTag) this.#doubt(entry);
-    if (this.hasAllPages(entry)) this.#lastPage.set(entry, 0);
-    this.#mark(entry, ALL_PAGES_IN, false);
-    this.#setOutcome(entry, this.isDoubtful(entry) || this.isApplied(entry) ? 'unknown' : 'pending');
+    this.#setOutcome(entry, this.mayHaveActed(entry) ? 'unknown' : 'pending');
     this.#places.set(entry, place);
   }
 
@@ -194,8 +214,7 @@ export class Ledger {
     this.#mark(entry, DOUBTFUL, true);
   }
 
-  #progress(record: AttemptRecord | AnswersRecord, place: number): void {
-    if (record.type === 'attempt' && record.page) this.#addPage(record.entries, record.page.number, place);
+  #answers(record: AttemptRecord | AnswersRecord, place: number): void {
     const settled = record.type === 'answers' && record.settled === true;
     for (const answer of record.answers ?? []) {
       for (const entry of answer.entries) this.#answer(entry, answer, place, settled);
@@ -208,6 +227,7 @@ export class Ledger {
       this.#pagePlaces.set(page, place);
       this.#pageBefore.set(page, number === 1 ? 0 : this.#lastPage.get(entry));
       this.#lastPage.set(entry, page);
+      this.#mark(entry, ALL_PAGES_IN, false);
     }
   }
 
@@ -216,7 +236,8 @@ export class Ledger {
     this.#places.set(entry, place);
     if (answer.outcome === 'unknown') this.#doubt(entry);
     if (answer.applied) this.#mark(entry, APPLIED, true);
-    if (answer.paged) this.#mark(entry, ALL_PAGES_IN, true);
+    if (answer.pages === 1) this.#lastPage.set(entry, 0);
+    if (answer.pages) this.#mark(entry, ALL_PAGES_IN, true);
     if (answer.outcome === 'ok' || settled) {
       this.#mark(entry, DOUBTFUL | APPLIED, false);
       this.#doubtfulIntents.delete(entry);

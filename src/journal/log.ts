@@ -24,6 +24,7 @@ export class Log {
   #totalBytes = 0;
   #unwritten = '';
   #trimmed = false;
+  #closed = false;
   #window: Buffer = Buffer.alloc(0);
   #windowPlace = 0;
   #runningSync: Promise<void> = Promise.resolve();
@@ -69,7 +70,7 @@ export class Log {
 
   /** Hands what is appended to the system, where it survives the death of this process. */
   flush(): void {
-    if (this.#unwritten === '' || this.failure) return;
+    if (this.#unwritten === '' || this.failure || this.#closed) return;
     const bytes = Buffer.from(this.#unwritten);
     this.#unwritten = '';
     try {
@@ -94,9 +95,13 @@ export class Log {
     return this.#nextSync;
   }
 
-  close(): void {
+  /** Returns whether it was still open. */
+  close(): boolean {
+    if (this.#closed) return false;
     this.flush();
+    this.#closed = true;
     this.#disk.close();
+    return true;
   }
 
   #fail(error: unknown): void {

@@ -38,13 +38,23 @@ export function reconcile(ledger: Ledger, fingerprints: Column, rowCount: number
 }
 
 /** The records that bring the journal in line with the file. */
-export function* recordsFor(ledger: Ledger, fingerprints: Column, match: Match): Iterable<JournalRecord> {
+export function* recordsFor(
+  ledger: Ledger,
+  fingerprints: Column,
+  match: Match,
+  isForeign: (row: number) => boolean,
+): Iterable<JournalRecord> {
   const { layout, suspect } = match;
   const firstNewEntry = ledger.entryCount;
   const bytes = Buffer.alloc(ROWS_PER_RECORD * FINGERPRINT_WORDS * 4);
   const runs: number[] = [];
+  const foreignBits = Buffer.alloc(Math.ceil(layout.length / 8));
+  let same = layout.length === ledger.layout.length;
   let filled = 0;
-  for (const [row, entry] of layout.entries()) {
+  for (let row = 0; row < layout.length; row++) {
+    const entry = layout[row] ?? 0;
+    if (isForeign(row)) foreignBits[row >>> 3] = (foreignBits[row >>> 3] ?? 0) | (1 << (row & 7));
+    same &&= entry === ledger.layout[row] && ledger.isForeign(entry) === isForeign(row);
     if (row > 0 && layout[row - 1] === entry - 1) runs.push((runs.pop() ?? 0) + 1);
     else runs.push(entry, 1);
     for (let word = 0; entry >= firstNewEntry && word < FINGERPRINT_WORDS; word++) {
@@ -55,8 +65,8 @@ export function* recordsFor(ledger: Ledger, fingerprints: Column, match: Match):
       filled = 0;
     }
   }
-  const same = layout.length === ledger.layout.length && layout.every((entry, row) => entry === ledger.layout[row]);
-  if (!same) yield { type: 'layout', runs, accepted: suspect ? true : undefined };
+  const foreign = foreignBits.some(Boolean) ? foreignBits.toString('base64') : undefined;
+  if (!same) yield { type: 'layout', runs, accepted: suspect ? true : undefined, foreign };
 }
 
 function wordOf(fingerprints: Column, index: number, word: number): number {
@@ -104,8 +114,9 @@ function findSuspect(ledger: Ledger, claimed: Uint8Array, fingerprints: Column, 
   const isNew = (entry: number | undefined): boolean => entry !== undefined && entry >= ledger.entryCount;
   const gone = [];
   for (let entry = 0; entry < ledger.entryCount; entry++) {
-    const outcome = ledger.outcomeOf(entry);
-    if (!claimed[entry] && !ledger.isDismissed(entry) && (outcome === 'ok' || outcome === 'unknown')) gone.push(entry);
+    if (claimed[entry] || ledger.isDismissed(entry)) continue;
+    // Another shard may have sent its row, for all that this one knows.
+    if (ledger.outcomeOf(entry) === 'ok' || ledger.isDoubtful(entry) || ledger.isForeign(entry)) gone.push(entry);
   }
   if (gone.length === 0) return undefined;
   const newRowsById = new Map<number, number>();

@@ -33,12 +33,14 @@ export interface Answer {
   readonly reply?: StoredReply;
   /** The server took the change, so that only the user can have it sent again. */
   readonly applied?: true;
-  /** `reply` is the last page of a list. */
-  readonly paged?: true;
+  /** `reply` is the last of this many pages. */
+  readonly pages?: number;
 }
 
 /** A page that has another after it. */
-export interface Page {
+export interface PageRecord {
+  readonly type: 'page';
+  readonly entries: readonly number[];
   /** From 1. */
   readonly number: number;
   readonly reply: StoredReply;
@@ -51,6 +53,8 @@ export interface BatchRecord {
   readonly format: number;
   /** Makes this batch's idempotency keys its own. */
   readonly salt: string;
+  /** `I/N`, if the folder is a shard's. */
+  readonly shard?: string;
 }
 
 /** An invocation begins. */
@@ -85,6 +89,8 @@ export interface LayoutRecord {
   readonly runs: readonly number[];
   /** The user has said that the rows now missing were not edited into others. */
   readonly accepted?: true;
+  /** For a shard: base64 of a bit for each row, lowest first, set where the row is another shard's. */
+  readonly foreign?: string;
 }
 
 /** A change is about to leave. */
@@ -137,7 +143,6 @@ export interface AttemptRecord {
   readonly retry?: { readonly waitedMs: number; readonly source: WaitSource };
   /** It is the first try of a redirect or a page, and so not another attempt at the row. */
   readonly follows?: true;
-  readonly page?: Page;
   readonly answers?: readonly Answer[];
   readonly thrift?: Thrift;
 }
@@ -230,6 +235,7 @@ export type JournalRecord =
   | WithdrawRecord
   | AttemptRecord
   | AnswersRecord
+  | PageRecord
   | RulesRecord
   | PauseRecord
   | UnpauseRecord

@@ -2,7 +2,7 @@ import { chmodSync, closeSync, existsSync, fsyncSync, mkdirSync, openSync, readd
 import { dirname, format, join, parse } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { UserError } from '../user-error.js';
-import { type Disk, openDisk } from './disk.js';
+import { type Disk, memoryDisk, openDisk } from './disk.js';
 import { Journal, type Listener } from './journal.js';
 import { tryLock } from './lock.js';
 import { JournalDamaged } from './log.js';
@@ -17,6 +17,7 @@ export interface RunFolder {
   readonly journal: Journal;
   /** Another process is running the batch. */
   readonly live: boolean;
+  /** May be called again. */
   close(): void;
 }
 
@@ -50,8 +51,7 @@ export async function openRunFolder(path: string, listeners: readonly Listener[]
     if (isNew) for (const folder of [path, dirname(path)]) syncFolder(folder);
     const journal = replay(path, disk, listeners, false);
     const close = (): void => {
-      journal.log.close();
-      release();
+      if (journal.log.close()) release();
     };
     return { path, journal, live: false, close };
   } catch (error) {
@@ -60,11 +60,17 @@ export async function openRunFolder(path: string, listeners: readonly Listener[]
   }
 }
 
-/** Opens a folder to look at it, whether or not a run is writing to it. */
-export async function viewRunFolder(path: string, listeners: readonly Listener[] = []): Promise<RunFolder> {
+/**
+ * Opens a folder to look at it, whether or not a run is writing to it. What is appended stays in memory.
+ * With no folder there, or none named, the journal is empty.
+ */
+export async function viewRunFolder(path: string | undefined, listeners: readonly Listener[] = []): Promise<RunFolder> {
+  if (path === undefined || !isRunFolder(path)) {
+    return { path: path ?? '', journal: new Journal(memoryDisk(), { listeners }), live: false, close: () => {} };
+  }
   const live = await isLocked(path);
-  const journal = replay(path, openDisk(join(path, JOURNAL), 'r'), listeners, live);
-  return { path, journal, live, close: () => journal.log.close() };
+  const journal = replay(path, memoryDisk(openDisk(join(path, JOURNAL), 'r')), listeners, live);
+  return { path, journal, live, close: () => void journal.log.close() };
 }
 
 export async function lockRunFolder(path: string): Promise<() => void> {

@@ -1,0 +1,102 @@
+import type { Fault, Reply, Request } from '../exchange.js';
+import type { SendResult } from '../http/sender.js';
+import type { AttemptRecord } from '../journal/records.js';
+import type { Permit } from '../pacing/pacer.js';
+import { scrub } from '../request/secrets.js';
+import { classify, type Happening } from '../retry/classify.js';
+import { type Decision, decide } from '../retry/decide.js';
+import { readShouldRetry, readSignals } from '../signals/read-signals.js';
+import { statusFault, storeReply } from '../tasks/stored-reply.js';
+import type { Flight } from './flight.js';
+import type { EngineOptions, EnginePorts } from './ports.js';
+import type { Troubles } from './troubles.js';
+
+/** Leave to send, from the pacer and the breaker. */
+export interface Departure {
+  readonly permit: Permit;
+  readonly isProbe: boolean;
+}
+
+export interface Attempt {
+  readonly request: Request;
+  readonly reply: Reply | undefined;
+  /** Absent when all went well, and the reply is the server's final word. */
+  readonly fault: Fault | undefined;
+  readonly happening: Happening;
+  readonly decision: Decision;
+  /** Lacks only the answers. */
+  readonly record: AttemptRecord;
+}
+
+/** Sends a hop once, tells the pacer and the watch on the host what came of it, and decides what is next. */
+export async function attempt(
+  flight: Flight,
+  departure: Departure,
+  ports: EnginePorts,
+  troubles: Troubles,
+  options: EngineOptions,
+): Promise<Attempt> {
+  const { clock, sender, random } = ports;
+  const { hop, last } = flight;
+  const request = hop.sign?.(hop.request) ?? hop.request;
+  const sentMs = clock.nowMs();
+  const atMs = clock.wallMs();
+  const result = await sender.send(request, hop.download);
+  const nowMs = clock.nowMs();
+
+  const { reply, sent } = result;
+  const status = reply?.status;
+  const signals = reply && readSignals(reply, clock.wallMs(), options.throttleIf);
+  departure.permit.settle(reply && signals ? { status: reply.status, signals } : sent ? 'lost' : 'unsent', nowMs);
+  const happening = classify(result, hop.safe, signals, options);
+  const fault = happening === 'answered' && status !== 401 ? undefined : faultOf(result, happening, request);
+  const permanent = result.fault?.permanent === true;
+  const excused = troubles.observe(
+    flight,
+    { happening, status, fault, permanent, sentMs, isProbe: departure.isProbe },
+    nowMs,
+  );
+
+  const inDoubt = hop.keyTag !== 0 && (happening === 'doubtful' || happening === 'in-progress');
+  flight.doubtful ||= inDoubt;
+  flight.leansOnKey ||= inDoubt;
+  if (!excused || flight.strikes === 0) flight.strikes += 1;
+  const hopeless = permanent || (reply !== undefined && readShouldRetry(reply.headers) === false);
+  const retryAfterMs = signals?.retryAfterMs ?? null;
+  const { strikes } = flight;
+  const previousWaitMs = last?.waitMs ?? 0;
+  const decision = decide(
+    { happening, status, safe: hop.safe, hopeless, excused, strikes, retryAfterMs, previousWaitMs },
+    options,
+    random,
+  );
+
+  const record: AttemptRecord = {
+    type: 'attempt',
+    entries: flight.task.entries,
+    atMs,
+    durationMs: Math.round(nowMs - sentMs),
+    host: hop.lane.host,
+    route: hop.lane.route,
+    url: request.shownOrigin + request.shownPath,
+    cost: hop.cost === 1 ? undefined : hop.cost,
+    tokens: hop.tokens || undefined,
+    status,
+    error: decision.action === 'answer' ? undefined : fault,
+    unsent: sent ? undefined : true,
+    throttled: signals?.throttled || undefined,
+    doubtful: inDoubt || undefined,
+    retry: last && { waitedMs: Math.round(sentMs - last.endedMs), source: last.source },
+    follows: last ? undefined : hop.follows,
+    applied: undefined,
+    answers: undefined,
+    thrift: undefined,
+  };
+  return { request, reply, fault: record.error, happening, decision, record };
+}
+
+function faultOf({ reply, fault }: SendResult, happening: Happening, { secrets }: Request): Fault {
+  if (fault && (!reply || reply.status < 400)) return { code: fault.code, message: scrub(fault.message, secrets) };
+  const { code, message } = statusFault(reply ? storeReply(reply, secrets, []) : { status: 0 });
+  return { code: happening === 'throttled' || happening === 'out-of-credit' ? happening : code, message };
+}

@@ -1,0 +1,233 @@
+import pLimit, { type LimitFunction } from 'p-limit';
+import { isRead } from '../exchange.js';
+import { InputChanged } from '../input/table.js';
+import type { Stop } from '../journal/records.js';
+import { addBacklog } from '../tasks/lanes.js';
+import { attempt, type Departure } from './attempt.js';
+import type { Flight } from './flight.js';
+import { Flights } from './flights.js';
+import { Intents } from './intents.js';
+import { type Line, Lines, type Obstacle } from './lines.js';
+import type { EngineOptions, EnginePorts } from './ports.js';
+import { Sampler } from './sampler.js';
+import type { RunStatus } from './status.js';
+import * as stops from './stops.js';
+import { Troubles } from './troubles.js';
+
+/** Rows answered without a request could otherwise keep signals and replies waiting for ever. */
+const TRIES_PER_TURN = 500;
+const MAX_BYTES_IN_FLIGHT = 64e6;
+/** Past this many rows sitting out a backoff, a lane reads no more, so that memory stays flat. */
+const MAX_RESTING = 5000;
+const NEVER: Obstacle = { owner: '', gate: 'stopped', untilMs: Number.POSITIVE_INFINITY, source: undefined };
+
+/** Sends each request when there is a slot for it and nothing holds it. */
+export class Engine {
+  readonly #ports: EnginePorts;
+  readonly #options: EngineOptions;
+  readonly #slots: LimitFunction;
+  readonly #lines: Lines;
+  readonly #troubles: Troubles;
+  readonly #flights: Flights;
+  readonly #intents: Intents;
+  readonly #sampler: Sampler;
+  #stop: Stop | undefined;
+  #crash: { readonly error: unknown } | undefined;
+  #finish: (() => void) | undefined;
+  #timer: { readonly atMs: number; readonly cancel: () => void } | undefined;
+  #bodyBytesInFlight = 0;
+  #typicalReplyBytes = 0;
+
+  constructor(ports: EnginePorts, options: EngineOptions) {
+    const { source, journal, pacer, clock, random } = ports;
+    this.#ports = ports;
+    this.#options = options;
+    this.#slots = pLimit(options.concurrency);
+    this.#lines = new Lines((lane) => source.peek(lane));
+    this.#troubles = new Troubles(options, this.#lines, random, (entries, error) =>
+      journal.append({ type: 'answers', atMs: clock.wallMs(), answers: [{ entries, outcome: 'pending', error }] }),
+    );
+    this.#flights = new Flights(ports, options, this.#lines, this.#troubles, (stop) => this.stop(stop));
+    this.#intents = new Intents(journal, clock, options.concurrency);
+    this.#sampler = new Sampler(clock.nowMs());
+    journal.log.onFailure = (error) => this.stop(stops.diskFailed(error.message));
+    pacer.onChange = (owner) => {
+      this.#lines.reconsider(owner);
+      this.#wakeAt(0);
+    };
+  }
+
+  /** Resolves when nothing more will be sent and nothing is in flight, with the reasons why rows were left, if any. */
+  async run(): Promise<readonly Stop[]> {
+    const { source, journal } = this.#ports;
+    if (journal.log.failure) this.stop(stops.diskFailed(journal.log.failure.message));
+    for (const lane of source.lanes) this.#lines.wake(this.#lines.of(lane));
+    await new Promise<void>((resolve) => {
+      this.#finish = resolve;
+      this.#pump();
+    });
+    if (this.#crash) throw this.#crash.error;
+    return this.#stop ? [...this.#troubles.stops, this.#stop] : this.#troubles.stops;
+  }
+
+  /** Lets the requests in flight finish, and sends no more. */
+  stop(stop: Stop): void {
+    this.#stop ??= stop;
+    this.#wakeAt(0);
+  }
+
+  status(): RunStatus {
+    const { source, pacer, clock } = this.#ports;
+    const nowMs = clock.nowMs();
+    const wait = this.#hasRoom() ? this.#lines.foremostWait() : undefined;
+    const untilWallMs = wait && Number.isFinite(wait.untilMs) ? clock.wallMs() + wait.untilMs - nowMs : undefined;
+    const open = source.lanes.filter((lane) => lane.backlog.requests > 0 && this.#lines.of(lane).place !== 'closed');
+    return {
+      inFlight: this.#inFlight,
+      concurrency: this.#options.concurrency,
+      queued: open.reduce((sum, lane) => sum + lane.backlog.requests, 0),
+      waiting: wait && { source: wait.source, host: wait.host, untilWallMs },
+      limits: pacer.limits(nowMs),
+      timeNeededMs: pacer.timeNeededMs(open, nowMs),
+      breakers: this.#troubles.breakers,
+      stopping: this.#stopping,
+    };
+  }
+
+  get #inFlight(): number {
+    return this.#slots.activeCount + this.#slots.pendingCount;
+  }
+
+  get #stopping(): boolean {
+    return this.#stop !== undefined || this.#crash !== undefined;
+  }
+
+  #hasRoom(): boolean {
+    const bytes = this.#bodyBytesInFlight + this.#inFlight * this.#typicalReplyBytes;
+    return this.#inFlight < this.#options.concurrency && (this.#inFlight === 0 || bytes < MAX_BYTES_IN_FLIGHT);
+  }
+
+  readonly #pump = (): void => {
+    if (!this.#finish) return;
+    const { clock, journal, pacer } = this.#ports;
+    const lines = this.#lines;
+    const mayGo = (): boolean => !this.#stopping && lines.hasReady && this.#hasRoom();
+    try {
+      lines.fireTimers(clock.nowMs());
+      for (let tries = 0; tries < TRIES_PER_TURN && mayGo(); tries++) lines.tryNext(this.#offer);
+    } catch (error) {
+      this.#fail(error);
+    }
+    const nowMs = clock.nowMs();
+    const holder = this.#hasRoom() ? (lines.foremostWait()?.source ?? 'replies') : 'concurrency';
+    this.#sampler.note(holder, this.#inFlight, nowMs);
+    const finished = this.#inFlight === 0 && (this.#stopping || !(lines.hasReady || lines.hasHeld));
+    if (finished || nowMs >= this.#sampler.dueMs) {
+      journal.append({ type: 'sample', atMs: clock.wallMs(), ...this.#sampler.take(), limits: pacer.limits(nowMs) });
+    }
+    if (!finished) {
+      this.#wakeAt(mayGo() ? 0 : Math.min(lines.nextTimerMs, this.#sampler.dueMs));
+      return;
+    }
+    this.#timer?.cancel();
+    this.#finish();
+    this.#finish = undefined;
+  };
+
+  #wakeAt(atMs: number): void {
+    if (!this.#finish || (this.#timer && this.#timer.atMs <= atMs)) return;
+    const { clock } = this.#ports;
+    this.#timer?.cancel();
+    const cancel = clock.after(Math.max(0, atMs - clock.nowMs()), () => {
+      this.#timer = undefined;
+      this.#pump();
+    });
+    this.#timer = { atMs, cancel };
+  }
+
+  /** Sends the head of a line, or returns what holds it. */
+  readonly #offer = (line: Line): Obstacle | undefined => {
+    const { clock } = this.#ports;
+    const nowMs = clock.nowMs();
+    const doom = this.#troubles.doom(line.lane, nowMs);
+    const trouble = doom ? undefined : this.#troubles.hold(line, nowMs);
+    if (trouble) return trouble;
+    if (line.resting >= MAX_RESTING && line.waiting.length === 0) {
+      return { owner: line.lane.scope, gate: 'resting', untilMs: this.#lines.nextRestEndMs, source: 'backoff' };
+    }
+    const flight = this.#flights.headOf(line);
+    if (!flight) return undefined;
+    const fault = doom ?? this.#flights.keyFault(flight);
+    if (fault) {
+      this.#flights.abandon(this.#dequeue(line, flight), fault);
+      return undefined;
+    }
+    const hold = this.#ports.pacer.hold(flight.hop, nowMs);
+    const fromServer = hold?.source === 'retry-after' || hold?.source === 'reset';
+    if (hold && fromServer && Number.isFinite(hold.untilMs) && hold.untilMs - nowMs > this.#options.maxWaitMs) {
+      this.#troubles.stopLine(line, stops.longWait(line.lane.host, hold.untilMs - nowMs, clock.wallMs()));
+    }
+    const reads = isRead(flight.hop.request.method);
+    const obstacle = reads ? hold : this.#intents.hold(flight, hold, nowMs);
+    if (obstacle || line.place === 'closed') return obstacle;
+    line.waiting.shift();
+    line.inFlight += 1;
+    // A change takes its permit after its sync, or requests would bunch up behind the disk.
+    const departure = reads ? this.#depart(flight, nowMs) : this.#commit(line, flight);
+    void this.#slots(this.#fly, line, flight, departure).then(this.#pump);
+    return undefined;
+  };
+
+  #dequeue(line: Line, flight: Flight): Flight {
+    line.waiting.shift();
+    addBacklog(line.lane, -1, flight.hop.cost, flight.hop.tokens);
+    return flight;
+  }
+
+  #depart({ hop }: Flight, nowMs: number): Departure {
+    const permit = this.#ports.pacer.take(hop, nowMs);
+    addBacklog(hop.lane, -1, hop.cost, hop.tokens);
+    return { permit, isProbe: this.#troubles.depart(hop.lane) };
+  }
+
+  async #commit(line: Line, flight: Flight): Promise<Departure | undefined> {
+    const holdOf = (nowMs: number): Obstacle | undefined =>
+      this.#stopping || line.place === 'closed'
+        ? NEVER
+        : (this.#troubles.hold(line, nowMs) ?? this.#ports.pacer.hold(flight.hop, nowMs));
+    const departure = await this.#intents.commit(flight, holdOf, (nowMs) => this.#depart(flight, nowMs));
+    if (!departure) this.#lines.enqueue(flight, 'first');
+    this.#lines.reconsider(line.lane.scope);
+    if (this.#lines.hasReady) this.#pump();
+    return departure;
+  }
+
+  readonly #fly = async (
+    line: Line,
+    flight: Flight,
+    leave: Departure | Promise<Departure | undefined>,
+  ): Promise<void> => {
+    const bodyBytes = flight.hop.request.body?.length ?? 0;
+    this.#bodyBytesInFlight += bodyBytes;
+    try {
+      const departure = leave instanceof Promise ? await leave : leave;
+      if (!departure) return;
+      const made = await attempt(flight, departure, this.#ports, this.#troubles, this.#options);
+      this.#typicalReplyBytes += ((made.reply?.body.length ?? 0) - this.#typicalReplyBytes) / 8;
+      this.#lines.reconsider(line.lane.scope);
+      this.#lines.reconsider(line.lane.origin);
+      const next = this.#flights.land(flight, made);
+      if (next) await next;
+    } catch (error) {
+      this.#fail(error);
+    } finally {
+      line.inFlight -= 1;
+      this.#bodyBytesInFlight -= bodyBytes;
+    }
+  };
+
+  #fail(error: unknown): void {
+    if (error instanceof InputChanged) this.#stop ??= stops.INPUT_CHANGED;
+    else this.#crash ??= { error };
+  }
+}

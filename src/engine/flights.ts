@@ -1,0 +1,151 @@
+import type { Fault } from '../exchange.js';
+import type { Answer, AttemptRecord, Stop } from '../journal/records.js';
+import { addBacklog } from '../tasks/lanes.js';
+import type { Ending, Exchange, Hop, Task } from '../tasks/task.js';
+import { formatDuration } from '../units.js';
+import type { WaitSource } from '../waits.js';
+import type { Attempt } from './attempt.js';
+import type { Flight } from './flight.js';
+import type { Line, Lines } from './lines.js';
+import type { EngineOptions, EnginePorts } from './ports.js';
+import * as stops from './stops.js';
+import type { Troubles } from './troubles.js';
+
+/** Moves tasks through their scripts: into a line, back into it after a retry, and at last into the journal. */
+export class Flights {
+  #failureCount = 0;
+
+  constructor(
+    readonly ports: EnginePorts,
+    readonly options: EngineOptions,
+    readonly lines: Lines,
+    readonly troubles: Troubles,
+    readonly stopAll: (stop: Stop) => void,
+  ) {}
+
+  /** The line's next task. A row is read only now, and may turn out to need no request. */
+  headOf(line: Line): Flight | undefined {
+    if (line.waiting.length === 0 || line.freshFrom) {
+      const task = this.ports.source.take(line.lane, line.freshFrom ?? 'front');
+      line.freshFrom = undefined;
+      if (task) this.#begin(task, 'first');
+    }
+    return line.waiting[0];
+  }
+
+  /** Why a doubtful change may no longer be repeated. */
+  keyFault(flight: Flight): Fault | undefined {
+    if (!flight.leansOnKey) return undefined;
+    const { journal, clock } = this.ports;
+    const { keyLifetimeMs } = this.options;
+    if (clock.wallMs() - journal.ledger.firstSentMsOf(flight.task.entries[0] ?? 0) <= keyLifetimeMs) return undefined;
+    const message =
+      `it may have gone through, and was first sent over ${formatDuration(keyLifetimeMs)} ago (--key-lifetime), ` +
+      'so the server may have forgotten its key';
+    return { code: 'key-expired', message };
+  }
+
+  /** Ends a hop without sending it again. */
+  abandon(flight: Flight, fault: Fault): void {
+    const { hop, last, doubtful } = flight;
+    void this.#advance(flight, { request: hop.request, reply: last?.reply, fault, doubtful }, undefined);
+  }
+
+  /** Acts on an attempt. The slot is kept until any promise that it returns has settled. */
+  land(flight: Flight, { request, reply, fault, happening, decision, record }: Attempt): Promise<void> | undefined {
+    if (fault?.code === 'disk-full') this.stopAll(stops.diskFailed(fault.message));
+    if (decision.action !== 'again')
+      return this.#advance(flight, { request, reply, fault, doubtful: flight.doubtful }, record);
+
+    const { journal, pacer, clock } = this.ports;
+    const { hop } = flight;
+    const { waitMs } = decision;
+    const nowMs = clock.nowMs();
+    journal.append(record);
+    addBacklog(hop.lane, 1, hop.cost, hop.tokens);
+    let source: WaitSource = decision.source;
+    if (waitMs === 0 && happening === 'throttled') source = pacer.hold(hop, nowMs)?.source ?? source;
+    else if (source === 'backoff' && this.troubles.isOpen(hop.lane)) source = 'breaker';
+    flight.last = { endedMs: nowMs, waitMs, source, reply };
+    if (source === 'retry-after' && waitMs > this.options.maxWaitMs) {
+      this.troubles.stopLine(this.lines.of(hop.lane), stops.longWait(hop.lane.host, waitMs, clock.wallMs()));
+    }
+    // While the breaker is open it does the spacing, and a row must be at hand when a probe is due.
+    const restMs = source === 'breaker' ? 0 : Math.min(waitMs, this.troubles.giveUpMs(hop.lane) - nowMs);
+    this.lines.enqueue(flight, 'last', restMs > 0 ? { untilMs: nowMs + restMs, source } : undefined);
+    return undefined;
+  }
+
+  #begin(task: Task, position: 'first' | 'last'): void {
+    const step = task.script.next();
+    if (step.done) {
+      this.#end(step.value, undefined);
+      return;
+    }
+    const { ledger } = this.ports.journal;
+    const [entry = 0] = task.entries;
+    const { site } = step.value.lane;
+    const doubtful = ledger.isDoubtful(entry) && step.value.keyTag !== 0;
+    const flight = newFlight(task, step.value, doubtful);
+    flight.leansOnKey = doubtful && !this.options.resendUnknown;
+    // A row that failed last time, while most did not, is no sign of an outage when it fails again.
+    flight.troubled = ledger.outcomeOf(entry) === 'failed' && site.backlog.requests < site.okRows;
+    this.#queue(flight, position);
+  }
+
+  #advance(flight: Flight, exchange: Exchange, record: AttemptRecord | undefined): Promise<void> | undefined {
+    const { task } = flight;
+    const step = task.script.next(exchange);
+    if (step.done) {
+      this.#end(step.value, record);
+      this.troubles.concluded(flight, step.value.answers);
+      return undefined;
+    }
+    const hop = step.value;
+    if (record) this.ports.journal.append({ ...record, applied: hop.applied });
+    const next = newFlight(task, hop, flight.doubtful);
+    next.leansOnKey = flight.leansOnKey && hop.keyTag !== 0;
+    if (hop.ready) return hop.ready.then(() => this.#queue(next, 'first'));
+    this.#queue(next, 'first');
+    return undefined;
+  }
+
+  #queue(flight: Flight, position: 'first' | 'last'): void {
+    addBacklog(flight.hop.lane, 1, flight.hop.cost, flight.hop.tokens);
+    this.lines.enqueue(flight, position);
+  }
+
+  #end({ answers, split = [], thrift }: Ending, record: AttemptRecord | undefined): void {
+    const { journal, clock } = this.ports;
+    const own = answers.length > 0 ? answers : undefined;
+    journal.append(
+      record ? { ...record, answers: own, thrift } : { type: 'answers', atMs: clock.wallMs(), answers, thrift },
+    );
+    for (const answer of answers) this.#answered(answer);
+    for (const task of split) this.#begin(task, 'last');
+  }
+
+  #answered(answer: Answer): void {
+    const { source, journal, clock } = this.ports;
+    if (answer.outcome !== 'ok') this.#failureCount += answer.entries.length;
+    if (this.#failureCount >= this.options.maxFailures) this.stopAll(stops.tooManyFailures(this.#failureCount));
+    const sequel = source.answered(answer);
+    if (!sequel) return;
+    for (const lane of sequel.woken) this.lines.wake(this.lines.of(lane));
+    if (sequel.answers.length > 0) journal.append({ type: 'answers', atMs: clock.wallMs(), answers: sequel.answers });
+  }
+}
+
+function newFlight(task: Task, hop: Hop, doubtful: boolean): Flight {
+  return {
+    task,
+    hop,
+    doubtful,
+    leansOnKey: false,
+    strikes: 0,
+    troubled: false,
+    restUntilMs: 0,
+    last: undefined,
+    throttle: undefined,
+  };
+}

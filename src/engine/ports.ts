@@ -1,0 +1,27 @@
+import type { Clock, Random } from '../clock.js';
+import type { Reply } from '../exchange.js';
+import type { Sender } from '../http/sender.js';
+import type { Journal } from '../journal/journal.js';
+import type { Pacer } from '../pacing/pacer.js';
+import type { StatusPolicy } from '../retry/classify.js';
+import type { RetryPolicy } from '../retry/decide.js';
+import type { TaskSource } from '../tasks/task.js';
+import type { TroubleOptions } from './troubles.js';
+
+/** All that the engine knows of the world. */
+export interface EnginePorts {
+  readonly source: TaskSource;
+  readonly sender: Sender;
+  readonly journal: Journal;
+  readonly pacer: Pacer;
+  readonly clock: Clock;
+  readonly random: Random;
+}
+
+export interface EngineOptions extends RetryPolicy, StatusPolicy, TroubleOptions {
+  readonly concurrency: number;
+  readonly maxFailures: number;
+  readonly keyLifetimeMs: number;
+  readonly resendUnknown: boolean;
+  readonly throttleIf: ((reply: Reply) => boolean) | undefined;
+}

@@ -1,0 +1,208 @@
+import type { Random } from '../clock.js';
+import type { Fault } from '../exchange.js';
+import type { Answer, Stop } from '../journal/records.js';
+import type { Happening } from '../retry/classify.js';
+import type { Site, WorkLane } from '../tasks/lanes.js';
+import { Breaker, type BreakerOptions } from './breaker.js';
+import type { Flight } from './flight.js';
+import type { Line, Lines, Obstacle } from './lines.js';
+import type { RunStatus } from './status.js';
+import * as stops from './stops.js';
+import { ThrottleBlame } from './throttle-blame.js';
+
+const DOUBT_WINDOW = 50;
+const DOUBTS_TO_STOP = 10;
+
+export interface TroubleOptions extends BreakerOptions {
+  readonly maxWaitMs: number;
+}
+
+/** One attempt, as it bears on the host. */
+export interface Observation {
+  readonly happening: Happening;
+  readonly status: number | undefined;
+  readonly fault: Fault | undefined;
+  readonly permanent: boolean;
+  readonly sentMs: number;
+  readonly isProbe: boolean;
+}
+
+interface Host {
+  readonly name: string;
+  readonly breaker: Breaker;
+  inFlight: number;
+  /** Entries that have failed since the last success. If the host is stopped, the fault was not theirs. */
+  casualties: number[];
+  changeCount: number;
+  /** Which of its recent changes, by count, ended `unknown`. */
+  doubts: number[];
+  stop: Stop | undefined;
+}
+
+/** Watches for trouble that hits every row, and holds or stops the lines that it concerns. */
+export class Troubles {
+  readonly stops: Stop[] = [];
+  readonly #hosts = new Map<Site, Host>();
+  readonly #open = new Set<Host>();
+  readonly #scopesInFlight = new Map<string, number>();
+  readonly #blame = new ThrottleBlame();
+
+  constructor(
+    readonly options: TroubleOptions,
+    readonly lines: Lines,
+    readonly random: Random,
+    /** Records that these entries are `pending` after all. */
+    readonly reprieve: (entries: readonly number[], fault: Fault) => void,
+  ) {}
+
+  get breakers(): RunStatus['breakers'] {
+    return [...this.#open].map(({ name, breaker }) => ({ host: name, state: breaker.probing ? 'half-open' : 'open' }));
+  }
+
+  isOpen(lane: WorkLane): boolean {
+    return this.#hostOf(lane).breaker.isOpen;
+  }
+
+  /** No row of this host need wait longer than this for a retry. */
+  giveUpMs(lane: WorkLane): number {
+    return this.#hostOf(lane).breaker.giveUpMs;
+  }
+
+  /** Why its rows fail without being sent, if the host could never be connected to. */
+  doom(lane: WorkLane, nowMs: number): Fault | undefined {
+    const { breaker, inFlight } = this.#hostOf(lane);
+    return nowMs >= breaker.giveUpMs && inFlight === 0 ? breaker.lastFault : undefined;
+  }
+
+  hold(line: Line, nowMs: number): Obstacle | undefined {
+    const { lane } = line;
+    const { breaker, stop } = this.#hostOf(lane);
+    // A redirect can open a new line to a host that has been stopped.
+    if (stop) this.lines.close(line);
+    const held = (gate: string, untilMs: number): Obstacle => ({
+      owner: lane.origin,
+      gate,
+      untilMs,
+      source: 'breaker',
+    });
+    if (stop || nowMs >= breaker.giveUpMs) return held('breaker', Number.POSITIVE_INFINITY);
+    if (!breaker.isOpen) return undefined;
+    if (breaker.nextMs > nowMs) return held('breaker', breaker.nextMs);
+    // A probe that may leave a change in doubt is the last resort.
+    const hasWork = (other: WorkLane): boolean => {
+      const otherLine = this.lines.of(other);
+      return otherLine.place !== 'closed' && this.lines.nextRowOf(otherLine) !== undefined;
+    };
+    const givesWay = !lane.safe && lane.site.lanes.some((other) => other.safe && hasWork(other));
+    return givesWay ? held('safe-probes-first', Number.POSITIVE_INFINITY) : undefined;
+  }
+
+  /** A request leaves. Returns whether it is a probe. */
+  depart(lane: WorkLane): boolean {
+    const host = this.#hostOf(lane);
+    host.inFlight += 1;
+    this.#scopesInFlight.set(lane.scope, (this.#scopesInFlight.get(lane.scope) ?? 0) + 1);
+    if (host.breaker.isOpen) host.breaker.probing = true;
+    return host.breaker.isOpen;
+  }
+
+  /** Returns whether the attempt is excused, and so not held against its row. */
+  observe(flight: Flight, seen: Observation, nowMs: number): boolean {
+    const { lane } = flight.hop;
+    const host = this.#hostOf(lane);
+    const { breaker } = host;
+    const scopeInFlight = this.#scopesInFlight.get(lane.scope) ?? 1;
+    this.#scopesInFlight.set(lane.scope, scopeInFlight - 1);
+    host.inFlight -= 1;
+    if (seen.isProbe) breaker.probing = false;
+    if (seen.happening !== 'unsent') breaker.connected = true;
+    const { happening, fault } = seen;
+
+    if (fault && happening === 'out-of-credit') {
+      this.#stopHost(lane, stops.outOfCredit(lane.host, fault), fault);
+      return true;
+    }
+    const alive =
+      happening === 'throttled' || happening === 'in-progress' || (happening === 'answered' && seen.status !== 401);
+    if (fault && !alive) return this.#failed(flight, seen, fault, nowMs);
+    breaker.close();
+    this.#open.delete(host);
+    if (host.casualties.length > 0) host.casualties = [];
+    if (!fault || happening !== 'throttled') {
+      this.#blame.served(flight, seen.sentMs);
+      return false;
+    }
+    const isRepeat = flight.throttle !== undefined;
+    const { blamed, dryMs } = this.#blame.throttled(flight, lane.scopeBacklog.requests + scopeInFlight, nowMs);
+    const line = this.lines.of(lane);
+    // Only another row can show whether the quota or this row is at fault.
+    if (isRepeat && !blamed && line.waiting.length < 2) line.freshFrom = 'front';
+    if (!blamed && dryMs > this.options.maxWaitMs) this.stopLine(line, stops.spentQuota(lane.host, dryMs, fault));
+    return !blamed;
+  }
+
+  /** A task has ended with these answers. */
+  concluded(flight: Flight, answers: readonly Answer[]): void {
+    const { lane } = flight.hop;
+    const host = this.#hostOf(lane);
+    this.#blame.forget(flight);
+    for (const { outcome, entries } of answers) {
+      if (outcome === 'ok') lane.site.okRows += entries.length;
+      if (outcome === 'failed' && flight.troubled && host.breaker.connected) host.casualties.push(...entries);
+    }
+    if (flight.hop.keyTag === 0 && !flight.doubtful) return;
+    host.changeCount += 1;
+    const error = answers.find(({ outcome }) => outcome === 'unknown')?.error;
+    // A doubt that an earlier invocation left, and that was not sent again, is none of the host's making now.
+    if (!error || error.code === 'key-expired') return;
+    host.doubts = [...host.doubts.filter((count) => count > host.changeCount - DOUBT_WINDOW), host.changeCount];
+    if (host.doubts.length >= DOUBTS_TO_STOP && lane.site.backlog.requests > 0) {
+      this.#stopHost(lane, stops.tooMuchDoubt(lane.host, host.doubts.length, error), error);
+    }
+  }
+
+  stopLine(line: Line, stop: Stop): void {
+    this.lines.close(line);
+    if (!this.stops.some(({ host, reason }) => host === stop.host && reason === stop.reason)) this.stops.push(stop);
+  }
+
+  #failed(flight: Flight, seen: Observation, fault: Fault, nowMs: number): boolean {
+    const { lane } = flight.hop;
+    const host = this.#hostOf(lane);
+    const { breaker } = host;
+    const { okRows, backlog } = lane.site;
+    const { status, sentMs, isProbe } = seen;
+    const permanent = seen.permanent && fault.code === 'certificate';
+    const rowsLeft = backlog.requests + host.inFlight;
+    const failure = { fault, status, sentMs, permanent, isProbe, isNews: !flight.troubled, rowsLeft, okRows };
+    const reason = breaker.fail(failure, nowMs, this.random);
+    flight.troubled = true;
+    if (reason === 'outage') this.#stopHost(lane, stops.outage(lane.host, this.options.maxOutageMs, fault), fault);
+    if (reason === 'unauthorized') this.#stopHost(lane, stops.unauthorized(lane.host, fault), fault);
+    if (!breaker.isOpen) this.#open.delete(host);
+    else {
+      this.#open.add(host);
+      // Bad rows stand together, so the probes come from both ends of the file in turn.
+      this.lines.of(lane).freshFrom = breaker.failedProbes % 2 === 0 ? 'back' : 'front';
+    }
+    return host.stop !== undefined || (breaker.isOpen && seen.happening !== 'answered' && !seen.permanent);
+  }
+
+  #stopHost(lane: WorkLane, stop: Stop, fault: Fault): void {
+    const host = this.#hostOf(lane);
+    if (host.stop) return;
+    host.stop = stop;
+    for (const other of lane.site.lanes) this.stopLine(this.lines.of(other), stop);
+    if (host.casualties.length > 0) this.reprieve(host.casualties, fault);
+  }
+
+  #hostOf({ site, host: name }: WorkLane): Host {
+    let host = this.#hosts.get(site);
+    if (!host) {
+      const breaker = new Breaker(this.options, site.okRows > 0);
+      host = { name, breaker, inFlight: 0, casualties: [], changeCount: 0, doubts: [], stop: undefined };
+      this.#hosts.set(site, host);
+    }
+    return host;
+  }
+}

@@ -1,0 +1,33 @@
+import { codeOf, messageOf } from '../user-error.js';
+import type { SendFault } from './sender.js';
+
+const CERTIFICATE = /CERT|SELF_SIGNED|UNABLE_TO_(GET|VERIFY)|HOSTNAME_MISMATCH/;
+
+/** An error of the network or of undici, in the user's terms. */
+export function networkFault(error: unknown, sent: boolean): SendFault {
+  // When several addresses all fail, the error around them has no words of its own.
+  const cause: unknown = error instanceof AggregateError ? (error.errors[0] ?? error) : error;
+  const code = codeOf(cause) ?? '';
+  const words = messageOf(cause);
+  if (code.startsWith('ERR_SSL') || code === 'EPROTO') {
+    const reason = /:SSL routines:[^:]*:([^:]+)/.exec(words)?.[1] ?? words;
+    return { code: 'tls', message: `TLS failed: ${reason}. Check the scheme, and --cert if the server wants one` };
+  }
+  if (sent) return { code: 'connection-lost', message: `the connection was lost: ${words}` };
+  if (CERTIFICATE.test(code)) {
+    const message = `the server's certificate is not trusted: ${words}. For a private CA, pass --cacert`;
+    return { code: 'certificate', message, permanent: true };
+  }
+  if (code === 'UND_ERR_INVALID_ARG' || code === 'UND_ERR_NOT_SUPPORTED' || code.includes('LENGTH_MISMATCH')) {
+    return { code: 'bad-request', message: `the request cannot be sent: ${words}`, permanent: true };
+  }
+  if (code === 'ENOTFOUND' || code === 'EAI_AGAIN') return { code: 'dns', message: `no such host: ${words}` };
+  if (code === 'UND_ERR_CONNECT_TIMEOUT')
+    return { code: 'connect-timeout', message: 'no connection within --connect-timeout' };
+  return { code: 'connect', message: `could not connect: ${words}` };
+}
+
+export function saveFault(error: unknown): SendFault {
+  const code = codeOf(error) === 'ENOSPC' || codeOf(error) === 'EDQUOT' ? 'disk-full' : 'save';
+  return { code, message: `could not save the body: ${messageOf(error)}`, permanent: true };
+}

@@ -1,0 +1,25 @@
+import type { Fault, Reply, Request } from '../exchange.js';
+
+/** Where to stream a body instead of keeping it. */
+export interface Download {
+  readonly path: string;
+  wanted(status: number): boolean;
+}
+
+export interface SendFault extends Fault {
+  /** Trying again cannot help. */
+  readonly permanent?: true;
+}
+
+/** With both a reply and a fault, the body broke off after the status came. */
+export interface SendResult {
+  /** Some of the request may have reached the server. */
+  readonly sent: boolean;
+  readonly reply: Reply | undefined;
+  readonly fault: SendFault | undefined;
+}
+
+export interface Sender {
+  /** Makes one attempt, repeats nothing, and never rejects. */
+  send(request: Request, download?: Download): Promise<SendResult>;
+}

@@ -1,0 +1,86 @@
+import { readdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { setImmediate as breathe } from 'node:timers/promises';
+import type { Journal } from '../journal/journal.js';
+import type { Jobs } from '../request/job.js';
+import { DraftFile } from './draft-file.js';
+import { renderHtml } from './report/html.js';
+import type { Report } from './report/report.js';
+import { addedCells, type ResultOptions, resultOf, writeJsonLine } from './result.js';
+import { BYTE_ORDER_MARK, csvLine } from './spreadsheet.js';
+
+const ADDED_COLUMNS = ['_outcome', '_status', '_attempts', '_error'];
+const EXCERPTS = ['failed', 'unknown'] as const;
+/** So that a second Ctrl-C is heard. */
+const ROWS_PER_BREATH = 20_000;
+
+export interface Results {
+  readonly folder: string;
+  readonly journal: Journal;
+  readonly report: Report;
+  /** Absent when the input is no longer at hand, and only the report can be brought up to date. */
+  readonly jobs: Jobs | undefined;
+}
+
+/** Writes every file of the run folder anew. None replaces its old self until all are whole. */
+export async function writeResultFiles(
+  { folder, journal, report, jobs }: Results,
+  options: ResultOptions,
+): Promise<void> {
+  const drafts = new Map<string, DraftFile>();
+  const open = (name: string): DraftFile => {
+    const draft = new DraftFile(join(folder, name));
+    drafts.set(name, draft);
+    return draft;
+  };
+  try {
+    if (jobs) await writeRows(open('results.ndjson'), open('results.csv'), journal, jobs, options);
+    for (const outcome of EXCERPTS) {
+      if (!jobs || report.rows[outcome] === 0) continue;
+      const { write } = open(`${outcome}.${jobs.table.extension}`);
+      for (const piece of jobs.table.excerpt(rowsWith(outcome, journal))) write(piece);
+    }
+    open('report.json').write(`${JSON.stringify(report, null, 2)}\n`);
+    open('report.html').write(renderHtml(report, folder));
+    for (const draft of drafts.values()) draft.flush();
+  } catch (error) {
+    for (const draft of drafts.values()) draft.discard();
+    throw error;
+  }
+  for (const draft of drafts.values()) draft.publish();
+  if (!jobs) return;
+  for (const name of readdirSync(folder)) {
+    if (/^(failed|unknown)\.[a-z]+$/.test(name) && !drafts.has(name)) rmSync(join(folder, name));
+  }
+  journal.append({ type: 'results' });
+}
+
+async function writeRows(
+  ndjson: DraftFile,
+  csv: DraftFile,
+  journal: Journal,
+  jobs: Jobs,
+  options: ResultOptions,
+): Promise<void> {
+  const { ledger } = journal;
+  const { columns } = jobs.table;
+  // A spreadsheet that saved with semicolons expects them back.
+  const delimiter = jobs.table.delimiter === ';' ? ';' : ',';
+  csv.write(
+    BYTE_ORDER_MARK + csvLine([...columns, ...ADDED_COLUMNS, ...options.picks.map(({ name }) => name)], delimiter),
+  );
+  for (let row = 0; row < ledger.layout.length; row++) {
+    if (row % ROWS_PER_BREATH === ROWS_PER_BREATH - 1) await breathe();
+    if (ledger.isForeign(ledger.layout[row] ?? 0)) continue;
+    const result = resultOf(journal, row, jobs.shownAt(row), options);
+    writeJsonLine(result, options, ndjson.write);
+    csv.write(csvLine([...result.shown.cells, ...addedCells(result)], delimiter));
+  }
+}
+
+function* rowsWith(outcome: (typeof EXCERPTS)[number], { ledger }: Journal): Iterable<number> {
+  for (let row = 0; row < ledger.layout.length; row++) {
+    const entry = ledger.layout[row] ?? 0;
+    if (ledger.outcomeOf(entry) === outcome && !ledger.isForeign(entry)) yield row;
+  }
+}

@@ -1,0 +1,95 @@
+import { Heap } from '../heap.js';
+import type { Ledger } from '../journal/ledger.js';
+import type { Answer } from '../journal/records.js';
+import { addBacklog, type WorkLane } from './lanes.js';
+import { BEHIND, READY, type Selection, skipped } from './select.js';
+import type { Survey } from './survey.js';
+import type { Task, TaskSource } from './task.js';
+
+interface Queue {
+  readonly rows: number[];
+  front: number;
+  /** Rows whose turn in their group has come. */
+  released?: Heap<number>;
+}
+
+/** Keeps the numbers of the waiting rows by lane, and reads a row only when it is taken. */
+export class RowSource implements TaskSource {
+  readonly #survey: Survey;
+  readonly #ledger: Ledger;
+  readonly #selection: Selection;
+  readonly #taskOf: (rows: readonly number[]) => Task;
+  readonly #queues: (Queue | undefined)[] = [];
+
+  constructor(survey: Survey, ledger: Ledger, selection: Selection, taskOf: (rows: readonly number[]) => Task) {
+    this.#survey = survey;
+    this.#ledger = ledger;
+    this.#selection = selection;
+    this.#taskOf = taskOf;
+    selection.states.forEach((state, row) => {
+      if (state === READY) this.#queueOf(survey.laneOf(row)).rows.push(row);
+      if (state === READY || state === BEHIND) this.#count(row, 1);
+    });
+  }
+
+  get lanes(): readonly WorkLane[] {
+    return this.#survey.lanes.all;
+  }
+
+  peek(lane: WorkLane): number | undefined {
+    const queue = this.#queues[lane.index];
+    const row = queue?.rows[queue.front];
+    return queue?.released?.size ? Math.min(queue.released.firstRank, row ?? Number.POSITIVE_INFINITY) : row;
+  }
+
+  take(lane: WorkLane, end: 'front' | 'back'): Task | undefined {
+    const queue = this.#queues[lane.index];
+    const first = this.peek(lane);
+    if (!queue || first === undefined) return undefined;
+    let row = first;
+    if (end === 'back' && queue.front < queue.rows.length) row = queue.rows.pop() ?? first;
+    else if (first === queue.rows[queue.front]) queue.front += 1;
+    else queue.released?.pop();
+    this.#count(row, -1);
+    const bundle = this.#selection.bundles.get(row);
+    if (bundle) this.#selection.bundles.delete(row);
+    return this.#taskOf(bundle ?? [row]);
+  }
+
+  answered({ entries: [entry = 0], outcome }: Answer): ReturnType<TaskSource['answered']> {
+    // A row of a group is never bundled with others.
+    const row = this.#ledger.rowNumberOf(entry) - 1;
+    let next = this.#nextBehind(row);
+    if (next === undefined) return undefined;
+    if (outcome === 'ok') {
+      const lane = this.#survey.laneOf(next);
+      const queue = this.#queueOf(lane);
+      queue.released ??= new Heap();
+      queue.released.push(next, next);
+      return { woken: [lane], answers: [] };
+    }
+    const entries: number[] = [];
+    for (; next !== undefined; next = this.#nextBehind(next)) {
+      this.#count(next, -1);
+      const follower = this.#ledger.layout[next] ?? 0;
+      if (!this.#ledger.mayHaveActed(follower)) entries.push(follower);
+    }
+    return { woken: [], answers: [skipped(entries, row)] };
+  }
+
+  #nextBehind(row: number): number | undefined {
+    let next = this.#survey.nextInGroup(row);
+    while (next !== undefined && this.#selection.states[next] !== BEHIND) next = this.#survey.nextInGroup(next);
+    return next;
+  }
+
+  #count(row: number, sign: 1 | -1): void {
+    addBacklog(this.#survey.laneOf(row), sign, this.#survey.costOf(row), this.#survey.tokensOf(row));
+  }
+
+  #queueOf(lane: WorkLane): Queue {
+    const queue = this.#queues[lane.index] ?? { rows: [], front: 0 };
+    this.#queues[lane.index] = queue;
+    return queue;
+  }
+}
