@@ -52,7 +52,7 @@ export function joinUrl(base: string, relative: string): string {
 
 /** Masks the password of any URL in the text, or its user where that stands alone, as a token does. */
 export function maskLogin(text: string): string {
-  if (!text.includes('@')) return text;
+  if (!text.includes('@') || !text.includes('://')) return text;
   // The second kind of password has a "/", "?" or "#" that should have been escaped: a broken URL, but still a secret.
   return text
     .replace(/(:\/\/[^/?#\s:"]*:)(?:[^/?#\s"]*|(?!\d+[/?#])[^\s@"]{0,256})@/g, `$1${MASK}@`)

@@ -10,6 +10,7 @@
 //   words 3-4  the sums of the first two words of each cell's hash: column key, trimmed value. Blank cells and
 //              credentials are left out, and URLs lose their logins.
 //   word 5     the first word of the id's hash, or 1 if that is 0; 0 with no id.
+// What counts as a credential (`isCredentialName`) and a column's key (`columnKey`) are thus part of the recipe.
 import { compact, isContainer } from '../input/json-text.js';
 import type { Row } from '../input/row.js';
 import { Hash } from './hash.js';

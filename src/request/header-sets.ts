@@ -41,10 +41,8 @@ export class HeaderSets {
   of(scope: Scope, urlLogin: string | undefined, contentType: string | undefined): HeaderSet {
     const cells = this.#plan.readsColumns ? headerCells(scope.row) : [];
     if (this.#flagsVary) return this.#build(scope, cells, urlLogin, contentType);
-    const key =
-      cells.length === 0 && urlLogin === undefined
-        ? (contentType ?? '')
-        : JSON.stringify([contentType, urlLogin, cells]);
+    let key = urlLogin === undefined ? (contentType ?? '') : JSON.stringify([contentType, urlLogin]);
+    for (const [name, value] of cells) key += `\n${name.length} ${value.length} ${name}${value}`;
     return remembered(this.#sets, key, () => this.#build(scope, cells, urlLogin, contentType));
   }
 

@@ -64,7 +64,7 @@ export class JobBuilder {
 
   /** An id is shown to people, so it holds no credential. */
   id(row: Row): string | undefined {
-    return this.#label(this.#plan.id, row, true);
+    return isGiven(this.#plan.id, row) ? labelOf(this.#plan.id, viewOf(this.masks.shown(row), 'shown')) : undefined;
   }
 
   group(row: Row): string | undefined {
@@ -137,16 +137,21 @@ export class JobBuilder {
     return inHeader !== undefined && source === setting.where ? inHeader : checked(this.#plan.keyHeader, key, source);
   }
 
-  /** A row too broken to give the text has none. */
-  #label(setting: Setting, row: Row, masksCells: boolean, view: Scope['view'] = 'shown'): string | undefined {
-    if (!setting.template && (!setting.column || row.shape.indexOf(setting.column.key) < 0)) return undefined;
-    const text = attempt(() => textOf(setting, viewOf(masksCells ? this.masks.shown(row) : row, view)));
-    return text instanceof RowFault ? undefined : text;
-  }
-
   /** Groups and quota keys are stored and shown, so one that holds a credential is replaced by its digest. */
   #key(setting: Setting, row: Row, view: Scope['view']): string | undefined {
-    const key = this.#label(setting, row, false, view);
-    return key === undefined || key === this.#label(setting, row, true) ? key : digestOf(key);
+    if (!isGiven(setting, row)) return undefined;
+    const key = labelOf(setting, viewOf(row, view));
+    const isFitToShow = key === undefined || key === labelOf(setting, viewOf(this.masks.shown(row), 'shown'));
+    return isFitToShow ? key : digestOf(key);
   }
+}
+
+/** A row too broken to give the text has none. */
+function labelOf(setting: Setting, scope: Scope): string | undefined {
+  const text = attempt(() => textOf(setting, scope));
+  return text instanceof RowFault ? undefined : text;
+}
+
+function isGiven({ template, column }: Setting, row: Row): boolean {
+  return template !== undefined || (column !== undefined && row.shape.indexOf(column.key) >= 0);
 }
