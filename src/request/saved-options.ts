@@ -88,6 +88,7 @@ export function withStandIns(options: RequestOptions): RequestOptions {
 function overlay<T extends RequestOptions>(under: T, over: Partial<T>): T {
   const merged: T & Draft = { ...under };
   const draft: Draft = merged;
+  delete draft.standIns;
   if (givenBodyFlags(over).length > 0) for (const option of BODY_FLAGS) delete draft[option];
   // A login and an Authorization header say the same thing, so either replaces the other.
   if (hasHeader(over, 'authorization')) delete draft.user;
@@ -96,7 +97,6 @@ function overlay<T extends RequestOptions>(under: T, over: Partial<T>): T {
   const isSet = (value: unknown): boolean => value !== undefined && !(Array.isArray(value) && value.length === 0);
   Object.assign(merged, Object.fromEntries(Object.entries(over).filter(([, value]) => isSet(value))));
   if (kept) draft.header = [...kept, ...(over.header ?? [])];
-  delete draft.standIns;
   return merged;
 }
 

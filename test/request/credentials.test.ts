@@ -191,6 +191,12 @@ describe('saved options', () => {
     },
   );
 
+  test('can still show rows once laid over a config file', () => {
+    const { options } = withoutCredentials({ url: `${API}/{{v}}?token=abc` });
+    const merged = mergeOptions({ method: 'PUT' }, [], options);
+    expect(read('v\n1\n', { ...merged, withoutCredentials: true }).shown[0].url).toBe(`${API}/1?token=***`);
+  });
+
   test('give way to given flags: headers by name, and any body for any other', () => {
     const saved = {
       url: API,
