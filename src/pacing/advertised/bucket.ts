@@ -44,9 +44,9 @@ function hold(meter: Meter, claim: Claim): Wait | undefined {
     // A measured refill is a guess. The reset, if there is one, says when something is sure to be back.
     const { earliestMs, latestMs } = meter.edge;
     const lookMs = latestMs < NEVER / 2 && amount > spare ? latestMs : nextLookMs(meter, traffic.lastSentMs);
-    if (perMs === 0 || amount <= spare || latestMs < NEVER / 2) {
-      untilMs = Math.min(untilMs, Math.max(lookMs, aloneAtMs(traffic)));
-    }
+    const usualMs =
+      perMs > 0 && amount > spare ? (2 * meter.recent.ms * amount) / (meter.recent.weight * meter.scale) : 0;
+    untilMs = Math.min(untilMs, Math.max(lookMs, traffic.lastSentMs + usualMs, aloneAtMs(traffic)));
     if (!meter.fillsByReset && amount > meter.last.remaining) untilMs = Math.max(untilMs, earliestMs);
   }
   return waitUntil(untilMs, untilMs - ask.nowMs > ask.rules.maxWaitMs && keep === 0 ? 'reset' : 'quota', ask.nowMs);
@@ -56,7 +56,8 @@ function hold(meter: Meter, claim: Claim): Wait | undefined {
 function gapMs(meter: Meter, { ask, amount, keep, backlog, traffic }: Claim): number {
   const level = available(meter, traffic, ask.nowMs);
   const perMs = Math.max(meter.refillPerMs, measuredPerMs(meter));
-  const fullInMs = Math.min((meter.limit - level) / perMs, meter.edge.earliestMs - meter.last.sentMs || NEVER);
+  const { resetMs, sentMs } = meter.last;
+  const fullInMs = resetMs === null ? (meter.limit - level) / perMs : meter.edge.earliestMs - sentMs;
   if (meter.refillPerMs === 0 || fullInMs < NEARLY_FULL_MS || backlog <= level - keep) return 0;
   const speed = Math.max((SPREAD_AHEAD * backlog) / (backlog - level + keep), SPREAD_AHEAD + level / meter.limit);
   return amount / perMs / speed;

@@ -1,16 +1,19 @@
 import { clamp, NEVER } from '../step.js';
 import { inFlight } from '../traffic.js';
+import { refillPerMs } from './bucket.js';
 import { EDGE_TOLERANCE_MS, earliestEndMs, latestEndMs, narrow, newEdge, turnOver } from './edge.js';
 import { amountOf, type Meter } from './meter.js';
 import type { Reading } from './reading.js';
-import { leftByLog, logWindowMs } from './sliding.js';
+import { leftByLog, logSliceMs, logWindowMs } from './sliding.js';
 
 /** No header says how a quota comes back. This works it out from how the counter and the reset move. */
 
 /** A fixed window gives back everything. Other programs may be quick to take some, so over half counts. */
 const WHOLE_RETURN_SHARE = 0.6;
 /** The log is as good as right if it is this close, beside the requests that were in flight. */
-const LOG_TOLERANCE_SHARE = 0.03;
+const LOG_TOLERANCE_SHARE = 0.05;
+/** A refill is sure once its bounds are this close. */
+const SURE_RATIO = 1.3;
 /** A reset that proves early is put off by this, doubling, up to the second that rounding down can hide. */
 const FIRST_LATENESS_MS = 50;
 const MOST_LATENESS_MS = 1000;
@@ -19,8 +22,9 @@ const MOST_LATENESS_MS = 1000;
 export interface Change {
   /** The server gave something back. */
   readonly rose: boolean;
-  /** How much, if requests were counted in the order that they were sent. */
+  /** How much, and how much had been spent before, if requests were counted in the order that they were sent. */
   readonly returned: number;
+  readonly wasUsed: number;
 }
 
 /** A bucket's reset grows as it empties. No window's does. */
@@ -36,22 +40,29 @@ function isWaitShorterThanReset({ refused, remaining, retryAfterMs, earliestMs, 
   return refused && remaining === 0 && Boolean(retryAfterMs) && nowMs + (retryAfterMs ?? 0) + 1000 < earliestMs;
 }
 
-function logExplains(meter: Meter, reading: Reading): boolean {
-  const { flight, traffic, nowMs } = reading;
+/**
+ * Sets what others have spent, which is the counter's shortfall from our own log. Returns false if that cannot be the
+ * story: more is back than the log allows, or much less than it promised.
+ */
+function reconcileLog(meter: Meter, reading: Reading): boolean {
+  const { flight, traffic, remaining, nowMs } = reading;
   const unsure = (flight.beside[meter.measure] + inFlight(traffic, meter.measure)) * meter.scale;
-  const tolerance = unsure + meter.limit * LOG_TOLERANCE_SHARE;
-  const mostLeft = leftByLog(meter, nowMs + traffic.typicalMs) + tolerance;
-  const leastLeft = leftByLog(meter, flight.sentMs) - tolerance;
-  return !reading.refused && reading.remaining <= mostLeft && reading.remaining >= leastLeft;
+  const most = leftByLog(meter, nowMs + traffic.typicalMs + logSliceMs(meter)) - remaining;
+  const least = leftByLog(meter, flight.sentMs) - remaining - (reading.refused ? 0 : unsure);
+  const rise = least - meter.foreign;
+  meter.foreign = Math.max(0, rise > 0 ? most : Math.min(most, meter.foreign));
+  const tolerance = meter.limit * LOG_TOLERANCE_SHARE;
+  return most >= -tolerance - unsure && (meter.kind !== 'sliding' || rise <= tolerance + 1);
 }
 
 /** Of the two gradual kinds, a sliding window is believed for as long as our own log explains the counter. */
 function followGradual(meter: Meter, reading: Reading): void {
   const windowMs = logWindowMs(meter);
-  if (!meter.fillsByReset && !logExplains(meter, reading)) meter.logDoubtedUntilMs = reading.nowMs + windowMs;
+  if (!meter.fillsByReset && !reconcileLog(meter, reading)) meter.logDoubtedUntilMs = reading.nowMs + windowMs;
   const slides = !meter.fillsByReset && windowMs > 0 && reading.nowMs > meter.logDoubtedUntilMs;
   meter.kind = slides ? 'sliding' : 'bucket';
-  meter.edge = newEdge(reading, meter.edge.statedPeriodMs, reading.nowMs);
+  const { earliestMs, latestMs, nowMs } = reading;
+  meter.edge = newEdge({ earliestMs, latestMs }, meter.edge.statedPeriodMs, nowMs);
 }
 
 /** A bucket that lacks `used` and is full in `resetMs` refills at their ratio. The counter is rounded down. */
@@ -60,15 +71,18 @@ function followRefill(meter: Meter, reading: Reading): void {
   const statedPerMs = quota.refillPerMs ?? (quota.windowMs === null ? 0 : meter.limit / quota.windowMs);
   if (quota.refillPerMs !== null || quota.resetMs === null || quota.limit === null) {
     meter.refillPerMs = statedPerMs;
+    meter.isRefillSure = statedPerMs > 0;
     return;
   }
   const used = meter.limit - remaining;
   const roundedTo = remaining % 1000 === 0 && meter.measure === 'tokens' && used >= 1000 ? 1000 : 1;
-  const longestMs = quota.resetAtMs === null ? quota.resetMs : reading.latestMs - flight.sentMs;
+  const longestMs = Math.min(quota.resetMs, reading.latestMs - flight.sentMs);
   const leastPerMs = Math.max(Math.min(1, used), used - roundedTo) / Math.max(1, longestMs);
   const shortestMs = quota.resetAtMs === null ? quota.resetMs - quota.resetStepMs : reading.earliestMs - nowMs;
   const mostPerMs = shortestMs > 0 ? (used + roundedTo - 1) / shortestMs : NEVER;
-  if (used > 0) meter.refillPerMs = clamp(meter.refillPerMs || statedPerMs, leastPerMs, mostPerMs);
+  if (used <= 0) return;
+  meter.refillPerMs = clamp(meter.refillPerMs || statedPerMs, leastPerMs, mostPerMs);
+  meter.isRefillSure ||= statedPerMs > 0 || mostPerMs < meter.refillPerMs * SURE_RATIO;
 }
 
 /** The request was refused after the edge, by a window that had not ended. */
@@ -78,18 +92,20 @@ function allowForLateEdge(meter: Meter, { quota }: Reading): void {
 }
 
 /** Brings the meter's kind and edge up to date. Returns whether a new window has begun. */
-export function classify(meter: Meter, reading: Reading, { rose, returned }: Change): boolean {
+export function classify(meter: Meter, reading: Reading, { rose, returned, wasUsed }: Change): boolean {
   const { edge } = meter;
   const { nowMs, refused } = reading;
   const isEarly = nowMs < earliestEndMs(edge) - EDGE_TOLERANCE_MS;
   const moved = reading.earliestMs > latestEndMs(edge) + EDGE_TOLERANCE_MS && reading.quota.resetMs !== null;
-  const wasUsed = meter.limit - meter.last.remaining;
+
   const isWhole = returned > wasUsed * WHOLE_RETURN_SHARE;
   if (resetGrewWithUse(meter, reading, isEarly, isWhole) || isWaitShorterThanReset(reading)) meter.fillsByReset = true;
 
   // Much more at once than either gradual kind would give.
-  const expected = Math.max(leftByLog(meter, nowMs) - meter.last.remaining, meter.balance - meter.last.remaining);
-  const jumped = isWhole && returned > 2 * Math.max(expected, 2 * amountOf(meter, reading.flight), meter.limit / 4);
+  const expired = leftByLog(meter, nowMs + logSliceMs(meter)) - leftByLog(meter, meter.last.sentMs);
+  const refilled = refillPerMs(meter) * (nowMs - meter.last.sentMs);
+  const unsure = (reading.flight.beside[meter.measure] * meter.scale + amountOf(meter, reading.flight)) * 2;
+  const jumped = isWhole && returned > 2 * (meter.kind === 'sliding' ? expired : refilled) + unsure;
   const mayBeWindow = !meter.fillsByReset && (meter.kind === 'window' || jumped);
   const seen = { earliestMs: reading.earliestMs, latestMs: Math.min(NEVER, reading.latestMs + meter.lateMs) };
 

@@ -9,6 +9,9 @@ export interface Edge extends Interval {
   openedMs: number;
   /** The earliest that the previous window can have ended. */
   previousMs: number;
+  /** The same for the first window, and how many have ended since. */
+  firstMs: number;
+  ended: number;
   /** Bounds on the period. */
   shortestMs: number;
   longestMs: number;
@@ -23,8 +26,10 @@ export interface Interval {
 /** Servers keep time in whole milliseconds, and their clocks are not read at the instant of counting. */
 export const EDGE_TOLERANCE_MS = 3;
 
+const UNKNOWN_PERIOD = { previousMs: -NEVER, firstMs: -NEVER, ended: 0, shortestMs: 0, longestMs: NEVER };
+
 export function newEdge(seen: Interval, statedPeriodMs: number | null, nowMs: number): Edge {
-  const edge = { ...seen, openedMs: nowMs, previousMs: -NEVER, shortestMs: 0, longestMs: NEVER, statedPeriodMs };
+  const edge = { ...seen, ...UNKNOWN_PERIOD, openedMs: nowMs, statedPeriodMs };
   narrow(edge, seen);
   return edge;
 }
@@ -55,12 +60,15 @@ export function narrow(edge: Edge, seen: Interval): void {
   edge.longestMs = Math.min(edge.longestMs, edge.latestMs - edge.previousMs);
   if (edge.shortestMs > edge.longestMs + EDGE_TOLERANCE_MS) {
     // The period has changed, or a penalty has moved the edge.
-    Object.assign(edge, { previousMs: -NEVER, shortestMs: 0, longestMs: NEVER });
+    Object.assign(edge, UNKNOWN_PERIOD);
   }
 }
 
 /** Moves on to the window of a reply that has just come. */
 export function turnOver(edge: Edge, seen: Interval, nowMs: number): void {
-  Object.assign(edge, seen, { previousMs: Math.min(earliestEndMs(edge), nowMs), openedMs: nowMs });
+  const endedMs = Math.min(earliestEndMs(edge), nowMs);
+  if (edge.ended === 0) edge.firstMs = endedMs;
+  else edge.longestMs = Math.min(edge.longestMs, nowMs - edge.previousMs, (nowMs - edge.firstMs) / edge.ended);
+  Object.assign(edge, seen, { previousMs: endedMs, openedMs: nowMs, ended: edge.ended + 1 });
   narrow(edge, seen);
 }

@@ -47,6 +47,8 @@ export interface Meter {
   /** What we have spent over the last window. */
   log: SlidingState;
   longestResetMs: number;
+  /** What others have spent over it. */
+  foreign: number;
   /** Until then, the log is not believed. */
   logDoubtedUntilMs: number;
 
@@ -54,6 +56,8 @@ export interface Meter {
   fillsByReset: boolean;
   /** The refill, as stated or as resets imply it. 0 if it has to be measured. */
   refillPerMs: number;
+  /** Rounded resets give only a floor for the refill, until the bucket is well down. */
+  isRefillSure: boolean;
 }
 
 /** What a request takes from the quota. One that outweighs it all goes when the quota is whole. */

@@ -76,9 +76,11 @@ export function newMeter(reading: Reading): Meter {
     wasUntouched: firstScale <= scale,
     log: slidingWindow.start(),
     longestResetMs: 0,
+    foreign: 0,
     logDoubtedUntilMs: -NEVER,
     fillsByReset: false,
     refillPerMs: 0,
+    isRefillSure: false,
   };
   const { after, beside } = unseen(meter, reading);
   meter.balance = remaining - after - beside;
@@ -104,7 +106,7 @@ function sample(meter: Meter, { flight, traffic, remaining }: Reading): void {
 /** Where the refill is known, what is missing from the counter is the real cost. Elsewhere the fall is its floor. */
 function rescale(meter: Meter, { flight }: Reading): void {
   const { weight, fall, ms } = meter.recent;
-  if (weight <= 0 || meter.kind === 'sliding') return;
+  if (weight <= 0 || meter.kind === 'sliding' || (meter.refillPerMs > 0 && !meter.isRefillSure)) return;
   const measured = (fall + meter.refillPerMs * ms) / weight;
   const isFloor = meter.kind === 'bucket' && meter.refillPerMs === 0;
   const least = meter.unit === 'requests' ? 1 / Math.max(1, flight.cost) : LEAST_SCALE;
@@ -129,24 +131,27 @@ export function observe(meter: Meter, reading: Reading): void {
   const { after, beside } = unseen(meter, reading);
   const half = amountOf(meter, flight) / 2;
   const isCounted = meter.isExact && meter.unit === 'requests' && flight.cost === 1 && meter.kind === 'window';
-  const rose =
-    !refused && (isCounted ? remaining - after - beside > meter.balance + half : remaining > last.remaining + beside);
+  // What the counter would show had nothing come back. An exact count knows better than the last reply.
+  const before = isCounted ? meter.balance + after : last.remaining - sent;
+  const returned = remaining - before;
+  const noise = isCounted ? half : Math.min(sent, Math.max(sent / 2, (meter.limit - before) / 4)) + half;
+  const rose = !refused && returned > beside + noise;
   if (reading.quota.limit === null) meter.limit = Math.max(meter.limit, remaining + 2 * half);
   if (rose) meter.roseMs = nowMs;
 
   const expected = meter.kind === 'bucket' ? availableIn(meter, traffic, nowMs) : meter.balance;
   const wasKind = meter.kind;
-  const isNewWindow = classify(meter, reading, { rose, returned: remaining - last.remaining + sent });
+  const isNewWindow = classify(meter, reading, { rose, returned, wasUsed: meter.limit - before });
   // A bucket has gone on filling since it was read, by a time that only the send or the reply can bound.
   const refilled = meter.refillPerMs * (nowMs - flight.sentMs + EDGE_TOLERANCE_MS);
   const most = remaining + (meter.kind === 'bucket' ? 1 + refilled : 0);
   const least = remaining - after - beside;
   if (!isNewWindow && !refused) {
     sample(meter, reading);
-    const isLower =
-      expected > most + half && meter.kind !== 'sliding' && (meter.kind === 'window' || meter.refillPerMs > 0);
+    const isLower = expected > most + half;
     const isHigher = expected < least - half && (measure === 'tokens' || flight.cost !== 1);
-    if (wasKind === meter.kind && (isLower || isHigher)) meter.isExact = false;
+    const isForeseen = wasKind === meter.kind && (meter.kind === 'window' || meter.isRefillSure);
+    if (isForeseen && (isLower || isHigher)) meter.isExact = false;
     if (!meter.isExact) rescale(meter, reading);
   }
   if (isNewWindow) meter.balance = least;

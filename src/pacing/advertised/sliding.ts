@@ -1,9 +1,9 @@
 import { slidingWindow } from '../../limits/sliding-window.js';
 import type { Rate } from '../../units.js';
-import { waitUntil } from '../step.js';
+import { NEVER, waitUntil } from '../step.js';
 import { aloneAtMs, inFlight, leadMs, type Traffic } from '../traffic.js';
 import { EDGE_TOLERANCE_MS } from './edge.js';
-import type { Meter } from './meter.js';
+import { type Meter, nextLookMs } from './meter.js';
 import type { Model } from './model.js';
 
 /** Spends are logged at the end of their slice of the window, which keeps the state small. */
@@ -22,7 +22,7 @@ export function logWindowMs(meter: Meter): number {
 export function logSpend(meter: Meter, amount: number, nowMs: number): void {
   const rate = rateOf(meter);
   if (rate.windowMs === 0) return;
-  const sliceMs = rate.windowMs / SLICES;
+  const sliceMs = logSliceMs(meter);
   const atMs = meter.log.endsMs.length < SLICES / 4 ? nowMs : Math.ceil(nowMs / sliceMs) * sliceMs;
   slidingWindow.spend(rate, meter.log, amount, atMs);
 }
@@ -32,6 +32,15 @@ export function leftByLog(meter: Meter, nowMs: number): number {
   return slidingWindow.remaining(rateOf(meter), meter.log, nowMs);
 }
 
+/** How late the log may be. */
+export function logSliceMs(meter: Meter): number {
+  return logWindowMs(meter) / SLICES;
+}
+
+function unlogged(meter: Meter, traffic: Traffic): number {
+  return meter.foreign + inFlight(traffic, meter.measure) * meter.scale;
+}
+
 function aheadMs(traffic: Traffic): number {
   return leadMs(traffic) - EDGE_TOLERANCE_MS;
 }
@@ -39,14 +48,20 @@ function aheadMs(traffic: Traffic): number {
 /** Each unit returns one window after it was spent. So each window repeats the spacing of the one before. */
 export const slidingModel: Model = {
   available(meter, traffic, nowMs) {
-    const unlogged = inFlight(traffic, meter.measure) * meter.scale;
-    return Math.max(meter.balance, leftByLog(meter, nowMs + aheadMs(traffic)) - unlogged);
+    return Math.max(meter.balance, leftByLog(meter, nowMs + aheadMs(traffic)) - unlogged(meter, traffic));
   },
   hold(meter, { ask, amount, keep, traffic }) {
     if (amount + keep <= meter.balance) return undefined;
-    const needed = amount + keep + inFlight(traffic, meter.measure) * meter.scale;
+    const needed = amount + keep + unlogged(meter, traffic);
     const waitMs = slidingWindow.waitMs(rateOf(meter), meter.log, needed, ask.nowMs + aheadMs(traffic));
-    const untilMs = Number.isFinite(waitMs) ? ask.nowMs + waitMs : aloneAtMs(traffic);
+    // What others spent comes back too, and only the reset says when.
+    const { latestMs } = meter.edge;
+    const lookMs = Math.max(
+      aloneAtMs(traffic),
+      latestMs < NEVER / 2 ? latestMs : nextLookMs(meter, traffic.lastSentMs),
+    );
+    const mayLook = !Number.isFinite(waitMs) || (meter.foreign > 0 && keep === 0 && latestMs < NEVER / 2);
+    const untilMs = Math.min(ask.nowMs + waitMs, mayLook ? lookMs : NEVER);
     return waitUntil(untilMs, keep > 0 ? 'quota' : 'reset', ask.nowMs);
   },
   gapMs: () => 0,

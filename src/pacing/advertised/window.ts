@@ -1,3 +1,4 @@
+import { nextRoundMs } from '../round-periods.js';
 import { NEVER, type Wait, waitUntil } from '../step.js';
 import { aloneAtMs, leadMs, type Traffic } from '../traffic.js';
 import { EDGE_TOLERANCE_MS, earliestEndMs, latestEndMs, periodMs } from './edge.js';
@@ -33,6 +34,13 @@ function scoutsFor(meter: Meter, { ask, amount, traffic }: Claim): number {
   return Math.min(MOST_SCOUTS, Math.max(0, Math.floor(Math.sqrt((meter.limit / amount) * share)) - 1));
 }
 
+/** With no reset to go by, windows are tried at round lengths. A bucket would show itself before the first of them. */
+function likelyEndMs(meter: Meter, { lastSentMs }: Traffic): number {
+  const { openedMs, shortestMs } = meter.edge;
+  const roundMs = openedMs + nextRoundMs(Math.max(shortestMs, lastSentMs - openedMs), NEVER);
+  return meter.edgesSeen === 0 && shortestMs < 500 ? Math.min(roundMs, nextLookMs(meter, lastSentMs)) : roundMs;
+}
+
 /** A request goes alone past the first edge, since only its reply can tell a fixed window from a sliding one. */
 function holdPastEdge(meter: Meter, { ask, amount, keep, traffic }: Claim): Wait | undefined {
   const trusted = meter.edgesSeen > 0 ? (meter.limit - keep) * UNCONFIRMED_SHARE : 0;
@@ -47,8 +55,8 @@ function hold(meter: Meter, claim: Claim): Wait | undefined {
   if (backlog <= spare) return undefined;
   const opensMs = reopensMs(meter, traffic);
   if (opensMs > NEVER / 2) {
-    if (amount + keptForLooks(meter, amount) <= spare) return undefined;
-    return waitUntil(Math.max(nextLookMs(meter, traffic.lastSentMs), aloneAtMs(traffic)), 'quota', nowMs);
+    if (amount + (meter.edgesSeen > 0 ? 0 : keptForLooks(meter, amount)) <= spare) return undefined;
+    return waitUntil(Math.max(likelyEndMs(meter, traffic), aloneAtMs(traffic)), 'quota', nowMs);
   }
   if (amount > spare) {
     if (nowMs >= opensMs) return holdPastEdge(meter, claim);

@@ -1,3 +1,4 @@
+import { ROUND_UNITS_MS } from '../round-periods.js';
 import { NEVER } from '../step.js';
 import type { Lesson, Stint } from './stint.js';
 
@@ -15,10 +16,6 @@ export interface CyclePlan {
   readonly isTimed: boolean;
 }
 
-/** People choose round periods, so those are tried first. */
-const ROUND_UNITS_MS = [3_600_000, 900_000, 300_000, 60_000, 30_000, 10_000, 5000, 2000, 1000];
-/** The search steps by up to this share of the time so far. */
-const STEP_SHARE = 0.4;
 /** A shorter period is worth a refusal if it would gain this much. */
 const WORTHWHILE_GAIN = 0.04;
 /** A cycle is spread over at least this share of its period. If the pause was a penalty for speed, that shows it. */
@@ -29,12 +26,6 @@ const SAME_COUNT_SHARE = 0.2;
 const SUCCESSES_PER_TEST = 100;
 /** A refusal that names a wait rounds it up to a second, which is time lost. */
 const TIMED_TEST_EVERY_MS = 20_000;
-
-/** The next round time after `ms`, at most `mostStepMs` on. */
-export function nextRoundMs(ms: number, mostStepMs: number): number {
-  const unitMs = ROUND_UNITS_MS.find((unit) => unit <= Math.min(ms * STEP_SHARE, mostStepMs)) ?? 1000;
-  return Math.min(ms + mostStepMs, (Math.floor(ms / unitMs) + 1) * unitMs);
-}
 
 /** The period to try next: the roundest one that would be a gain and is not known to fail, else the one that works. */
 export function periodToTryMs({ tooShortMs, enoughMs, isTimed }: CyclePlan): number {

@@ -1,9 +1,10 @@
 import type { Backoff } from '../../backoff.js';
+import { nextRoundMs } from '../round-periods.js';
 import { NEVER, nextSlotMs, TIMER_SLACK_MS, type Wait, waitUntil } from '../step.js';
 import { aloneAtMs, type Flight, inFlight, leadMs, type Traffic } from '../traffic.js';
 import { type CapPlan, capAfter } from './cap.js';
 import { choosePlan } from './choose.js';
-import { type CyclePlan, cycleOriginMs, isSameCount, nextRoundMs, periodToTryMs } from './cycle.js';
+import { type CyclePlan, cycleOriginMs, isSameCount, periodToTryMs } from './cycle.js';
 import { forgive, isChance, type Noise, newNoise } from './noise.js';
 import { isOutgrown, mark, type RatePlan, rateGapMs } from './rate.js';
 import { countAccepted, newStint, type Stint, wasCrowded } from './stint.js';

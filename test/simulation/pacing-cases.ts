@@ -1,0 +1,92 @@
+import type { LimiterSpec } from './pacing-limiters.js';
+import type { ServerSpec } from './pacing-server.js';
+
+const limiter =
+  (kind: LimiterSpec['kind']) =>
+  (limit: number, windowS: number, more: Partial<LimiterSpec> = {}): LimiterSpec => ({
+    kind,
+    limit,
+    windowMs: windowS * 1000,
+    phaseMs: windowS * 370,
+    ...more,
+  });
+const [fixed, opening, sliding, weighted, bucket] = (
+  ['fixed', 'first-request', 'sliding', 'weighted', 'bucket'] as const
+).map(limiter);
+
+type Case = [
+  name: string,
+  rows: number,
+  dialect: ServerSpec['dialect'],
+  limiters: LimiterSpec[],
+  more?: Partial<ServerSpec>,
+];
+
+const hidden = true;
+const slow = { latencyMs: [100, 500], concurrency: 32, tokens: [50, 950] } satisfies Partial<ServerSpec>;
+const tokens = (limit: number, windowS: number) => bucket(limit, windowS, { unit: 'tokens' });
+
+/** Servers with a twist, in runs of about half a minute, where there is little time to learn. */
+const CASES: Case[] = [
+  ['burst and sustained limits', 800, 'policy', [fixed(60, 1), fixed(170, 6)]],
+  ['only the tighter of two limits shown', 800, 'seconds', [fixed(60, 1), fixed(170, 6)]],
+  ['a sliding window', 900, 'policy', [sliding(95, 3)]],
+  ['a sliding window with epoch resets', 900, 'epoch', [sliding(70, 2)]],
+  ['a weighted window', 900, 'seconds', [weighted(100, 3)]],
+  ['windows that open on a request, with epoch resets', 1000, 'epoch', [opening(70, 2)]],
+  ['a bucket with no reset', 700, 'shopify', [bucket(40, 2)]],
+  ['a bucket shared with a rival', 700, 'policy', [bucket(90, 2, { rivals: 0.5 })]],
+  ['a window shared with a rival', 700, 'seconds', [fixed(120, 3, { rivals: 0.4 })]],
+  ['tokens', 650, 'openai', [bucket(200, 3), tokens(35_000, 3)], slow],
+  ['tokens with coarse resets', 650, 'anthropic', [bucket(200, 3), tokens(35_000, 3)], slow],
+  ['tokens that cost three times the estimate', 650, 'openai', [tokens(100_000, 3)], { ...slow, tokenFactor: 3 }],
+  ['tokens that cost a third of the estimate', 650, 'openai', [tokens(12_000, 3)], { ...slow, tokenFactor: 0.33 }],
+  ['requests that cost five each', 600, 'seconds', [fixed(300, 3)], { price: 5 }],
+  ['an advertised limit that falls', 900, 'seconds', [fixed(150, 3, { change: { atMs: 10_000, limit: 60 } })]],
+  ['a penalty for overrunning', 800, 'seconds', [fixed(85, 3)], { penaltyMs: 5000 }],
+  ['a bucket hidden behind a roomy quota', 900, 'epoch', [fixed(5000, 3600), bucket(30, 1, { hidden })]],
+  ['a window hidden behind a roomy quota', 900, 'seconds', [fixed(5000, 3600), fixed(60, 2, { hidden })]],
+  ['a minute enforced by the second', 600, 'openai', [bucket(1200, 60), bucket(20, 1, { hidden })]],
+  ['a silent bucket', 1200, 'silent', [bucket(12, 0.3)]],
+  ['a bucket with Retry-After', 900, 'retry-after', [bucket(32, 1)]],
+  ['a small bucket with Retry-After', 900, 'retry-after', [bucket(8, 0.25)]],
+  ['a silent window', 1000, 'silent', [fixed(100, 3)]],
+  ['a silent window of a second', 1000, 'silent', [fixed(35, 1)]],
+  ['a silent sliding window', 1000, 'silent', [sliding(70, 2)]],
+  ['a window with Retry-After', 1000, 'retry-after', [fixed(100, 3)]],
+  ['a window of a second with Retry-After', 1000, 'retry-after', [fixed(35, 1)]],
+  ['a sliding window with Retry-After', 1000, 'retry-after', [sliding(70, 2)]],
+  ['a silent limit that triples', 1500, 'silent', [bucket(10, 0.4, { change: { atMs: 11_000, limit: 30 } })]],
+  ['a silent limit that falls to a third', 1200, 'silent', [bucket(30, 0.4, { change: { atMs: 9000, limit: 10 } })]],
+  [
+    'no burst at all, refused with 503',
+    1200,
+    'silent',
+    [bucket(40, 1, { burst: 1 })],
+    { refusalStatus: 503, latencyMs: [1, 2] },
+  ],
+  [
+    'a small burst, refused with 503',
+    2400,
+    'silent',
+    [bucket(80, 1, { burst: 6 })],
+    { refusalStatus: 503, latencyMs: [1, 3] },
+  ],
+  ['a cap on concurrency', 1500, 'silent', [], { mostInFlight: 5, latencyMs: [50, 150] }],
+  ['a cap on concurrency with Retry-After', 2400, 'retry-after', [], { mostInFlight: 8, latencyMs: [50, 150] }],
+  ['one request at a time', 600, 'silent', [], { mostInFlight: 1, refusalStatus: 503 }],
+  ['a silent penalty', 3000, 'silent', [sliding(25, 1)], { penaltyMs: 4000 }],
+  ['one 429 in a hundred by chance', 10_000, 'silent', [], { strays: 0.01 }],
+  ['one 503 in ten by chance', 10_000, 'silent', [], { strays: 0.1, refusalStatus: 503 }],
+];
+
+export const TWISTED_SERVERS: ServerSpec[] = CASES.map(([name, rows, dialect, limiters, more]) => ({
+  name,
+  rows,
+  dialect,
+  limiters,
+  latencyMs: [20, 60],
+  concurrency: 16,
+  skewMs: 437,
+  ...more,
+}));

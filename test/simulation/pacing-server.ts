@@ -1,0 +1,186 @@
+import { seeded } from '../support/random.js';
+import { createLimiter, type LimiterSpec, type Standing } from './pacing-limiters.js';
+
+export interface ServerSpec {
+  name: string;
+  rows: number;
+  limiters: LimiterSpec[];
+  dialect: keyof typeof DIALECTS;
+  /** The range of round trips. */
+  latencyMs: [number, number];
+  concurrency: number;
+  skewMs?: number;
+  refusalStatus?: number;
+  /** A refusal locks the client out for this long. */
+  penaltyMs?: number;
+  /** More requests at once than this are refused. */
+  mostInFlight?: number;
+  /** The share of requests refused by chance. */
+  strays?: number;
+  /** The range of a row's tokens, and how many the server counts for each that the row declares. */
+  tokens?: [number, number];
+  tokenFactor?: number;
+  /** What the server charges for a request, unknown to the client. */
+  price?: number;
+}
+
+type Shown = Standing & LimiterSpec;
+type Dialect = (quotas: Shown[], waitMs: number, clockMs: number) => Record<string, string | number>;
+
+const seconds = (ms: number) => Math.ceil(ms / 1000);
+const retryAfter = (waitMs: number) => (waitMs > 0 ? { 'retry-after': seconds(waitMs) } : {});
+const tightest = (quotas: Shown[]) => quotas.reduce((one, other) => (other.remaining < one.remaining ? other : one));
+const each = (quotas: Shown[], fields: (quota: Shown, unit: string) => object) =>
+  Object.assign({}, ...quotas.map((quota) => fields(quota, quota.unit ?? 'requests')));
+const trio =
+  (prefix: string, reset: (resetMs: number, clockMs: number) => string | number): Dialect =>
+  (quotas, waitMs, clockMs) => {
+    const { limit, remaining, resetMs } = tightest(quotas);
+    const fields = { limit, remaining, reset: reset(resetMs, clockMs) };
+    return {
+      ...Object.fromEntries(Object.entries(fields).map(([key, value]) => [`${prefix}-${key}`, value])),
+      ...retryAfter(waitMs),
+    };
+  };
+
+export const DIALECTS = {
+  seconds: trio('ratelimit', seconds),
+  'seconds-down': trio('x-ratelimit', (resetMs) => Math.floor(resetMs / 1000)),
+  epoch: (quotas, _waitMs, clockMs) => trio('x-ratelimit', (resetMs) => seconds(clockMs + resetMs))(quotas, 0, clockMs),
+  'epoch-ms': trio('x-acme-rate-limit', (resetMs, clockMs) => Math.ceil(clockMs + resetMs)),
+  fraction: trio('x-ratelimit', (resetMs) => (Math.ceil(resetMs) / 1000).toFixed(3)),
+  policy: (quotas, waitMs) => ({
+    'ratelimit-policy': quotas.map(({ limit, windowMs }, i) => `"q${i}";q=${limit};w=${seconds(windowMs)}`).join(', '),
+    ratelimit: quotas.map(({ remaining, resetMs }, i) => `"q${i}";r=${remaining};t=${seconds(resetMs)}`).join(', '),
+    ...retryAfter(waitMs),
+  }),
+  openai: (quotas) =>
+    each(quotas, ({ limit, remaining, resetMs }, unit) => ({
+      [`x-ratelimit-limit-${unit}`]: limit,
+      [`x-ratelimit-remaining-${unit}`]: remaining,
+      [`x-ratelimit-reset-${unit}`]: `${Math.ceil(resetMs) / 1000}s`,
+    })),
+  anthropic: (quotas, waitMs, clockMs) => ({
+    ...each(quotas, ({ limit, remaining, resetMs }, unit) => ({
+      [`anthropic-ratelimit-${unit}-limit`]: limit,
+      [`anthropic-ratelimit-${unit}-remaining`]: remaining,
+      [`anthropic-ratelimit-${unit}-reset`]: new Date(seconds(clockMs + resetMs) * 1000).toISOString(),
+    })),
+    ...retryAfter(waitMs),
+  }),
+  shopify: ([{ limit, remaining }], waitMs) => ({
+    'x-shopify-shop-api-call-limit': `${limit - remaining}/${limit}`,
+    ...retryAfter(waitMs),
+  }),
+  hubspot: ([{ limit, remaining, windowMs }]) => ({
+    'x-hubspot-ratelimit-max': limit,
+    'x-hubspot-ratelimit-remaining': remaining,
+    'x-hubspot-ratelimit-interval-milliseconds': windowMs,
+  }),
+  laravel: ([{ limit, remaining }], waitMs, clockMs) => ({
+    'x-ratelimit-limit': limit,
+    'x-ratelimit-remaining': remaining,
+    ...(waitMs > 0 && { 'x-ratelimit-reset': seconds(clockMs + waitMs), ...retryAfter(waitMs) }),
+  }),
+  'retry-after': (_quotas, waitMs) => retryAfter(waitMs),
+  silent: () => ({}),
+} satisfies Record<string, Dialect>;
+
+/** Whether the client has to find the limit that binds from refusals alone. */
+export function isBlind({ dialect, limiters, mostInFlight }: ServerSpec) {
+  return dialect === 'silent' || dialect === 'retry-after' || !!mostInFlight || limiters.some(({ hidden }) => hidden);
+}
+
+export function rowTokens(spec: ServerSpec) {
+  const random = seeded(`${spec.name} tokens`);
+  return Array.from({ length: spec.rows }, () => (spec.tokens ? random.int(...spec.tokens) : 0));
+}
+
+/** Admits a request under all the limiters, or under none. */
+function createGate(spec: ServerSpec) {
+  const limiters = spec.limiters.map(createLimiter);
+  return (nowMs: number, tokens: number) => {
+    const costs = spec.limiters.map(({ unit }) =>
+      unit === 'tokens' ? Math.round(tokens * (spec.tokenFactor ?? 1)) : (spec.price ?? 1),
+    );
+    const waitMs = Math.max(0, ...limiters.map((limiter, i) => limiter.look(nowMs, costs[i]).waitMs));
+    if (waitMs === 0) for (const [i, limiter] of limiters.entries()) limiter.spend(nowMs, costs[i]);
+    const quotas = limiters.map((limiter, i) => ({ ...spec.limiters[i], ...limiter.look(nowMs, 0) }));
+    return { waitMs, quotas: quotas.filter(({ hidden }) => !hidden) };
+  };
+}
+
+/** The time taken by a client that knows the server's state. It leaves rivals their share of a window. */
+export function idealMs(spec: ServerSpec) {
+  const limiters = spec.limiters.map((limiter) =>
+    limiter.kind === 'bucket' || !limiter.rivals
+      ? limiter
+      : { ...limiter, rivals: 0, limit: limiter.limit - Math.floor(limiter.limit * limiter.rivals) },
+  );
+  const admit = createGate({ ...spec, limiters });
+  const latencyMs = (spec.latencyMs[0] + spec.latencyMs[1]) / 2;
+  const freeAtMs = Array(Math.min(spec.concurrency, spec.mostInFlight ?? spec.concurrency)).fill(0);
+  let nowMs = 0;
+  for (const [row, tokens] of rowTokens(spec).entries()) {
+    nowMs = Math.max(nowMs, freeAtMs[row % freeAtMs.length]);
+    for (let { waitMs } = admit(nowMs, tokens); waitMs > 0; { waitMs } = admit(nowMs, tokens)) nowMs += waitMs + 1e-6;
+    freeAtMs[row % freeAtMs.length] = nowMs + latencyMs;
+  }
+  return nowMs + latencyMs / 2;
+}
+
+interface Timeline {
+  nowMs(): number;
+  wallMs(): number;
+  after(delayMs: number, callback: () => void): unknown;
+}
+
+/** A server on a virtual clock. Its limiters start with the first request. */
+export function createServer(spec: ServerSpec, clock: Timeline) {
+  const random = seeded(spec.name);
+  const admit = createGate(spec);
+  const ledger = { requests: 0, refused: 0, early: 0, spanMs: 0 };
+  let startMs: number | undefined;
+  let lockedUntilMs = 0;
+  let toldUntilMs = 0;
+  let inFlight = 0;
+
+  function judge(nowMs: number, tokens: number, isCrowded: boolean) {
+    if (isCrowded || random.chance(spec.strays ?? 0)) return { ...admit(nowMs, 0), waitMs: 1 };
+    if (nowMs < lockedUntilMs) return locked(nowMs);
+    const verdict = admit(nowMs, tokens);
+    if (verdict.waitMs === 0 || !spec.penaltyMs) return verdict;
+    lockedUntilMs = nowMs + spec.penaltyMs;
+    return locked(nowMs);
+  }
+
+  function locked(nowMs: number) {
+    const waitMs = lockedUntilMs - nowMs;
+    return { waitMs, quotas: [{ ...spec.limiters[0], remaining: 0, resetMs: waitMs, waitMs }] };
+  }
+
+  function receive(tokens: number, respond: (status: number, headers: Record<string, string>) => void) {
+    const [upMs, downMs] = [0, 0].map(() => random.between(...spec.latencyMs) / 2);
+    ledger.requests += 1;
+    if (clock.nowMs() < toldUntilMs) ledger.early += 1;
+    const isCrowded = inFlight >= (spec.mostInFlight ?? Number.POSITIVE_INFINITY);
+    if (!isCrowded) inFlight += 1;
+    clock.after(upMs, () => {
+      startMs ??= clock.nowMs();
+      const nowMs = clock.nowMs() - startMs;
+      const { waitMs, quotas } = judge(nowMs, tokens, isCrowded);
+      const clockMs = clock.wallMs() + (spec.skewMs ?? 0);
+      const fields = { date: new Date(clockMs).toUTCString(), ...DIALECTS[spec.dialect](quotas, waitMs, clockMs) };
+      const headers = Object.fromEntries(Object.entries(fields).map(([name, value]) => [name, String(value)]));
+      if (waitMs > 0) ledger.refused += 1;
+      else ledger.spanMs = nowMs + downMs;
+      clock.after(downMs, () => {
+        if (!isCrowded) inFlight -= 1;
+        if (headers['retry-after'])
+          toldUntilMs = Math.max(toldUntilMs, clock.nowMs() + Number(headers['retry-after']) * 1000 - 0.01);
+        respond(waitMs > 0 ? (spec.refusalStatus ?? 429) : 200, headers);
+      });
+    });
+  }
+  return { ledger, receive };
+}
