@@ -6,7 +6,7 @@ import { formatAmount } from './report/phrases.js';
 import { WAIT_TRAITS } from './report/wait-traits.js';
 
 /** A shorter wait is over before its end could be read. */
-export const NOTABLE_WAIT_MS = 1500;
+const NOTABLE_WAIT_MS = 1500;
 const SEPARATOR = ' | ';
 const HALF_DAY_MS = 12 * 3_600_000;
 
@@ -22,10 +22,12 @@ export interface Snapshot extends Pick<RunStatus, 'waiting' | 'limits' | 'stoppi
 }
 
 interface Part {
-  /** From the fullest to the shortest. */
-  readonly forms: string[];
-  /** When room is short, the lowest gives way first. */
+  /** The worthiest takes its room first. */
   readonly worth: number;
+  /** From the longest to the shortest. */
+  readonly forms: readonly string[];
+  /** Longer still, for any room that is left over. */
+  readonly fuller?: readonly string[];
 }
 
 /** How long the present wait has left, or 0 if that is not known. */
@@ -36,50 +38,57 @@ export function waitLeftMs({ waiting, wallMs }: Pick<Snapshot, 'waiting' | 'wall
 /** The figures on one line, with as many of them as fit. */
 export function progressLine(snapshot: Snapshot, width = Number.POSITIVE_INFINITY): string {
   const parts = partsOf(snapshot);
-  const line = (): string => parts.flatMap(({ forms }) => forms.slice(0, 1)).join(SEPARATOR);
-  const byWorth = parts.toSorted((one, other) => one.worth - other.worth);
-  for (const { forms } of byWorth) while (forms.length > 1 && line().length > width) forms.shift();
-  for (const { forms } of byWorth.slice(0, -1)) if (line().length > width) forms.shift();
-  return line().slice(0, Math.max(0, width));
+  const chosen = new Map<Part, string>();
+  const line = (): string => parts.flatMap((part) => chosen.get(part) ?? []).join(SEPARATOR);
+  const choose = (part: Part, forms: readonly string[]): void => {
+    const fits = forms.some((form) => chosen.set(part, form) && line().length <= width);
+    if (!fits) chosen.delete(part);
+  };
+  const byWorth = parts.toSorted((one, other) => other.worth - one.worth);
+  for (const part of byWorth) choose(part, part.forms);
+  for (const part of byWorth) if (chosen.has(part)) choose(part, [...(part.fuller ?? []), ...part.forms]);
+  return line();
 }
 
 function partsOf(snapshot: Snapshot): Part[] {
   const { total, done, failed, unknown, rowsPerSecond, timeToGoMs, limits } = snapshot;
   const count = `${formatCount(done)}/${formatCount(total)}`;
-  const isHeld = waitLeftMs(snapshot) >= NOTABLE_WAIT_MS || snapshot.stopping;
   const [quota] = limits
     .filter(({ remaining }) => remaining !== null)
     .sort((one, other) => shareLeft(one) - shareLeft(other));
   const left = quota && `quota ${formatCount(Math.max(0, Math.floor(quota.remaining ?? 0)))}`;
   const toGo = timeToGoMs === undefined || snapshot.stopping ? undefined : formatWait(timeToGoMs);
   return [
-    { worth: 9, forms: [`${count} done`, count] },
-    { worth: failed > 0 ? 7 : 0, forms: [`${formatCount(failed)} failed`] },
+    { worth: 9, forms: [count], fuller: [`${count} done`] },
+    { worth: failed > 0 ? 7 : 2, forms: [`${formatCount(failed)} failed`] },
     { worth: 8, forms: unknown > 0 ? [`${formatCount(unknown)} unknown`] : [] },
-    { worth: isHeld ? 1 : 4, forms: rowsPerSecond === undefined ? [] : [formatRate(rowsPerSecond)] },
+    { worth: 4, forms: rowsPerSecond === undefined ? [] : [formatRate(rowsPerSecond)] },
     {
       worth: 3,
-      forms: left ? [`${left}${quota.limit ? `/${formatCount(quota.limit)}` : ''} left`, `${left} left`] : [],
+      forms: left ? [`${left} left`] : [],
+      fuller: quota?.limit ? [`${left}/${formatCount(quota.limit)} left`] : [],
     },
     { worth: 5, forms: toGo ? [`${toGo} to go`] : [] },
-    { worth: isHeld ? 6 : 2, forms: reasonsOf(snapshot) },
+    reasonOf(snapshot),
   ];
 }
 
-function reasonsOf(snapshot: Snapshot): string[] {
+function reasonOf(snapshot: Snapshot): Part {
   const { waiting, stopping, inFlight } = snapshot;
-  if (stopping) return [`stopping after ${counted(inFlight, 'request')} in flight`, 'stopping'];
-  if (!waiting) return [];
+  if (stopping) return { worth: 6, forms: [`stopping after ${counted(inFlight, 'request')} in flight`, 'stopping'] };
+  if (!waiting) return { worth: 0, forms: [] };
   const { label } = WAIT_TRAITS[waiting.source];
   const leftMs = waitLeftMs(snapshot);
-  if (leftMs < NOTABLE_WAIT_MS) return [`waiting for ${label}`];
+  if (leftMs < NOTABLE_WAIT_MS) return { worth: 1, forms: [`waiting for ${label}`] };
   const [span, until] = [formatWait(leftMs), localTime(snapshot.wallMs + leftMs, leftMs)];
-  return [
-    `waiting ${span} for ${label} on ${plainText(waiting.host, 60)}, until ${until}`,
-    `waiting ${span} for ${label}, until ${until}`,
-    `waiting for ${label} until ${until}`,
-    `${waiting.source} until ${until}`,
-  ];
+  return {
+    worth: 6,
+    forms: [`waiting for ${label} until ${until}`, `${waiting.source} until ${until}`],
+    fuller: [
+      `waiting ${span} for ${label} on ${plainText(waiting.host, 60)}, until ${until}`,
+      `waiting ${span} for ${label}, until ${until}`,
+    ],
+  };
 }
 
 /** Whole seconds, so that it does not flicker. */

@@ -1,7 +1,7 @@
 import type { Holder, StartRecord } from '../../journal/records.js';
 import { WAIT_SOURCES } from '../../waits.js';
 import { formatShare } from './phrases.js';
-import type { HeldBack, HeldMs, Waits } from './report.js';
+import type { HeldBack, HeldMs, Requests, Waits } from './report.js';
 import { WAIT_TRAITS } from './wait-traits.js';
 
 /** Anything that cost less than these is not worth a user's thought. */
@@ -29,9 +29,14 @@ export function sumWaits(heldMs: HeldMs): Waits {
 }
 
 /** Names what took the most time, and the flag that would help if one would. */
-export function findHeldBack(heldMs: HeldMs, runningMs: number, start: StartRecord | undefined): HeldBack {
+export function findHeldBack(
+  heldMs: HeldMs,
+  runningMs: number,
+  requests: Requests,
+  start: StartRecord | undefined,
+): HeldBack {
   const msOf = ({ holders }: Suspect): number => holders.reduce((total, holder) => total + (heldMs[holder] ?? 0), 0);
-  const [worst] = start ? suspectsOf(start).sort((one, other) => msOf(other) - msOf(one)) : [];
+  const [worst] = start ? suspectsOf(start, requests).sort((one, other) => msOf(other) - msOf(one)) : [];
   if (!worst || msOf(worst) < Math.max(LEAST_MS, runningMs * LEAST_SHARE)) {
     return { by: 'nothing', share: 0, flag: null, explanation: 'Nothing held the run back for long.' };
   }
@@ -39,14 +44,16 @@ export function findHeldBack(heldMs: HeldMs, runningMs: number, start: StartReco
   return { by: worst.by, share, flag: worst.flag, explanation: worst.explain(`for ${formatShare(share)} of the time`) };
 }
 
-function suspectsOf({ options, concurrency }: StartRecord): Suspect[] {
+function suspectsOf({ options, concurrency }: StartRecord, { throttled, errors, unsent }: Requests): Suspect[] {
+  // A backoff follows a bare refusal as well as an error, and is put down to the commoner of the two.
+  const backsOffFromQuota = throttled > errors + unsent;
   const isSet = (name: string): boolean => [options[name] ?? []].flat().length > 0;
   const limitFlag = isSet('limit') ? '--limit' : isSet('tokenLimit') ? '--token-limit' : '--config';
   const quotaAdvice = isSet('reserve') ? 'a smaller --reserve would leave it more' : 'no flag would make it faster';
   return [
     {
       by: 'quota',
-      holders: ['retry-after', 'reset', 'quota', 'learned'],
+      holders: ['retry-after', 'reset', 'quota', 'learned', ...(backsOffFromQuota ? (['backoff'] as const) : [])],
       flag: isSet('reserve') ? '--reserve' : null,
       explain: (during) => `The API's own limits held the run back ${during}; ${quotaAdvice}.`,
     },
@@ -58,9 +65,9 @@ function suspectsOf({ options, concurrency }: StartRecord): Suspect[] {
     },
     {
       by: 'retries',
-      holders: ['backoff'],
+      holders: backsOffFromQuota ? [] : ['backoff'],
       flag: null,
-      explain: (during) => `Backing off after errors and refusals that named no wait held the run back ${during}.`,
+      explain: (during) => `Waiting to retry after errors held the run back ${during}.`,
     },
     {
       by: 'qps',

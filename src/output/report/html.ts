@@ -5,7 +5,7 @@ import { renderCharts } from './charts.js';
 import { html, Markup } from './markup.js';
 import { planNextSteps } from './next-steps.js';
 import { SCRIPT, STYLE } from './page-assets.js';
-import { verdictOf } from './phrases.js';
+import { formatDate, verdictOf } from './phrases.js';
 import type { Report } from './report.js';
 import {
   causesTable,
@@ -66,7 +66,7 @@ function header(report: Report, name: string): Markup {
   const keys = outcomes.map(
     (outcome) => html`<span class="key ${outcome}">${formatCount(rows[outcome])} ${outcome}</span>`,
   );
-  const started = time.startedAt ? ` · started ${time.startedAt.slice(0, 16).replace('T', ' ')} UTC` : '';
+  const started = time.startedAt ? ` · started ${formatDate(time.startedAt)}` : '';
   return html`<header><p class="soft">${name}${started}</p>
     <h1>${verdictOf(report)}</h1>
     <svg class="outcomes" aria-hidden="true">${bars}</svg><p class="keys">${keys}</p>

@@ -1,8 +1,10 @@
 import { plainText } from '../../plain-text.js';
 import { counted, formatCount } from '../../units.js';
+import { formatDate } from './phrases.js';
 import type { Report } from './report.js';
 
 const MAX_RANGES = 20;
+const MAX_STOPS = 5;
 
 export interface NextStep {
   readonly text: string;
@@ -21,11 +23,13 @@ export function nextSteps(report: Report, target: string): string[] {
 export function planNextSteps(report: Report, target: string): NextStep[] {
   const folder = shellWord(target.startsWith('-') ? `./${target}` : target);
   if (report.state === 'live') {
-    return [{ text: 'The run is still going. To look again:', command: `ratebatch report ${folder}` }];
+    const { pausedUntil } = report.time;
+    const pause = pausedUntil ? `, and an API has asked it to wait until ${formatDate(pausedUntil)}` : '';
+    return [{ text: `The run is still going${pause}. To look again:`, command: `ratebatch report ${folder}` }];
   }
   const resume = `ratebatch resume ${folder}`;
   return [
-    ...report.stops.map(({ message }) => ({ text: plainText(message, 1000) })),
+    ...reasonsToStop(report),
     ...stepsToGoOn(report, resume),
     ...stepsOutOfDoubt(report, folder),
     ...report.errorBodies.map(({ rows, exampleRow, exampleBody, rule }) => ({
@@ -35,6 +39,13 @@ export function planNextSteps(report: Report, target: string): NextStep[] {
       command: `${resume} --fail-if ${shellWord(rule)}`,
     })),
   ];
+}
+
+function reasonsToStop({ stops }: Report): NextStep[] {
+  const messages = [...new Set(stops.map(({ message }) => message))];
+  const steps = messages.slice(0, MAX_STOPS).map((message) => ({ text: plainText(message, 1000) }));
+  const more = messages.length - steps.length;
+  return more > 0 ? [...steps, { text: `See "stops" in report.json for ${formatCount(more)} more.` }] : steps;
 }
 
 function stepsToGoOn({ rows, state, causes }: Report, command: string): NextStep[] {

@@ -14,6 +14,11 @@ export function formatAmount(amount: number): string {
   return amount >= 100 ? formatCount(amount) : String(Number(amount.toPrecision(amount >= 1 ? 3 : 2)));
 }
 
+/** From ISO 8601. */
+export function formatDate(date: string): string {
+  return `${date.replace('T', ' ').slice(0, -5)} UTC`;
+}
+
 /** The message, led by the status unless it names that itself. */
 export function describeProblem({ status, code, message }: Omit<Problem, 'outcome'>): string {
   const words = message || code;

@@ -1,6 +1,7 @@
 import { basename } from 'node:path';
 import type { Journal, Listener } from '../../journal/journal.js';
 import type { EndRecord } from '../../journal/records.js';
+import type { Pause } from '../../pacing/pacer.js';
 import { ErrorBodyFinder } from './error-bodies.js';
 import { findHeldBack, sumWaits } from './held-back.js';
 import { LatencyHistogram } from './latency.js';
@@ -55,20 +56,25 @@ export function createRecorder(): Recorder {
     const { ledger } = journal;
     const { heldMs } = traffic;
     const time = timeline.time();
+    const requests = traffic.requests();
     const { causes, problemRows } = findProblems(journal);
+    const rows = { total: ledger.layout.length, ...ledger.counts() };
+    // A signal that came as the last rows were finishing stopped nothing.
+    const stops = end && !live && rows.ok < rows.total ? end.stops : [];
     return {
       format: 1,
       input: basename(ledger.lastStart?.input.path ?? ''),
-      state: stateOf(end, live),
-      stops: live ? [] : (end?.stops ?? []),
-      rows: { total: ledger.layout.length, ...ledger.counts() },
-      requests: traffic.requests(),
+      state: live ? 'live' : !end ? 'killed' : stops.length > 0 ? 'stopped' : 'finished',
+      stops,
+      rows,
+      requests,
       time: {
         ...time,
+        pausedUntil: pausedUntil(ledger.pauses, time.lastActiveAt),
         slotsFullMs: Math.round(heldMs.concurrency ?? 0),
         awaitingRepliesMs: Math.round(heldMs.replies ?? 0),
       },
-      heldBack: findHeldBack(heldMs, time.runningMs, ledger.lastStart),
+      heldBack: findHeldBack(heldMs, time.runningMs, requests, ledger.lastStart),
       waits: sumWaits(heldMs),
       latencyMs: latency.summary(),
       causes,
@@ -87,8 +93,8 @@ export function createRecorder(): Recorder {
   return { listener, report };
 }
 
-function stateOf(end: EndRecord | undefined, live: boolean): Report['state'] {
-  if (live) return 'live';
-  if (!end) return 'killed';
-  return end.stops.length > 0 ? 'stopped' : 'finished';
+function pausedUntil(pauses: readonly Pause[], lastActiveAt: string | null): string | null {
+  // A wait past the last date that there is gives an invalid one, and so null.
+  const until = new Date(pauses.reduce((latest, { untilWallMs }) => Math.max(latest, untilWallMs), 0));
+  return lastActiveAt !== null && until > new Date(lastActiveAt) ? until.toISOString() : null;
 }

@@ -62,6 +62,8 @@ export interface RouteTraffic extends HostTraffic {
 export interface Time {
   readonly startedAt: string | null;
   readonly lastActiveAt: string | null;
+  /** The end of a server's wait that still held at `lastActiveAt`. */
+  readonly pausedUntil: string | null;
   readonly invocations: number;
   /** Without the gaps between invocations. */
   readonly runningMs: number;

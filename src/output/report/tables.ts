@@ -32,7 +32,7 @@ export function figuresOf({ requests, time, waits, latencyMs, savings, retriedRo
     {
       label: 'Time',
       value: formatDuration(time.runningMs),
-      detail: `${formatDuration(waits.totalMs)} held back${over}`,
+      detail: `${formatDuration(waits.totalMs)} of it held back${over}`,
     },
     { label: 'Requests', value: formatCount(requests.sent), detail: `${rate} a second${unsent}` },
     { label: 'Retries', value: formatCount(requests.retried), detail: `for ${counted(retriedRows.total, 'row')}` },
@@ -113,7 +113,9 @@ export function timeTable({ waits, time }: Report): Table {
 
 /** Limits, hosts, routes, statuses and notices. */
 export function detailTables({ limits, hosts, routes, requests, notices }: Report, maxRows: number): Table[] {
-  const figures = ['Requests', 'Throttled', 'Errors', 'Cost', ...(requests.tokens > 0 ? ['Tokens'] : [])];
+  // Every body has an estimate of its tokens, which means something only to an API that counts them.
+  const countsTokens = limits.some(({ unit }) => unit.includes('token'));
+  const figures = ['Requests', 'Throttled', 'Errors', 'Cost', ...(countsTokens ? ['Tokens'] : [])];
   const cellsOf = ({ sent, throttled, errors, cost, tokens }: Counts): string[] =>
     [sent, throttled, errors, cost, tokens].slice(0, figures.length).map(formatAmount);
   const statuses = Object.entries(requests.byStatus);

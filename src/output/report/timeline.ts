@@ -66,7 +66,7 @@ export class TimelineRecorder {
     bucket.quotaLeftShare = Math.min(bucket.quotaLeftShare, quotaLeftShare);
   }
 
-  time(): Omit<Time, 'slotsFullMs' | 'awaitingRepliesMs'> {
+  time(): Omit<Time, 'pausedUntil' | 'slotsFullMs' | 'awaitingRepliesMs'> {
     const dateOf = (wallMs: number): string | null => (this.#invocations ? new Date(wallMs).toISOString() : null);
     return {
       startedAt: dateOf(this.#firstWallMs),

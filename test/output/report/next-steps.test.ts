@@ -40,6 +40,13 @@ it('gives the reason for a stop, and then the way on', () => {
   expect(steps[1]).toMatch(/2 pending rows and 1 failed row.*: ratebatch resume jobs.ratebatch$/);
 });
 
+it('stays short when thousands of hosts were stopped', () => {
+  const stops = upTo(3000).map((at) => ({ reason: 'outage' as const, message: `h${at} is down.` }));
+  const steps = nextSteps(new ScriptedBatch(1).end(stops), FOLDER);
+  expect(steps).toHaveLength(7);
+  expect(steps[5]).toContain('2,995 more');
+});
+
 it('does not promise that a plain resume sends a change that the API took', () => {
   const batch = new ScriptedBatch(1);
   batch.attempt(1, { status: 200, answers: [{ entries: [0], outcome: 'failed', applied: true }] });
@@ -51,6 +58,14 @@ it('offers a killed run a resume even with nothing left to send, and a live run 
   batch.ok(1);
   expect(commandsIn(nextSteps(batch.report(), FOLDER))).toEqual(['ratebatch resume jobs.ratebatch']);
   expect(commandsIn(nextSteps(batch.report(true), FOLDER))).toEqual(['ratebatch report jobs.ratebatch']);
+});
+
+it('says until when a live run is paused, and only while it is', () => {
+  const batch = new ScriptedBatch(1);
+  batch.journal.append({ type: 'pause', scope: 's', source: 'reset', untilWallMs: batch.atMs + 60_000 });
+  expect(nextSteps(batch.report(true), FOLDER)[0]).toContain('wait until 2026-03-04 10:21:30 UTC');
+  batch.spend({ reset: 60_000 });
+  expect(batch.report(true).time.pausedUntil).toBeNull();
 });
 
 it.skipIf(process.platform === 'win32').each([

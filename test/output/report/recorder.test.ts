@@ -104,6 +104,12 @@ describe('state', () => {
     expect(batch.end()).toMatchObject({ state: 'finished', time: { invocations: 2 } });
   });
 
+  it('is finished when a signal came too late to stop any row', () => {
+    const batch = new ScriptedBatch(1);
+    batch.ok(1);
+    expect(batch.end([{ reason: 'signal', message: 'SIGINT' }])).toMatchObject({ state: 'finished', stops: [] });
+  });
+
   it('shows a change in flight as pending while the run lives, and as unknown once it is dead', () => {
     const batch = new ScriptedBatch(1);
     batch.journal.append({ type: 'intent', entries: [0], atMs: EPOCH_MS, keyTag: 7 });
@@ -240,6 +246,16 @@ describe('time', () => {
     const { heldBack } = batch.end();
     expect(heldBack).toMatchObject({ by, flag });
     if (flag) expect(heldBack.explanation).toContain(flag);
+  });
+
+  it.each([
+    [true, 'quota'],
+    [false, 'retries'],
+  ])('puts backoffs down to what caused them (throttles: %s)', (throttled, by) => {
+    const batch = new ScriptedBatch(1);
+    throttled ? batch.throttle(1) : batch.attempt(1, { status: 500 });
+    batch.spend({ backoff: 5000 });
+    expect(batch.end().heldBack.by).toBe(by);
   });
 
   it('lists each limit once, though its estimate drifts, with the least that was left', () => {
