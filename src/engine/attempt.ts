@@ -47,7 +47,6 @@ export async function attempt(
   const { reply, sent } = result;
   const status = reply?.status;
   const signals = reply && readSignals(reply, clock.wallMs(), options.throttleIf);
-  departure.permit.settle(reply && signals ? { status: reply.status, signals } : sent ? 'lost' : 'unsent', nowMs);
   const happening = classify(result, hop.safe, signals, options);
   const fault = happening === 'answered' && status !== 401 ? undefined : faultOf(result, happening, request);
   const permanent = result.fault?.permanent === true;
@@ -56,6 +55,14 @@ export async function attempt(
     { happening, status, fault, permanent, sentMs, isProbe: departure.isProbe },
     nowMs,
   );
+  // A bare refusal of a row that is refused while others are served says nothing of the quota.
+  const isOwnThrottle =
+    happening === 'throttled' &&
+    flight.throttle?.suspect === true &&
+    signals?.retryAfterMs === null &&
+    signals.quotas.length === 0;
+  const heard = reply && signals && !isOwnThrottle ? { status: reply.status, signals } : undefined;
+  departure.permit.settle(heard ?? (sent ? 'lost' : 'unsent'), nowMs);
 
   const inDoubt = hop.keyTag !== 0 && (happening === 'doubtful' || happening === 'in-progress');
   flight.doubtful ||= inDoubt;
@@ -66,7 +73,7 @@ export async function attempt(
   const { strikes } = flight;
   const previousWaitMs = last?.waitMs ?? 0;
   const decision = decide(
-    { happening, status, safe: hop.safe, hopeless, excused, strikes, retryAfterMs, previousWaitMs },
+    { happening, status, safe: hop.safe, hopeless, excused, isOwnThrottle, strikes, retryAfterMs, previousWaitMs },
     options,
     random,
   );

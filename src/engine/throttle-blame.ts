@@ -17,6 +17,17 @@ interface LaneHistory {
   /** When the latest request that was served had left. */
   servedMs: number;
   drySinceMs: number | undefined;
+  /** The untried rows that have been called on in this dry stretch. */
+  witnesses: number;
+}
+
+export interface Verdict {
+  /** The fault is the row's own. */
+  readonly blamed: boolean;
+  /** For how long nothing has got through. */
+  readonly dryMs: number;
+  /** Only an untried row can show whether the quota or this row is at fault. Where to take it from. */
+  readonly witnessFrom: 'front' | 'back' | undefined;
 }
 
 /** Tells a row that the server will never take from a quota that refuses whichever row comes. */
@@ -35,6 +46,7 @@ export class ThrottleBlame {
     if (!history) return;
     history.servedMs = Math.max(history.servedMs, sentMs);
     history.drySinceMs = undefined;
+    history.witnesses = 0;
   }
 
   /** The row has left the engine. */
@@ -44,11 +56,11 @@ export class ThrottleBlame {
     flight.throttle = undefined;
   }
 
-  /** Whether the row is to blame, and for how long nothing has got through. `rowsLeft` are the scope's, it included. */
-  throttled(flight: Flight, rowsLeft: number, nowMs: number): { blamed: boolean; dryMs: number } {
+  /** `rowsLeft` are the scope's, this one included. */
+  throttled(flight: Flight, rowsLeft: number, nowMs: number): Verdict {
     const { lane } = flight.hop;
     const scope = this.#scopes.get(lane.scope) ?? { recoveries: 0, suspects: 0, drySinceMs: undefined };
-    const history = this.#lanes.get(lane) ?? { servedMs: 0, drySinceMs: undefined };
+    const history = this.#lanes.get(lane) ?? { servedMs: 0, drySinceMs: undefined, witnesses: 0 };
     this.#scopes.set(lane.scope, scope);
     this.#lanes.set(lane, history);
     scope.drySinceMs ??= nowMs;
@@ -59,11 +71,16 @@ export class ThrottleBlame {
     const suspect = singledOut || before?.suspect === true;
     if (suspect && !before?.suspect) scope.suspects += 1;
     flight.throttle = { atMs: nowMs, recoveries: scope.recoveries, suspect };
-    const quotaKnown = scope.recoveries >= MANY_ROWS && !suspect;
-    const blamed =
-      singledOut ||
-      (!quotaKnown && rowsLeft - scope.suspects < (suspect ? 1 : MANY_ROWS)) ||
-      (suspect && rowsLeft < MANY_ROWS);
-    return { blamed, dryMs: nowMs - Math.min(scope.drySinceMs, history.drySinceMs) };
+    // With too few other rows left to tell by, the row answers for its throttles, unless a quota has shown itself.
+    const unsuspectedLeft = rowsLeft - scope.suspects;
+    const lacksWitnesses = suspect
+      ? unsuspectedLeft < 1 || rowsLeft < MANY_ROWS
+      : unsuspectedLeft < MANY_ROWS && scope.recoveries < MANY_ROWS;
+    const blamed = singledOut || lacksWitnesses;
+    const dryMs = nowMs - Math.min(scope.drySinceMs, history.drySinceMs);
+    if (blamed || !before) return { blamed, dryMs, witnessFrom: undefined };
+    history.witnesses += 1;
+    // Bad rows stand together, so when the next rows are refused too, the far end of the file is asked.
+    return { blamed, dryMs, witnessFrom: history.witnesses % 3 === 0 ? 'back' : 'front' };
   }
 }

@@ -132,11 +132,10 @@ export class Troubles {
       this.#blame.served(flight, seen.sentMs);
       return false;
     }
-    const isRepeat = flight.throttle !== undefined;
-    const { blamed, dryMs } = this.#blame.throttled(flight, lane.scopeBacklog.requests + scopeInFlight, nowMs);
+    const rowsLeft = lane.scopeBacklog.requests + scopeInFlight;
+    const { blamed, dryMs, witnessFrom } = this.#blame.throttled(flight, rowsLeft, nowMs);
     const line = this.lines.of(lane);
-    // Only another row can show whether the quota or this row is at fault.
-    if (isRepeat && !blamed && line.waiting.length < 2) line.freshFrom = 'front';
+    line.freshFrom ??= witnessFrom;
     if (!blamed && dryMs > this.options.maxWaitMs) this.stopLine(line, stops.spentQuota(lane.host, dryMs, fault));
     return !blamed;
   }

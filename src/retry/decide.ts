@@ -11,6 +11,8 @@ export interface Facts {
   readonly hopeless: boolean;
   /** The trouble is the host's or the quota's, and is not held against this row. */
   readonly excused: boolean;
+  /** It seems to be throttled for its own sake, so the pacer will not hold it back. */
+  readonly isOwnThrottle: boolean;
   /** The failures held against it in this invocation, this one included. */
   readonly strikes: number;
   readonly retryAfterMs: number | null;
@@ -39,7 +41,8 @@ export function decide(facts: Facts, policy: RetryPolicy, random: Random): Decis
   if (!excused && (facts.hopeless || strikes >= policy.maxAttempts)) return { action: 'give-up' };
   if (retryAfterMs) return { action: 'again', waitMs: retryAfterMs, source: 'retry-after' };
   // The pacer holds the whole quota back. A row needs a wait of its own only when it alone keeps being refused.
-  if (happening === 'throttled' && (excused || strikes < 2)) return { action: 'again', waitMs: 0, source: 'backoff' };
+  const isPaced = happening === 'throttled' && !facts.isOwnThrottle && (excused || strikes < 2);
+  if (isPaced) return { action: 'again', waitMs: 0, source: 'backoff' };
   const { backoff } = policy;
   const scaled = facts.status === 503 ? { ...backoff, baseMs: backoff.baseMs * SHARE_OF_BASE_FOR_503 } : backoff;
   const waitMs = backoffMs(scaled, Math.max(1, strikes), facts.previousWaitMs, random);

@@ -144,15 +144,19 @@ describe('throttles', () => {
     expect((await simulate({ rows: posts(500), server })).counts.ok).toBe(500);
   });
 
-  test.each([[[1]], [[300]], [[500]], [[50, 51, 52]], [[10, 20, 30, 40, 50, 60, 70, 80]]])(
-    'of only rows %j fail just those',
-    async (bad) => {
-      const server = failing((request) => bad.includes(numberOf(request)), { status: 429 });
-      const { counts, stops, elapsedMs } = await simulate({ rows: numberedRows(500), server });
-      expect([counts.failed, counts.ok, stops]).toEqual([bad.length, 500 - bad.length, []]);
-      expect(elapsedMs).toBeLessThan(600_000);
-    },
-  );
+  test.each([
+    [[1]],
+    [[300]],
+    [[500]],
+    [[50, 51, 52]],
+    [[10, 20, 30, 40, 50, 60, 70, 80]],
+    [[201, 202, 203, 204, 205, 206, 207, 208, 209, 210]],
+  ])('of only rows %j fail just those', async (bad) => {
+    const server = failing((request) => bad.includes(numberOf(request)), { status: 429 });
+    const { counts, stops, elapsedMs } = await simulate({ rows: numberedRows(500), server });
+    expect([counts.failed, counts.ok, stops]).toEqual([bad.length, 500 - bad.length, []]);
+    expect(elapsedMs).toBeLessThan(600_000);
+  });
 
   test('with a wait over --max-wait are remembered by the next invocation, unless --retry-now', async () => {
     const server = failing(() => true, { status: 429, headers: { 'retry-after': 7200 } });
