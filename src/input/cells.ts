@@ -1,39 +1,65 @@
-const [SPACE, QUOTE] = [32, 34];
+import { CsvError, type Options, Parser } from 'csv-parse';
+import { parse } from 'csv-parse/sync';
+
+/** Neither stands outside quotes in a record, so the second can be the delimiter of a record that is one cell. */
+const [RECORD_END, NO_DELIMITER] = ['\r', '\n'];
+/** A parser looks a few bytes ahead before it lets a record go. */
+const FLUSH = RECORD_END.repeat(4);
+
+type Reader = (record: string) => string[] | undefined;
+
+/** One for each delimiter. Making a parser takes several times as long as reading a record with it. */
+const strictReaders = new Map<string, Reader>();
 
 /**
- * One record's cells, as RFC 4180 has them, and as people type them: spaces may stand around a quoted cell, and a quote
- * inside an unquoted one is text. Undefined if a quote is left open or text follows it. An empty delimiter gives one cell.
- * `padded` drops the spaces around unquoted cells.
+ * One record's cells, as RFC 4180 has them, or else as people type them. Undefined if a quote is left open or text
+ * follows it. An empty delimiter gives one cell. `padded` drops the spaces around unquoted cells.
  */
 export function splitCells(record: string, delimiter: string, padded = false): string[] | undefined {
-  const cells: string[] = [];
-  for (let at = 0; ; ) {
-    const opening = afterSpaces(record, at);
-    let end: number;
-    if (opening < record.length && record.charCodeAt(opening) === QUOTE) {
-      let cell = '';
-      let from = opening + 1;
-      let closing = record.indexOf('"', from);
-      while (closing >= 0 && record[closing + 1] === '"') {
-        cell += record.slice(from, closing + 1);
-        from = closing + 2;
-        closing = record.indexOf('"', from);
-      }
-      end = afterSpaces(record, closing + 1);
-      if (closing < 0 || (end < record.length && record[end] !== delimiter)) return undefined;
-      cells.push(cell + record.slice(from, closing));
-    } else {
-      end = delimiter ? record.indexOf(delimiter, at) : -1;
-      if (end < 0) end = record.length;
-      cells.push(padded ? record.slice(at, end).trim() : record.slice(at, end));
-    }
-    if (end === record.length) return cells;
-    at = end + 1;
-  }
+  const divider = delimiter || NO_DELIMITER;
+  if (!record.includes('"')) return padded ? record.split(divider).map((cell) => cell.trim()) : record.split(divider);
+  return readStrictly(record, divider, padded) ?? readAsTyped(record, divider, padded);
 }
 
-function afterSpaces(text: string, from: number): number {
-  let at = from;
-  while (at < text.length && text.charCodeAt(at) === SPACE) at++;
-  return at;
+function optionsFor(delimiter: string, trim: boolean): Options {
+  return { delimiter, trim, record_delimiter: RECORD_END, skip_empty_lines: true, relax_column_count: true };
+}
+
+function readStrictly(record: string, delimiter: string, padded: boolean): string[] | undefined {
+  const key = padded ? `${delimiter} ` : delimiter;
+  const read = strictReaders.get(key) ?? strictReader(optionsFor(delimiter, padded));
+  const cells = read(record);
+  if (cells) strictReaders.set(key, read);
+  else strictReaders.delete(key);
+  return cells;
+}
+
+/** It is of no more use after a record that it cannot read. */
+function strictReader(options: Options): Reader {
+  let cells: string[] | undefined;
+  // Taken here and not from the stream, which would queue an event for each of a million records.
+  const keep = (found: string[]): null => {
+    cells = found;
+    return null;
+  };
+  // An error shows as a record that does not come out.
+  const parser = new Parser({ ...options, on_record: keep }).on('error', () => {});
+  return (record) => {
+    cells = undefined;
+    parser.write(record + FLUSH);
+    return cells;
+  };
+}
+
+/** Spaces may stand around a quoted cell, and a quote inside an unquoted one is text. */
+function readAsTyped(record: string, delimiter: string, padded: boolean): string[] | undefined {
+  const isSpaced = record.split(delimiter).some((piece) => /^ +"|" +$/.test(piece));
+  try {
+    const [cells] = parse(record, { ...optionsFor(delimiter, padded || isSpaced), relax_quotes: true });
+    // A cell with text after its closing quote comes out with its opening one.
+    return cells?.some((cell) => cell.startsWith('"')) ? undefined : cells;
+  } catch (error) {
+    if (error instanceof CsvError) return undefined;
+    throw error;
+  }
 }

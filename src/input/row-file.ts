@@ -45,6 +45,10 @@ export class RowFile implements Table {
     this.columns = [...(this.#format.shape?.names ?? [])];
   }
 
+  get delimiter(): string {
+    return this.#format.delimiter;
+  }
+
   /** Undefined for NDJSON, where each row has its own. */
   get shape(): Shape | undefined {
     return this.#format.shape;

@@ -1,4 +1,3 @@
-import { parse } from 'csv-parse/sync';
 import { stringify } from 'csv-stringify/sync';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -26,12 +25,11 @@ const rowsOf = (text: string, delimiter: string) =>
     splitCells(record.text, delimiter),
   );
 
-test('any table that csv-stringify writes is read back as it was, and as csv-parse reads it', () => {
+test('any table that csv-stringify writes is read back as it was', () => {
   const table = fc.array(fc.array(cell, { minLength: 2, maxLength: 4 }), { minLength: 1 });
   const property = fc.property(table, delimiter, fc.constantFrom('\n', '\r\n', '\r'), (rows, delimiter, lineEnd) => {
     const text = stringify(rows, { delimiter, record_delimiter: lineEnd, quoted_match: /[\r\n]/ });
     expect(rowsOf(text, delimiter)).toEqual(rows);
-    expect(parse(text, { delimiter, relax_column_count: true, record_delimiter: lineEnd })).toEqual(rows);
   });
   fc.assert(property, RUNS);
 });
@@ -59,7 +57,11 @@ test('a record is read whole wherever the edge of a buffer cuts it', () => {
 
 test('spaces may stand around a quoted cell, and a quote inside a bare cell is text', () => {
   expect(splitCells('a, "b,c" ,5" pipe,{"k":1}', ',')).toEqual(['a', 'b,c', '5" pipe', '{"k":1}']);
-  expect(splitCells('"{"a":"b"}"', ',')).toBeUndefined();
+  expect(splitCells(' a ,5" pipe', ',')).toEqual([' a ', '5" pipe']);
+  for (const broken of ['"{"a":"b"}"', 'a,"b" c', '"a""', '5" pipe,"a"b']) {
+    expect(splitCells(broken, ',')).toBeUndefined();
+    expect(splitCells('"next",row', ',')).toEqual(['next', 'row']);
+  }
 });
 
 test('the members of any JSON object are cut out exactly, however it is spaced', () => {
