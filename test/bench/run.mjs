@@ -1,0 +1,30 @@
+// Usage: npm run bench [-- NAME...]. Prints Markdown tables.
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { availableParallelism, cpus, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { limits } from './limits.mjs';
+import { origins, replies, scale, startup, throughput } from './speed.mjs';
+
+const script = (name) => () => {
+  console.log();
+  execFileSync(process.execPath, [fileURLToPath(new URL(name, import.meta.url))], { stdio: 'inherit' });
+};
+const BENCHMARKS = { throughput, scale, replies, origins, startup, limits, pacing: script('pacing.mjs') };
+
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
+const stranger = names.find((name) => !Object.hasOwn(BENCHMARKS, name));
+if (stranger) {
+  console.error(`There is no benchmark "${stranger}". Choose from ${Object.keys(BENCHMARKS).join(', ')}.`);
+  process.exit(2);
+}
+console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}, ${process.platform}`);
+for (const name of names) {
+  const folder = mkdtempSync(join(tmpdir(), 'ratebatch-bench-'));
+  try {
+    await BENCHMARKS[name](folder);
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
