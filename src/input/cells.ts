@@ -6,10 +6,24 @@ const [RECORD_END, NO_DELIMITER] = ['\r', '\n'];
 /** A parser looks a few bytes ahead before it lets a record go. */
 const FLUSH = RECORD_END.repeat(4);
 
-type Reader = (record: string) => string[] | undefined;
+/** Gives each record back at once. As a stream, it would queue an event for each of a million. */
+class RecordParser extends Parser {
+  #cells: string[] | undefined;
+
+  cellsOf(record: string): string[] | undefined {
+    this.#cells = undefined;
+    this.write(record + FLUSH);
+    return this.#cells;
+  }
+
+  override push(cells: string[]): boolean {
+    this.#cells = cells;
+    return true;
+  }
+}
 
 /** One for each delimiter. Making a parser takes several times as long as reading a record with it. */
-const strictReaders = new Map<string, Reader>();
+const strictParsers = new Map<string, RecordParser>();
 
 /**
  * One record's cells, as RFC 4180 has them, or else as people type them. Undefined if a quote is left open or text
@@ -27,28 +41,12 @@ function optionsFor(delimiter: string, trim: boolean): Options {
 
 function readStrictly(record: string, delimiter: string, padded: boolean): string[] | undefined {
   const key = padded ? `${delimiter} ` : delimiter;
-  const read = strictReaders.get(key) ?? strictReader(optionsFor(delimiter, padded));
-  const cells = read(record);
-  if (cells) strictReaders.set(key, read);
-  else strictReaders.delete(key);
+  // An error shows as a record that does not come out, and leaves the parser of no more use.
+  const parser = strictParsers.get(key) ?? new RecordParser(optionsFor(delimiter, padded)).on('error', () => {});
+  const cells = parser.cellsOf(record);
+  if (cells) strictParsers.set(key, parser);
+  else strictParsers.delete(key);
   return cells;
-}
-
-/** It is of no more use after a record that it cannot read. */
-function strictReader(options: Options): Reader {
-  let cells: string[] | undefined;
-  // Taken here and not from the stream, which would queue an event for each of a million records.
-  const keep = (found: string[]): null => {
-    cells = found;
-    return null;
-  };
-  // An error shows as a record that does not come out.
-  const parser = new Parser({ ...options, on_record: keep }).on('error', () => {});
-  return (record) => {
-    cells = undefined;
-    parser.write(record + FLUSH);
-    return cells;
-  };
 }
 
 /** Spaces may stand around a quoted cell, and a quote inside an unquoted one is text. */
