@@ -27,4 +27,8 @@ export class Column {
     }
     page[index & PAGE_MASK] = value;
   }
+
+  clear(): void {
+    this.#pages.length = 0;
+  }
 }

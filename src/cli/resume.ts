@@ -23,7 +23,7 @@ export async function resume(target: string, given: Flags): Promise<number> {
     const start = opened.folder.journal.ledger.lastStart;
     if (!start) throw new UserError(`The batch in ${nearPath(folderPath)} never began. Start it with "ratebatch run".`);
     const flags = resumedFlags(start, now);
-    const settings = await loadSettings(flags);
+    const settings = await loadSettings(flags, { remembered: now.config === undefined });
     const input = isFile ? { path: target, passing: false } : await savedInput(opened, settings.flags.fresh === true);
     return await runBatch({ input, folderPath, flags, settings, opened });
   } finally {

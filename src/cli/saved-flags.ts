@@ -4,7 +4,7 @@ import type { RequestOptions } from '../request/job.js';
 import { mergeOptions, type Withheld, withoutCredentials } from '../request/saved-options.js';
 import { UserError } from '../user-error.js';
 import { dashed, FLAGS, type Flags } from './flags.js';
-import { readSettings, type Settings } from './settings.js';
+import { BadFlag, readSettings, type Settings } from './settings.js';
 
 /** Flags, with the folder that `--save` is relative to and what stands in for those withheld. */
 export type PlacedFlags = Flags & Pick<RequestOptions, 'cwd' | 'standIns'>;
@@ -29,11 +29,16 @@ export function placed(flags: Flags, folder: string): PlacedFlags {
   return { ...flags, ...Object.fromEntries(paths), ...(flags.save !== undefined && { cwd: folder }) };
 }
 
-/** Reads the flags, over those of the config file if they name one. */
-export async function loadSettings(flags: PlacedFlags): Promise<Settings> {
+/** Reads the flags, over those of the config file if they name one, or have `remembered` one from an earlier run. */
+export async function loadSettings(flags: PlacedFlags, { remembered = false } = {}): Promise<Settings> {
   if (flags.config === undefined) return readSettings(flags, process.env);
-  const config = (await import('./run-config.js')).readRunConfig(flags.config, flags);
-  return readSettings(mergeOptions(placed(config.flags, dirname(flags.config)), [], flags), process.env, config);
+  const config = (await import('./run-config.js')).readRunConfig(flags.config, flags, { remembered });
+  try {
+    return readSettings(mergeOptions(placed(config.flags, dirname(flags.config)), [], flags), process.env, config);
+  } catch (error) {
+    const isFromFile = error instanceof BadFlag && flags[error.flag] === undefined;
+    throw isFromFile ? new UserError(`${flags.config}: ${error.message.replace(/^--/, '')}`) : error;
+  }
 }
 
 /** The config file is not copied, since it may hold credentials. It is read again instead. */

@@ -59,11 +59,11 @@ export async function send(batch: CheckedBatch, open: () => Promise<OpenFolder>)
       settings.metrics &&
       (await (await import('../output/metrics.js')).startMetrics({ ...settings.metrics, ledger, status }));
     if (metrics) closers.push(() => metrics.close());
+    if (metrics) journal.listen(metrics.listener);
     if (metrics && !settings.flags.quiet) process.stderr.write(`Metrics are at ${metrics.url}\n`);
 
     const plan = planBatch({ jobs, survey, journal }, start, settings, wrappers);
     keepCopy(input, opened.folder.path, start.input);
-    if (metrics) journal.listen(metrics.listener);
     const pacing: PacingOptions = {
       ...settings,
       pauses: ledger.pauses,

@@ -35,6 +35,15 @@ export interface Settings extends EngineOptions, PlanOptions, Omit<PacingOptions
   readonly onRedisError: 'continue' | 'stop';
 }
 
+export class BadFlag extends UserError {
+  constructor(
+    readonly flag: FlagName,
+    problem: string,
+  ) {
+    super(`--${dashed(flag)}: ${problem}`);
+  }
+}
+
 /** Reads every flag, so that a bad one is refused before anything is done. */
 export function readSettings(
   flags: Flags,
@@ -133,7 +142,7 @@ function named<T>(name: FlagName, read: () => T): T {
   try {
     return read();
   } catch (error) {
-    throw error instanceof UserError ? new UserError(`--${dashed(name)}: ${error.message}`) : error;
+    throw error instanceof UserError ? new BadFlag(name, error.message) : error;
   }
 }
 

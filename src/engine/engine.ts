@@ -16,7 +16,9 @@ import { Troubles } from './troubles.js';
 
 /** Rows answered without a request could otherwise keep signals and replies waiting for ever. */
 const TRIES_PER_TURN = 500;
-const MAX_BYTES_IN_FLIGHT = 64e6;
+const MAX_BYTES_IN_FLIGHT = 48e6;
+/** A large reply counts at once, and is forgotten over the next few. */
+const REPLY_SIZE_DECAY = 0.8;
 /** Past this many rows sitting out a backoff, a lane reads no more, so that memory stays flat. */
 const MAX_RESTING = 5000;
 const NEVER: Obstacle = { owner: '', gate: 'stopped', untilMs: Number.POSITIVE_INFINITY, source: undefined };
@@ -213,7 +215,7 @@ export class Engine {
       const departure = leave instanceof Promise ? await leave : leave;
       if (!departure) return;
       const made = await attempt(flight, departure, this.#ports, this.#troubles, this.#options);
-      this.#typicalReplyBytes += ((made.reply?.body.length ?? 0) - this.#typicalReplyBytes) / 8;
+      this.#typicalReplyBytes = Math.max(made.reply?.body.length ?? 0, this.#typicalReplyBytes * REPLY_SIZE_DECAY);
       this.#lines.reconsider(line.lane.scope);
       this.#lines.reconsider(line.lane.origin);
       const next = this.#flights.land(flight, made);

@@ -34,7 +34,8 @@ export class ReadAhead {
       if (from < window.bytes.length + FIRST_READ_BYTES) outrun = window;
     }
     const ahead = outrun ? Math.min(outrun.bytes.length * 2, MAX_READ_BYTES) : FIRST_READ_BYTES;
-    const window = { position, bytes: this.#source.read(position, Math.max(length, ahead)) };
+    // A buffer lives long enough to escape the quick collections, so new ones would pile up to the size of the file.
+    const window = { position, bytes: this.#source.read(position, Math.max(length, ahead), outrun?.bytes) };
     if (outrun) return Object.assign(outrun, window);
     this.#windows[this.#oldest] = window;
     this.#oldest = (this.#oldest + 1) % WINDOWS;

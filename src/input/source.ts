@@ -13,8 +13,8 @@ export interface Source {
   readonly size: number;
   /** Whether a copy needs a byte order mark to be read as this file was. */
   readonly marked: boolean;
-  /** Shorter than `length` only at the end. */
-  read(position: number, length: number): Buffer;
+  /** Shorter than `length` only at the end. It may use `spare`, if that is long enough. */
+  read(position: number, length: number, spare?: Buffer): Buffer;
   hasChanged(): boolean;
   close(): void;
 }
@@ -47,8 +47,9 @@ function sourceOf(fd: number, path: string, encoding: string | undefined): Sourc
     isOpen = false;
   };
   const hasChanged = (): boolean => differs(path, opened);
-  const read = (position: number, length: number): Buffer => {
-    const bytes = Buffer.allocUnsafe(Math.min(length, opened.size - position));
+  const read = (position: number, length: number, spare?: Buffer): Buffer => {
+    const wanted = Math.min(length, opened.size - position);
+    const bytes = spare && spare.length >= wanted ? spare.subarray(0, wanted) : Buffer.allocUnsafe(wanted);
     const count = readSync(fd, bytes, 0, bytes.length, position);
     // Asked after the read, so that no byte of a newer version is ever used.
     if (count < bytes.length || hasChanged()) throw new InputChanged(`${path} changed while it was being read.`);

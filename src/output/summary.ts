@@ -12,7 +12,7 @@ const CAUSES_LISTED = 3;
 
 /** The closing lines of a run: what happened, where the results are, and what to do next. */
 export function summarize(report: Report, folder: string, { selection, unjudgedCount }: Plan): string {
-  const { rows, requests, heldBack, causes } = report;
+  const { rows, requests, heldBack, causes, savings } = report;
   const lines = [verdictOf(report)];
   if (selection.count === 0) {
     lines.push(
@@ -23,8 +23,9 @@ export function summarize(report: Report, folder: string, { selection, unjudgedC
   } else {
     const traffic = `${counted(requests.sent, 'request')} in ${formatDuration(report.time.runningMs)}`;
     const explanation = heldBack.by === 'nothing' ? '' : ` ${heldBack.explanation}`;
+    const saved = savings.total > 0 ? `, ${formatCount(savings.total)} saved` : '';
     lines.push(
-      `${traffic}: ${formatCount(requests.retried)} retried, ${formatCount(requests.throttled)} throttled.${explanation}`,
+      `${traffic}: ${formatCount(requests.retried)} retried, ${formatCount(requests.throttled)} throttled${saved}.${explanation}`,
     );
   }
   for (const cause of causes.filter(({ outcome }) => outcome !== 'pending').slice(0, CAUSES_LISTED)) {

@@ -72,7 +72,9 @@ export function bundlePacks(
       limits.every(({ count }) => grown.cost <= count) &&
       tokenLimits.every(({ count }) => grown.tokens <= count);
     open.set(key, fits ? grown : alone);
-    if (fits) join(selection, grown.lead, row);
+    if (!fits) return;
+    join(selection, grown.lead, row);
+    survey.weigh(grown.lead, grown.cost || survey.costOf(grown.lead), grown.tokens);
   });
 }
 

@@ -7,8 +7,9 @@ import type { Survey } from './survey.js';
 import type { Task, TaskSource } from './task.js';
 
 interface Queue {
-  readonly rows: number[];
+  /** Its stretch of the list of all ready rows. `back` is past the end. */
   front: number;
+  back: number;
   /** Rows whose turn in their group has come. */
   released?: Heap<number>;
 }
@@ -20,6 +21,8 @@ export class RowSource implements TaskSource {
   readonly #selection: Selection;
   readonly #taskOf: (rows: readonly number[]) => Task;
   readonly #queues: (Queue | undefined)[] = [];
+  /** By lane, and within a lane in file order. */
+  readonly #readyRows: Uint32Array;
 
   constructor(survey: Survey, ledger: Ledger, selection: Selection, taskOf: (rows: readonly number[]) => Task) {
     this.#survey = survey;
@@ -27,8 +30,19 @@ export class RowSource implements TaskSource {
     this.#selection = selection;
     this.#taskOf = taskOf;
     selection.states.forEach((state, row) => {
-      if (state === READY) this.#queueOf(survey.laneOf(row)).rows.push(row);
+      if (state === READY) this.#queueOf(survey.laneOf(row)).back += 1;
       if (state === READY || state === BEHIND) this.#count(row, 1);
+    });
+    let readyCount = 0;
+    for (const queue of this.#queues) {
+      if (!queue) continue;
+      queue.front = readyCount;
+      readyCount += queue.back;
+      queue.back = queue.front;
+    }
+    this.#readyRows = new Uint32Array(readyCount);
+    selection.states.forEach((state, row) => {
+      if (state === READY) this.#readyRows[this.#queueOf(survey.laneOf(row)).back++] = row;
     });
   }
 
@@ -38,7 +52,7 @@ export class RowSource implements TaskSource {
 
   peek(lane: WorkLane): number | undefined {
     const queue = this.#queues[lane.index];
-    const row = queue?.rows[queue.front];
+    const row = queue && queue.front < queue.back ? this.#readyRows[queue.front] : undefined;
     return queue?.released?.size ? Math.min(queue.released.firstRank, row ?? Number.POSITIVE_INFINITY) : row;
   }
 
@@ -47,9 +61,9 @@ export class RowSource implements TaskSource {
     const first = this.peek(lane);
     if (!queue || first === undefined) return undefined;
     let row = first;
-    if (end === 'back' && queue.front < queue.rows.length) row = queue.rows.pop() ?? first;
-    else if (first === queue.rows[queue.front]) queue.front += 1;
-    else queue.released?.pop();
+    if (end === 'back' && queue.front < queue.back) row = this.#readyRows[--queue.back] ?? first;
+    else if (first === queue.released?.firstRank) queue.released.pop();
+    else queue.front += 1;
     this.#count(row, -1);
     const bundle = this.#selection.bundles.get(row);
     if (bundle) this.#selection.bundles.delete(row);
@@ -88,7 +102,7 @@ export class RowSource implements TaskSource {
   }
 
   #queueOf(lane: WorkLane): Queue {
-    const queue = this.#queues[lane.index] ?? { rows: [], front: 0 };
+    const queue = this.#queues[lane.index] ?? { front: 0, back: 0 };
     this.#queues[lane.index] = queue;
     return queue;
   }

@@ -78,6 +78,12 @@ export class Survey {
     return this.#tokens.get(row);
   }
 
+  /** The first row of a pack weighs as much as the pack. */
+  weigh(row: number, cost: number, tokens: number): void {
+    this.#extraCosts.set(row, cost - 1);
+    this.#tokens.set(row, tokens);
+  }
+
   isGrouped(row: number): boolean {
     return this.#grouped.get(row) === 1;
   }
@@ -101,8 +107,7 @@ export class Survey {
       options.objection?.(job);
     if (fault) return fault;
     this.#drafts.set(row, this.lanes.draft(job.request, traitsOf(job, options.idempotent), rule));
-    this.#extraCosts.set(row, cost - 1);
-    this.#tokens.set(row, job.tokens);
+    this.weigh(row, cost, job.tokens);
     return undefined;
   }
 }
