@@ -40,7 +40,9 @@ export async function openWrappers(
   const renew = (command: string): Promise<string | undefined> =>
     mintToken(command).catch((error: unknown) => void notice('auth-command', messageOf(error)));
   const tokens =
-    authCommand === undefined ? undefined : new BearerTokens(await mintToken(authCommand), () => renew(authCommand));
+    authCommand === undefined
+      ? undefined
+      : new BearerTokens(await mintToken(authCommand), () => renew(authCommand), clock);
   const bearer: Wrappers['bearer'] = tokens && ((fetch) => tokens.wrap(fetch));
   if (cache === undefined) return { bearer };
 
@@ -51,7 +53,8 @@ export async function openWrappers(
   const store = openCacheStore(cache, (message) => notice('cache', message));
   const certificate = readTls(settings.flags).cert?.toString() ?? '';
   const lateCredential = (): string => (tokens?.token ?? '') + certificate;
-  return { bearer, cache: (fetch) => caching(fetch, { store, ttlMs: settings.cacheTtlMs, clock, lateCredential }) };
+  const options = { store, ttlMs: settings.cacheTtlMs, clock, lateCredential, judging: settings };
+  return { bearer, cache: (fetch) => caching(fetch, options) };
 }
 
 /** No message repeats the command or anything that it printed: both are credentials. */

@@ -1,4 +1,5 @@
 import { type ZodType, z } from 'zod';
+import { plainText } from '../plain-text.js';
 import { compileRoute } from '../route-pattern.js';
 import { parseRate } from '../units.js';
 import { UserError } from '../user-error.js';
@@ -23,7 +24,7 @@ const hostSchema = z.strictObject({
 });
 
 const routeSchema = z.strictObject({
-  cost: parsedText(positiveNumber).optional(),
+  cost: parsedText((text) => (text === '0' ? 0 : positiveNumber(text))).optional(),
   concurrency: parsedText(wholeNumber).optional(),
 });
 
@@ -33,8 +34,15 @@ const schema = z.strictObject({
   routes: z.record(z.string(), routeSchema).optional(),
 });
 
-/** `given` are the flags, which beat the file, and so also its limits for single hosts. */
-export function readRunConfig(path: string, given: Flags): HostsAndRoutes & { readonly flags: Flags } {
+/**
+ * `given` are the flags, which beat the file, and so also its limits for single hosts. A file that is only `remembered`
+ * from an earlier invocation cannot set what holds for one alone, or every resume would be `--fresh` again.
+ */
+export function readRunConfig(
+  path: string,
+  given: Flags,
+  { remembered = false } = {},
+): HostsAndRoutes & { readonly flags: Flags } {
   const { hosts = {}, routes = {}, ...rest } = readConfigFile(path, schema);
   const byName: Record<string, unknown> = rest;
   const within = <T>(field: string, read: () => T): T => {
@@ -44,8 +52,16 @@ export function readRunConfig(path: string, given: Flags): HostsAndRoutes & { re
       throw error instanceof UserError ? new UserError(`${path}: ${field}: ${error.message}`) : error;
     }
   };
+  for (const [pattern, { burst, qps }] of Object.entries(hosts)) {
+    if (burst && !(qps ?? given.qps ?? byName.qps)) {
+      throw new UserError(
+        `${path}: hosts.${plainText(pattern)}: burst does nothing without qps. Add that, or leave it out.`,
+      );
+    }
+  }
+  const inForce = IN_CONFIG.filter(([, { once }]) => !(once && remembered));
   return {
-    flags: Object.fromEntries(IN_CONFIG.map(([name]) => [name, byName[dashed(name)]]).filter(([, value]) => value)),
+    flags: Object.fromEntries(inForce.map(([name]) => [name, byName[dashed(name)]]).filter(([, value]) => value)),
     hosts: Object.entries(hosts).map(([pattern, host]) => ({
       matches: within('hosts', () => compileHost(pattern)),
       limits: {

@@ -26,9 +26,11 @@ export class Connections {
     const connect = { ...tls, timeout: connectTimeoutMs };
     const connector = buildConnector(connect);
     const proxyTls = { ca: tls.ca, timeout: connectTimeoutMs };
-    this.#open = proxy
-      ? () => new EnvHttpProxyAgent({ ...NO_TIMEOUTS, ...proxy, connect, proxyTls, proxyTunnel: false, connections: 1 })
-      : (origin) => new Client(origin, { ...NO_TIMEOUTS, connect: connector });
+    // As in curl, and unlike in undici, HTTP_PROXY does not stand in for HTTPS_PROXY.
+    this.#open = (origin) =>
+      (origin.startsWith('https:') ? proxy?.httpsProxy : proxy?.httpProxy)
+        ? new EnvHttpProxyAgent({ ...NO_TIMEOUTS, ...proxy, connect, proxyTls, proxyTunnel: false, connections: 1 })
+        : new Client(origin, { ...NO_TIMEOUTS, connect: connector });
   }
 
   borrow(origin: string): Dispatcher {

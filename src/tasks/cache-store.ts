@@ -63,8 +63,13 @@ export function openCacheStore(folder: string, warn: (message: string) => void):
         file.writeUInt32LE(crc32(file.subarray(CHECKSUM_BYTES)));
         const draft = `${pathOf(key)}.${randomUUID()}`;
         mkdirSync(dirname(draft), { recursive: true, mode: 0o700 });
-        writeFileSync(draft, file, { mode: 0o600 });
-        renameSync(draft, pathOf(key));
+        try {
+          writeFileSync(draft, file, { mode: 0o600 });
+          renameSync(draft, pathOf(key));
+        } catch (error) {
+          rmSync(draft, { force: true });
+          throw error;
+        }
       }),
     remove: (key) => write(() => rmSync(pathOf(key), { force: true })),
   };

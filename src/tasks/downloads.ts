@@ -1,4 +1,4 @@
-import { renameSync, rmSync } from 'node:fs';
+import { existsSync, renameSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { saveFault } from '../http/faults.js';
 import type { Answer } from '../journal/records.js';
@@ -23,7 +23,7 @@ export function* download(
   const whole = wholeReply(exchange, options);
   const answer = judge(entries, method, exchange, whole, options);
   if (answer.outcome !== 'ok' || !whole || !wanted(whole.status)) {
-    if (exchange.fault?.code !== 'save') rmSync(partPath, { force: true });
+    removePart(partPath);
     return answer;
   }
   const { status, headers, finalUrl } = whole;
@@ -31,7 +31,7 @@ export function* download(
     renameSync(partPath, path);
     return { ...answer, reply: { status, headers, finalUrl, savedTo: path } };
   } catch (error) {
-    rmSync(partPath, { force: true });
+    removePart(partPath);
     return judge(
       entries,
       method,
@@ -40,4 +40,9 @@ export function* download(
       options,
     );
   }
+}
+
+function removePart(path: string): void {
+  // `force` forgives a missing file, but not a folder that is a file or is closed to us.
+  if (existsSync(path)) rmSync(path, { force: true });
 }

@@ -1,6 +1,6 @@
 import { type Fault, isRead, type Request } from '../exchange.js';
 import type { Answer, StoredReply } from '../journal/records.js';
-import { JsonDocument, type JsonPath, tryParse } from '../json-path.js';
+import { compileJsonPath, JsonDocument, type JsonPath, tryParse } from '../json-path.js';
 import type { Job } from '../request/job.js';
 import { echoForms } from '../request/secrets.js';
 import { counted } from '../units.js';
@@ -9,6 +9,7 @@ import { isWanted, type JudgeOptions, judge, wholeReply } from './judge.js';
 import type { Exchange } from './task.js';
 
 const ITEMS = /"\{\{\s*items\s*\}\}"/;
+const WHOLE_REPLY = compileJsonPath('$');
 
 /** What goes around the bodies of a pack. */
 export interface Envelope {
@@ -70,7 +71,7 @@ export function shouldSplit(
   return reply.status === 413 || (safe && (reply.status === 400 || reply.status === 422));
 }
 
-/** Gives each row its own element of the reply. */
+/** Gives each row its own element of the reply. Without `results`, only a reply that is a list has elements. */
 export function unpack(
   entries: readonly number[],
   method: string,
@@ -79,15 +80,21 @@ export function unpack(
   options: JudgeOptions,
 ): Answer[] {
   const whole = wholeReply(exchange, options);
-  if (!results || !whole || exchange.fault || !isWanted(whole.status, options)) {
-    return [judge(entries, method, exchange, whole, options)];
+  const path = results ?? (/^\s*\[/.test(whole?.json ?? '') ? WHOLE_REPLY : undefined);
+  if (!path || !whole || exchange.fault || !isWanted(whole.status, options)) {
+    const answer = judge(entries, method, exchange, whole, options);
+    const { error } = answer;
+    if (!error || entries.length < 2) return [answer];
+    return [{ ...answer, error: { ...error, message: `in a pack of ${entries.length}: ${error.message}` } }];
   }
-  const elements = elementsOf(whole, results);
+  const elements = elementsOf(whole, path);
   if (elements.length === entries.length) {
     return entries.map((entry, at) => judge([entry], method, exchange, { ...whole, json: elements[at] }, options));
   }
-  const found = `--batch-results ${results.source} finds ${counted(elements.length, 'result')}`;
-  const message = `${found} for ${counted(entries.length, 'row')}, so none can be told to be this row's`;
+  const finder = results ? `--batch-results ${results.source} finds` : 'the reply lists';
+  const message = whole.truncated
+    ? "the pack's reply was cut, so this row's result cannot be found. Raise --max-body, or lower --batch"
+    : `${finder} ${counted(elements.length, 'result')} for ${counted(entries.length, 'row')}, so none can be told to be this row's`;
   return [
     judge(entries, method, { ...exchange, fault: { code: 'pack-mismatch', message }, doubtful: true }, whole, options),
   ];

@@ -1,4 +1,4 @@
-import type { Fault, Reply, Request } from '../exchange.js';
+import { type Fault, isRead, type Reply, type Request } from '../exchange.js';
 import type { Journal } from '../journal/journal.js';
 import type { Answer, PageRecord, Thrift } from '../journal/records.js';
 import { JsonDocument, type JsonPath, jsonAsText } from '../json-path.js';
@@ -7,10 +7,15 @@ import { MASK, scrub } from '../request/secrets.js';
 import { counted } from '../units.js';
 import { type JudgeOptions, judge, wholeReply } from './judge.js';
 import { uuidOf, withHeaders } from './keys.js';
-import { aimedAt, resolve } from './redirects.js';
+import { aimedAt, linkIn, resolve } from './redirects.js';
 import type { Ending, Fetch, Hop, Script } from './task.js';
 
-export const DEFAULT_MAX_PAGES = 1000;
+const DEFAULT_MAX_PAGES = 1000;
+/** How APIs turn away a cursor that has expired. */
+const STALE_CURSOR_STATUSES = new Set([400, 404, 410, 422]);
+const NO_NEXT = new Set(['null', 'false', '[]', '{}']);
+/** Failures that a larger limit mends, so that the pages before them still hold. */
+const LIMIT_CODES = new Set(['max-pages', 'page-too-long']);
 
 export interface PageOptions {
   /** Where the body names the next page. Without it, the `Link` header does. */
@@ -27,9 +32,17 @@ interface Paging extends PageOptions {
 }
 
 /** Fetches a list page by page. Each is journalled as it comes, and a later invocation goes on from the last. */
-export function* paginate(first: Hop, entries: readonly number[], paging: Paging): Script<Ending> {
+export function paginate(first: Hop, entries: readonly number[], paging: Paging): Script<Ending> {
+  return pagesAfter(pathsSoFar(first.request, entries, paging.journal), first, entries, paging);
+}
+
+function* pagesAfter(
+  earlier: readonly string[],
+  first: Hop,
+  entries: readonly number[],
+  paging: Paging,
+): Script<Ending> {
   const { fetch, journal, judging } = paging;
-  const earlier = pathsSoFar(first.request, entries, journal);
   const seen = new Set([first.request.path, ...earlier]);
   const thrift: { -readonly [Key in keyof Thrift]: number } = {};
   const end = (answer: Answer): Ending => ({ answers: [answer], thrift });
@@ -42,8 +55,17 @@ export function* paginate(first: Hop, entries: readonly number[], paging: Paging
     }
     const answer = judge(entries, hop.request.method, exchange, wholeReply(exchange, judging), judging);
     const { reply, error } = answer;
-    if (error)
-      return end({ ...answer, error: number > 1 ? { ...error, message: `page ${number}: ${error.message}` } : error });
+    if (error && number === 1) return end(answer);
+    if (error) {
+      const isRejected = STALE_CURSOR_STATUSES.has(reply?.status ?? 0);
+      // Or else every resume would fail on the same old cursor.
+      if (isRejected && number === earlier.length + 1 && isRead(hop.request.method)) {
+        return yield* pagesAfter([], { ...first, follows: true }, entries, paging);
+      }
+      const mayBeCursor = isRejected && number === 2 && paging.next && paging.nextParam === undefined;
+      const advice = mayBeCursor ? '. If --next finds a cursor, and not a URL, add --next-param' : '';
+      return end({ ...answer, error: { ...error, message: `page ${number}: ${error.message}${advice}` } });
+    }
     const next = reply && exchange.reply && nextPath(exchange.reply, exchange.request, first.request.origin, paging);
     if (!reply || next === undefined) return end({ ...answer, pages: number });
 
@@ -71,7 +93,9 @@ function pathsSoFar(request: Request, entries: readonly number[], journal: Journ
   const { ledger } = journal;
   const [entry = 0] = entries;
   const lastPlace = ledger.pagePlacesOf(entry).at(-1);
-  const alike = (one: number): boolean => !ledger.hasAllPages(one) && ledger.pagePlacesOf(one).at(-1) === lastPlace;
+  const isOpen = (one: number): boolean =>
+    !ledger.hasAllPages(one) || LIMIT_CODES.has(journal.standingOf(one).error?.code ?? '');
+  const alike = (one: number): boolean => isOpen(one) && ledger.pagePlacesOf(one).at(-1) === lastPlace;
   if (!entries.every(alike)) return [];
   const paths = Array.from(journal.pagesOf(entry), (page) => withCredentials(page, request));
   return paths.at(-1)?.includes(MASK) && request.method === 'GET' ? [] : paths;
@@ -106,12 +130,12 @@ function nextPath(
   if (next && reply.truncated) {
     return { code: 'page-too-long', message: 'the page was cut, so the next cannot be found. Raise --max-body' };
   }
-  const found = next ? next.find(new JsonDocument(reply.body.toString()))[0] : undefined;
-  const link = next
-    ? found === undefined || found === 'false'
-      ? ''
-      : jsonAsText(found)
-    : nextLink(reply.headers.link);
+  const [found = 'null'] = next?.find(new JsonDocument(reply.body.toString())) ?? [];
+  if (!NO_NEXT.has(found) && !/^["\d-]/.test(found)) {
+    const message = `--next finds ${plainText(scrub(found, request.secrets))}. Point it at the next page's URL or cursor`;
+    return { code: 'bad-next', message };
+  }
+  const link = next ? !NO_NEXT.has(found) && jsonAsText(found) : linkIn(nextLink(reply.headers.link));
   if (!link) return undefined;
   const url = resolve(nextParam === undefined ? link : withParameter(request.path, nextParam, link), request);
   if (url?.origin === origin) return url.pathname + url.search;

@@ -22,7 +22,8 @@ export function followingRedirects(fetch: Fetch, options: RedirectOptions): Fetc
     for (let count = 0; ; count++) {
       const exchange = yield* fetch(hop);
       const { reply, request } = exchange;
-      const location = !exchange.fault && reply && REDIRECTS.has(reply.status) ? reply.headers.location : undefined;
+      const location =
+        !exchange.fault && reply && REDIRECTS.has(reply.status) ? linkIn(reply.headers.location) : undefined;
       const end = (more?: Partial<Exchange>): Exchange => ({
         ...exchange,
         applied: hop.applied,
@@ -47,6 +48,11 @@ export function followingRedirects(fetch: Fetch, options: RedirectOptions): Fetc
       hop = nextHop({ ...hop, applied }, status, url, request.secrets, options);
     }
   };
+}
+
+/** Headers are read as Latin-1, while a link in one that is not plain ASCII is meant byte for byte. */
+export function linkIn(header: string | undefined): string | undefined {
+  return header?.replace(/[\x80-\xff]/g, (byte) => `%${byte.charCodeAt(0).toString(16).toUpperCase()}`);
 }
 
 /** Where a link in a reply leads, if it is a web address. */
