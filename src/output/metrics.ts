@@ -101,7 +101,7 @@ function addTotals(registry: Registry, traffic: Traffic): void {
   const count = (name: string, help: string, series: Series | number): void =>
     add(registry, Counter, `${name}_total`, help, series);
   const { byStatus, retried, unsent } = traffic.requests();
-  const { cache, revalidated, dedupe, batch, cacheLookups } = traffic.savings();
+  const { cache, revalidated, dedupe, batch, cacheLookups, cacheHitRate } = traffic.savings();
   const routes = traffic.routes();
   const byRoute = (field: keyof Counts): Series =>
     routes.map((one) => [{ host: one.host, route: one.route }, one[field]]);
@@ -116,9 +116,14 @@ function addTotals(registry: Registry, traffic: Traffic): void {
   count('cost', 'The cost of the requests sent.', byRoute('cost'));
   count('tokens', 'The tokens of the requests sent.', byRoute('tokens'));
   count('wait_seconds', 'Time for which requests were held back, by the source of the wait.', waits);
-  count('saved_requests', 'Requests saved, by how.', by('by', { cache, revalidated, dedupe, batch }));
+  count(
+    'saved_requests',
+    'Requests that did not have to be sent, by the feature that saved them.',
+    by('feature', { cache, dedupe, batch }),
+  );
   count('cache_lookups', 'Lookups in the cache, by result.', by('result', lookups));
   count('notices', 'Notices, such as of Redis being out of reach, by code.', notices);
+  add(registry, Gauge, 'cache_hit_ratio', 'Fresh and revalidated entries, as a share of lookups.', cacheHitRate ?? []);
 }
 
 function addState(registry: Registry, now: RunStatus, breakerHosts: FirstFew): void {

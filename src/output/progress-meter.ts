@@ -55,7 +55,7 @@ export class ProgressMeter {
     const nowMs = this.#clock.nowMs();
     const wallMs = this.#clock.wallMs();
     const { pending, failed, unknown } = this.#ledger.counts();
-    const total = this.#ledger.layout.length;
+    const total = this.#ledger.rowCount;
     const done = total - pending - this.#dueAgainCount;
     const { limits, stopping, inFlight } = status;
     if (status.waiting) this.#lastWait = { waiting: status.waiting, atMs: nowMs };

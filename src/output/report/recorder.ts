@@ -58,7 +58,7 @@ export function createRecorder(): Recorder {
     const time = timeline.time();
     const requests = traffic.requests();
     const { causes, problemRows } = findProblems(journal);
-    const rows = { total: ledger.layout.length, ...ledger.counts() };
+    const rows = { total: ledger.rowCount, ...ledger.counts() };
     // A signal that came as the last rows were finishing stopped nothing.
     const stops = end && !live && rows.ok < rows.total ? end.stops : [];
     return {

@@ -138,6 +138,7 @@ export interface Notice {
 }
 
 export interface Savings extends Readonly<Record<Saving, number>> {
+  /** Without `revalidated`, which saves a body and not a request. */
   readonly total: number;
   readonly cacheLookups: number;
   /** Fresh and revalidated entries, as a share of the lookups. Null without any. */

@@ -49,10 +49,13 @@ export function figuresOf({ requests, time, waits, latencyMs, savings, retriedRo
   }
   if (savings.total > 0 || savings.cacheLookups > 0) {
     const { cache, revalidated, dedupe, batch, cacheHitRate } = savings;
-    const ways = Object.entries({ cached: cache, revalidated, 'by --dedupe': dedupe, 'by --batch': batch })
+    const ways = Object.entries({ 'by --cache': cache, 'by --dedupe': dedupe, 'by --batch': batch })
       .filter(([, count]) => count > 0)
       .map(([way, count]) => `${formatCount(count)} ${way}`);
-    if (cacheHitRate !== null) ways.push(`cache hit rate ${formatShare(cacheHitRate)}`);
+    if (cacheHitRate !== null) {
+      const including = revalidated > 0 ? ` with ${formatCount(revalidated)} revalidated` : '';
+      ways.push(`cache hit rate ${formatShare(cacheHitRate)}${including}`);
+    }
     figures.push({ label: 'Requests saved', value: formatCount(savings.total), detail: ways.join(', ') });
   }
   return figures;

@@ -76,7 +76,7 @@ export class Traffic {
     const hits = saved.cache + saved.revalidated;
     const cacheLookups = hits + cacheMiss;
     const cacheHitRate = cacheLookups === 0 ? null : hits / cacheLookups;
-    return { total: hits + saved.dedupe + saved.batch, ...saved, cacheLookups, cacheHitRate };
+    return { total: saved.cache + saved.dedupe + saved.batch, ...saved, cacheLookups, cacheHitRate };
   }
 
   #count(record: AttemptRecord, repeats: boolean): void {

@@ -66,7 +66,7 @@ describe('counts', () => {
     batch.ok(1, { thrift: { cacheMiss: 1, batch: 9 } });
     batch.ok(2, { thrift: { revalidated: 1 } });
     batch.journal.append({ type: 'answers', atMs: EPOCH_MS, answers: [], thrift: { cache: 2, dedupe: 3 } });
-    const savings = { total: 15, cache: 2, revalidated: 1, dedupe: 3, batch: 9, cacheLookups: 4, cacheHitRate: 0.75 };
+    const savings = { total: 14, cache: 2, revalidated: 1, dedupe: 3, batch: 9, cacheLookups: 4, cacheHitRate: 0.75 };
     expect(batch.end().savings).toEqual(savings);
   });
 

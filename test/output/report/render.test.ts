@@ -16,7 +16,7 @@ function troubledReport(words: string) {
 }
 
 it.each([renderText, renderHtml])('%o puts the verdict and the next step before the details', (render) => {
-  const output = render(troubledReport('zip is missing'), 'refunds.ratebatch');
+  const output = render(troubledReport('zip is missing'), 'refunds.ratebatch').replace(/<\/?span>/g, '');
   const places = [
     '2 of 3 rows ok; 1 failed.',
     'ratebatch resume refunds.ratebatch',
