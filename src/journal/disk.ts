@@ -5,6 +5,7 @@ import { promisify } from 'node:util';
 export interface Disk {
   /** Returns the count of bytes read. */
   read(into: Uint8Array, position: number): number;
+  /** The bytes are only lent. */
   write(bytes: Uint8Array, position: number): void;
   truncate(size: number): void;
   sync(): Promise<void>;

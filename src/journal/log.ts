@@ -10,6 +10,7 @@ const WINDOW_BYTES = 64 * 1024;
 /** Replies are recorded a little out of order, so the next one wanted may lie just behind. */
 const LOOK_BACK_BYTES = 16 * 1024;
 const FLUSH_BYTES = 1024 * 1024;
+const MAX_BYTES_PER_CHARACTER = 3;
 
 export class JournalDamaged extends UserError {}
 
@@ -22,7 +23,9 @@ export class Log {
   #checksum = 0;
   #writtenBytes = 0;
   #totalBytes = 0;
-  #unwritten = '';
+  // Both buffers are used again and again: large replies would leave more behind than the collector keeps up with.
+  #writeBuffer = Buffer.allocUnsafe(WINDOW_BYTES);
+  #readBuffer = Buffer.allocUnsafe(WINDOW_BYTES);
   #trimmed = false;
   #closed = false;
   #window: Buffer = Buffer.alloc(0);
@@ -54,11 +57,22 @@ export class Log {
   append(json: string): number {
     const place = this.#totalBytes;
     if (this.failure) return place;
-    if (this.#unwritten === '') this.#disk.whenIdle(() => this.flush());
-    this.#checksum = crc32(json, this.#checksum);
-    this.#unwritten += `${hex(this.#checksum)} ${json}\n`;
-    this.#totalBytes += PREFIX_BYTES + Buffer.byteLength(json) + 1;
-    if (this.#totalBytes - this.#writtenBytes > FLUSH_BYTES) this.flush();
+    const start = place - this.#writtenBytes;
+    if (start === 0) this.#disk.whenIdle(() => this.flush());
+    const jsonStart = start + PREFIX_BYTES;
+    const mostBytes = jsonStart + json.length * MAX_BYTES_PER_CHARACTER + 1;
+    if (mostBytes > this.#writeBuffer.length) {
+      const larger = Buffer.allocUnsafe(mostBytes + FLUSH_BYTES);
+      this.#writeBuffer.copy(larger, 0, 0, start);
+      this.#writeBuffer = larger;
+    }
+    const buffer = this.#writeBuffer;
+    const end = jsonStart + buffer.write(json, jsonStart);
+    this.#checksum = crc32(buffer.subarray(jsonStart, end), this.#checksum);
+    buffer.write(`${hex(this.#checksum)} `, start, 'latin1');
+    buffer[end] = NEWLINE;
+    this.#totalBytes += end + 1 - start;
+    if (end > FLUSH_BYTES) this.flush();
     return place;
   }
 
@@ -70,9 +84,8 @@ export class Log {
 
   /** Hands what is appended to the system, where it survives the death of this process. */
   flush(): void {
-    if (this.#unwritten === '' || this.failure || this.#closed) return;
-    const bytes = Buffer.from(this.#unwritten);
-    this.#unwritten = '';
+    if (this.#totalBytes === this.#writtenBytes || this.failure || this.#closed) return;
+    const bytes = this.#writeBuffer.subarray(0, this.#totalBytes - this.#writtenBytes);
     try {
       if (!this.#trimmed) this.#disk.truncate(this.#writtenBytes);
       this.#trimmed = true;
@@ -125,7 +138,8 @@ export class Log {
       if (end >= 0) return { line: this.#window.subarray(start, end), whole: true };
       if (atEnd) return { line: this.#window.subarray(start), whole: false };
       this.#windowPlace = Math.max(0, place - LOOK_BACK_BYTES);
-      const buffer = Buffer.allocUnsafe(wantedBytes);
+      if (wantedBytes > this.#readBuffer.length) this.#readBuffer = Buffer.allocUnsafe(wantedBytes);
+      const buffer = this.#readBuffer.subarray(0, wantedBytes);
       this.#window = buffer.subarray(0, this.#disk.read(buffer, this.#windowPlace));
       atEnd = this.#window.length < wantedBytes;
     }

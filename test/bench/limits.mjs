@@ -10,7 +10,7 @@ const REPLY_ROWS = 64;
 
 async function startUnrulyServer() {
   // A gzip file may hold many members, one after another.
-  const bomb = Buffer.concat(Array(400).fill(gzipSync(Buffer.alloc(1e7, 'x'))));
+  const bomb = Buffer.concat(Array(400).fill(gzipSync(Buffer.alloc(1e7))));
   const server = createServer(({ url }, response) => {
     if (url.startsWith('/bomb')) response.setHeader('content-encoding', 'gzip').end(bomb);
     else if (url.startsWith('/endless')) response.on('drain', () => response.write(MEGABYTE)).write(MEGABYTE);
