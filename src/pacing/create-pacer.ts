@@ -24,8 +24,21 @@ import {
   takeStated,
 } from './stated.js';
 import { NEVER, type Rules } from './step.js';
+import { turn } from './traffic.js';
 
 const SCOPES_SHOWN = 8;
+
+/** All that a pacer knows of one budget, for a caller that keeps it somewhere else. */
+export interface PacingStates {
+  readonly scope: ScopeState;
+  readonly stated: StatedState;
+}
+
+/** Forgets the requests that have been in flight since before the last call, whose process must have died. */
+export function ageFlights({ scope, stated }: PacingStates): void {
+  const pooled = Object.values(scope.pools).map(({ traffic }) => traffic);
+  for (const traffic of [...pooled, stated.traffic, ...Object.values(stated.caps)]) turn(traffic);
+}
 
 /** A lane, with its states looked up. */
 interface Seat {
@@ -53,6 +66,7 @@ class LocalPacer implements Pacer {
   readonly #clock: Clock;
   readonly #random: Random;
   readonly #rules: Rules;
+  readonly #states: PacingStates | undefined;
   readonly #scopes = new Map<string, ScopeState>();
   readonly #ceilings = new Map<string, StatedState>();
   readonly #seats = new WeakMap<Lane, Seat>();
@@ -60,15 +74,16 @@ class LocalPacer implements Pacer {
   readonly #recent = new Map<string, Lane>();
   #hours = { fromMs: 0, toMs: 0 };
 
-  constructor(options: PacingOptions, clock: Clock, random: Random) {
+  constructor(options: PacingOptions, clock: Clock, random: Random, states: PacingStates | undefined) {
+    this.#states = states;
     this.#options = options;
     this.#clock = clock;
     this.#random = random;
     const { pace, reserve, backoff, maxWaitMs = NEVER } = options;
-    this.#rules = { pace, reserve, backoff, maxWaitMs, lapseMs: NEVER };
+    this.#rules = { pace, reserve, backoff, maxWaitMs };
     for (const { scope, routes = null, untilWallMs, source } of options.pauses) {
       const untilMs = clock.nowMs() + untilWallMs - clock.wallMs();
-      if (untilMs > clock.nowMs()) obtain(this.#scopes, scope, newScope).pauses.push({ routes, untilMs, source });
+      if (untilMs > clock.nowMs()) this.#scopeOf(scope).pauses.push({ routes, untilMs, source });
     }
   }
 
@@ -132,6 +147,10 @@ class LocalPacer implements Pacer {
     return onlyBetween ? timeWithinHoursMs(onlyBetween, workMs, this.#clock.wallMs()) : workMs;
   }
 
+  #scopeOf(name: string): ScopeState {
+    return this.#states?.scope ?? obtain(this.#scopes, name, newScope);
+  }
+
   #seat(lane: Lane): Seat {
     const known = this.#seats.get(lane);
     if (known) return known;
@@ -139,10 +158,12 @@ class LocalPacer implements Pacer {
     const statedOwner = lane.keyed ? lane.scope : lane.origin;
     const seat = {
       route: lane.model === '' ? lane.route : `${lane.route} ${lane.model}`,
-      scope: obtain(this.#scopes, lane.scope, newScope),
+      scope: this.#scopeOf(lane.scope),
       stated,
       statedOwner,
-      ceilings: statesAnything(stated, lane.cap) ? obtain(this.#ceilings, statedOwner, newStated) : undefined,
+      ceilings: statesAnything(stated, lane.cap)
+        ? (this.#states?.stated ?? obtain(this.#ceilings, statedOwner, newStated))
+        : undefined,
     };
     this.#seats.set(lane, seat);
     return seat;
@@ -155,7 +176,7 @@ class LocalPacer implements Pacer {
   }
 
   #statedAsk({ stated }: Seat, { lane, cost, tokens }: Demand, nowMs: number): StatedAsk {
-    return { stated, cap: lane.cap, cost, tokens, lapseMs: this.#rules.lapseMs, nowMs };
+    return { stated, cap: lane.cap, cost, tokens, nowMs };
   }
 
   #closedForMs(): number {
@@ -179,6 +200,7 @@ class LocalPacer implements Pacer {
   }
 }
 
-export function createPacer(options: PacingOptions, clock: Clock, random: Random): Pacer {
-  return new LocalPacer(options, clock, random);
+/** With `states`, every lane draws on those. They may be reloaded in place between calls. */
+export function createPacer(options: PacingOptions, clock: Clock, random: Random, states?: PacingStates): Pacer {
+  return new LocalPacer(options, clock, random, states);
 }

@@ -9,24 +9,13 @@ import {
   holdLearner,
   type Learner,
   learnAccepted,
-  learnNothing,
   learnRefused,
   newLearner,
   probeAtMs,
   takeLearner,
 } from './learned/learner.js';
 import { type Ask, later, NEVER, type Rules, type Wait, waitUntil } from './step.js';
-import {
-  aloneAtMs,
-  depart,
-  type Flight,
-  inFlight,
-  land,
-  lapse,
-  newTraffic,
-  type Traffic,
-  timeReply,
-} from './traffic.js';
+import { aloneAtMs, depart, type Flight, inFlight, land, newTraffic, type Traffic, timeReply } from './traffic.js';
 
 /** The requests that draw on the same quotas, and all that holds them back. The strictest limit wins. */
 export interface Pool {
@@ -75,7 +64,6 @@ export function holdQuotas(pool: Pool, ask: Ask): Wait | undefined {
 export function holdPool(pool: Pool, ask: Ask): Wait | undefined {
   const { traffic, pause } = pool;
   const { nowMs } = ask;
-  lapse(traffic, ask.rules.lapseMs, nowMs);
   if (pause && pause.untilMs > nowMs) return pause;
   const wait = holdQuotas(pool, ask) ?? holdLearner(pool.learner, traffic, nowMs);
   if (wait) return wait;
@@ -84,17 +72,10 @@ export function holdPool(pool: Pool, ask: Ask): Wait | undefined {
 }
 
 export function takePool(pool: Pool, ask: Ask): Flight {
-  lapse(pool.traffic, ask.rules.lapseMs, ask.nowMs);
   for (const meter of pool.meters) takeMeter(meter, pool.traffic, ask);
   const flight = depart(pool.traffic, ask, ask.nowMs);
-  takeLearner(pool.learner, flight);
+  takeLearner(pool.learner, pool.traffic, flight);
   return flight;
-}
-
-/** For a request that brought no reply, or whose reply is another pool's. */
-export function dropFlight(pool: Pool, flight: Flight): void {
-  land(pool.traffic, flight);
-  learnNothing(pool.learner, flight);
 }
 
 function pauseUntil(pool: Pool, wait: Wait): void {
@@ -129,8 +110,7 @@ function settleRefused(pool: Pool, arrival: Arrival, outcome: Outcome): void {
     pool.meters = observeAll(pool.meters, signals, arrival);
   }
   if (retryAfterMs) pauseUntil(pool, { untilMs: nowMs + retryAfterMs, source: 'retry-after' });
-  const refusal = { retryAfterMs, isCapacity: !signals.throttled };
-  const counts = isExplained || learnRefused(pool.learner, traffic, flight, refusal);
+  const counts = isExplained || learnRefused(pool.learner, traffic, flight, retryAfterMs ?? 0);
   if (!counts || flight.number <= pool.lastUnaware) return;
   pool.strikes += 1;
   pool.lastUnaware = traffic.sent.requests;
@@ -150,9 +130,8 @@ export function settlePool(pool: Pool, flight: Flight, outcome: Outcome): void {
   else if (!refused) {
     timeReply(traffic, flight, nowMs);
     if (flight.number > pool.lastUnaware) pool.strikes = 0;
-    learnAccepted(pool.learner, traffic, flight, nowMs);
+    learnAccepted(pool.learner, traffic, flight);
     if (signals.quotas.length + pool.meters.length > 0) pool.meters = observeAll(pool.meters, signals, arrival);
   }
-  learnNothing(pool.learner, flight);
   for (const { unit, limit } of signals.quotas) if (unit === CONCURRENCY_UNIT && limit) pool.cap = Math.ceil(limit);
 }

@@ -2,10 +2,10 @@ import type { Random } from '../clock.js';
 import type { Signals } from '../signals/signals.js';
 import { refund } from './advertised/meters.js';
 import type { Feedback } from './pacer.js';
-import { dropFlight, holdPool, newPool, type Pool, settlePool, takePool } from './pool.js';
+import { holdPool, newPool, type Pool, settlePool, takePool } from './pool.js';
 import { COMMON_POOL, poolOfReply } from './routing.js';
 import { type Ask, NEVER, PATIENCE_MS, type Rules, type Wait } from './step.js';
-import { type Flight, inFlight } from './traffic.js';
+import { type Flight, inFlight, land } from './traffic.js';
 
 /** All that is known of one host and credential, or of one `--quota-key`. */
 export interface ScopeState {
@@ -101,10 +101,7 @@ export function holdScope(state: ScopeState, ask: ScopeAsk): ScopeWait | undefin
   const key = poolKeyOf(state, ask.route);
   const pool = poolAt(state, key);
   const wait = holdPool(pool, ask);
-  if (wait === undefined) return holdOpening(state, pool, ask);
-  // Those in flight may lapse at the next turn.
-  const untilMs = wait.untilMs < NEVER / 2 ? wait.untilMs : pool.traffic.turnAtMs;
-  return { gate: `pool ${key}`, untilMs, source: wait.source };
+  return wait ? { gate: `pool ${key}`, untilMs: wait.untilMs, source: wait.source } : holdOpening(state, pool, ask);
 }
 
 export function takeScope(state: ScopeState, ask: ScopeAsk): Ticket {
@@ -135,7 +132,7 @@ function noteAnswer(state: ScopeState, route: string, pool: string | null, nowMs
 function transfer(state: ScopeState, ticket: Ticket, key: string, rules: Rules): Flight {
   const { flight } = ticket;
   const from = poolAt(state, ticket.pool);
-  dropFlight(from, flight);
+  land(from.traffic, flight);
   refund(from.meters, flight);
   const backlog = { requests: 1, cost: flight.cost, tokens: flight.tokens };
   return takePool(poolAt(state, key), {
@@ -161,7 +158,7 @@ export function settleScope(
 ): ScopePause | undefined {
   if (typeof feedback === 'string') {
     const pool = poolAt(state, ticket.pool);
-    dropFlight(pool, ticket.flight);
+    land(pool.traffic, ticket.flight);
     if (feedback === 'unsent') refund(pool.meters, ticket.flight);
     noteAnswer(state, ticket.route, null, nowMs);
     return undefined;

@@ -4,7 +4,7 @@ import type { Rate } from '../units.js';
 import type { Backlog, Lane, StatedLimits } from './pacer.js';
 import type { ScopeWait } from './scope.js';
 import { later, NEVER, TIMER_SLACK_MS, type Weight } from './step.js';
-import { depart, type Flight, inFlight, land, lapse, leadMs, newTraffic, type Traffic, timeReply } from './traffic.js';
+import { depart, type Flight, inFlight, land, leadMs, newTraffic, type Traffic, timeReply } from './traffic.js';
 
 /** The ceilings that the user has stated for one host, or for one `--quota-key`. */
 export interface StatedState {
@@ -22,7 +22,6 @@ export interface StatedState {
 export interface StatedAsk extends Weight {
   readonly stated: StatedLimits;
   readonly cap: Lane['cap'];
-  readonly lapseMs: number;
   readonly nowMs: number;
 }
 
@@ -90,15 +89,9 @@ function travellingOf(state: StatedState, measure: keyof Weight): number {
   return state.travelling.reduce((sum, weight) => sum + weight[measure], 0);
 }
 
-function holdCap(
-  traffic: Traffic | undefined,
-  cap: number | undefined,
-  gate: string,
-  ask: StatedAsk,
-): ScopeWait | undefined {
+function holdCap(traffic: Traffic | undefined, cap: number | undefined, gate: string): ScopeWait | undefined {
   if (traffic === undefined || cap === undefined) return undefined;
-  lapse(traffic, ask.lapseMs, ask.nowMs);
-  return inFlight(traffic) < cap ? undefined : { gate, untilMs: traffic.turnAtMs, source: 'stated-limit' };
+  return inFlight(traffic) < cap ? undefined : { gate, untilMs: NEVER, source: 'stated-limit' };
 }
 
 export function holdStated(state: StatedState, ask: StatedAsk): ScopeWait | undefined {
@@ -115,9 +108,9 @@ export function holdStated(state: StatedState, ask: StatedAsk): ScopeWait | unde
   const qpsWaitMs = stated.qps ? tokenBucket.waitMs(bucketOf(stated.qps, stated.burst), state.qps, 1, nowMs) : 0;
   if (qpsWaitMs > 0) wait = later(wait, { gate: 'stated', untilMs: nowMs + qpsWaitMs, source: 'qps' });
   return (
-    (cap && holdCap(state.caps[`route ${cap.name}`], cap.concurrency, `cap ${cap.name}`, ask)) ??
+    (cap && holdCap(state.caps[`route ${cap.name}`], cap.concurrency, `cap ${cap.name}`)) ??
     wait ??
-    holdCap(state.traffic, stated.concurrency, 'stated', ask)
+    holdCap(state.traffic, stated.concurrency, 'stated')
   );
 }
 
@@ -128,11 +121,7 @@ function travelMs({ traffic, slowestMs }: StatedState): number {
 
 export function takeStated(state: StatedState, ask: StatedAsk): StatedTicket {
   const { stated, cap, cost, tokens, nowMs } = ask;
-  const join = (traffic: Traffic): Flight => {
-    lapse(traffic, ask.lapseMs, nowMs);
-    return depart(traffic, ask, nowMs);
-  };
-  const flight = join(state.traffic);
+  const flight = depart(state.traffic, ask, nowMs);
   if (stated.qps) tokenBucket.spend(bucketOf(stated.qps, stated.burst), state.qps, 1, nowMs);
   if (stated.limits.length + stated.tokenLimits.length > 0) {
     logArrived(state, stated, nowMs);
@@ -141,7 +130,7 @@ export function takeStated(state: StatedState, ask: StatedAsk): StatedTicket {
   if (cap === undefined) return { flight, cap: null };
   const name = `route ${cap.name}`;
   state.caps[name] ??= newTraffic();
-  return { flight, cap: { name, flight: join(state.caps[name]) } };
+  return { flight, cap: { name, flight: depart(state.caps[name], ask, nowMs) } };
 }
 
 export function settleStated(

@@ -21,8 +21,6 @@ export interface Rules {
   readonly reserve: PacingOptions['reserve'];
   readonly backoff: Backoff;
   readonly maxWaitMs: number;
-  /** A request in flight for twice this long is forgotten, in case its process has died. */
-  readonly lapseMs: number;
 }
 
 /** What a request weighs. */

@@ -1,5 +1,5 @@
 import type { Backlog } from './pacer.js';
-import { NEVER, PATIENCE_MS, type Weight } from './step.js';
+import { clamp, NEVER, PATIENCE_MS, type Weight } from './step.js';
 
 type Tally = Backlog;
 
@@ -10,7 +10,6 @@ export interface Traffic {
   young: Tally;
   old: Tally;
   turns: number;
-  turnAtMs: number;
   lastSentMs: number;
   replies: number;
   fastestMs: number;
@@ -34,6 +33,8 @@ const REPLIES_TO_KNOW_LATENCY = 3;
 /** Leaves room for a request and a reply that are each faster than any pair so far. */
 const LEAD_SHARE_OF_FASTEST = 0.8;
 const LATENCY_SMOOTHING = 0.1;
+const LEAST_JITTER_MS = 2;
+const MOST_JITTER_MS = 250;
 
 const nothing = (): Tally => ({ requests: 0, cost: 0, tokens: 0 });
 
@@ -43,7 +44,6 @@ export function newTraffic(): Traffic {
     young: nothing(),
     old: nothing(),
     turns: 0,
-    turnAtMs: -NEVER,
     lastSentMs: -NEVER,
     replies: 0,
     fastestMs: NEVER,
@@ -61,14 +61,9 @@ export function inFlight(traffic: Traffic, measure: keyof Tally = 'requests'): n
   return traffic.young[measure] + traffic.old[measure];
 }
 
-/** Forgets requests that have been in flight for too long. Doing it twice, or not saving it, does no harm. */
-export function lapse(traffic: Traffic, lapseMs: number, nowMs: number): void {
-  if (nowMs < traffic.turnAtMs) return;
-  const isIdle = nowMs >= traffic.lastSentMs + lapseMs;
-  traffic.old = isIdle ? nothing() : traffic.young;
-  traffic.young = nothing();
-  traffic.turns += isIdle ? 2 : 1;
-  traffic.turnAtMs = nowMs + lapseMs;
+/** Forgets the requests that were in flight at the last turn and still are. */
+export function turn(traffic: Traffic): void {
+  Object.assign(traffic, { old: traffic.young, young: nothing(), turns: traffic.turns + 1 });
 }
 
 export function depart(traffic: Traffic, weight: Weight, nowMs: number): Flight {
@@ -100,6 +95,11 @@ export function timeReply(traffic: Traffic, flight: Flight, nowMs: number): void
  */
 export function leadMs(traffic: Traffic): number {
   return traffic.replies < REPLIES_TO_KNOW_LATENCY ? 0 : traffic.fastestMs * LEAD_SHARE_OF_FASTEST;
+}
+
+/** How much two requests' times of travel may differ. A slow reply is mostly the server's work, which comes after. */
+export function jitterMs({ typicalMs, fastestMs }: Traffic): number {
+  return clamp(typicalMs - fastestMs, 0, MOST_JITTER_MS) + LEAST_JITTER_MS;
 }
 
 /** When a request may go that should go alone. One that hangs must not stop everything. */

@@ -1,213 +1,243 @@
 import type { Backoff } from '../../backoff.js';
 import { nextRoundMs } from '../round-periods.js';
 import { NEVER, nextSlotMs, TIMER_SLACK_MS, type Wait, waitUntil } from '../step.js';
-import { aloneAtMs, type Flight, inFlight, leadMs, type Traffic } from '../traffic.js';
-import { type CapPlan, capAfter } from './cap.js';
-import { choosePlan } from './choose.js';
-import { type CyclePlan, cycleOriginMs, isSameCount, periodToTryMs } from './cycle.js';
-import { forgive, isChance, type Noise, newNoise } from './noise.js';
-import { isOutgrown, mark, type RatePlan, rateGapMs } from './rate.js';
-import { countAccepted, newStint, type Stint, wasCrowded } from './stint.js';
+import { aloneAtMs, type Flight, inFlight, jitterMs, type Traffic } from '../traffic.js';
+import { type Cap, type Crowding, levelAfter, nextCap, noteAccepted, wasCrowded } from './cap.js';
+import { estimateFrom } from './estimate.js';
+import { forgetBefore, type History, record, sentMsOf, totalOf, type Wall } from './history.js';
+import { blameChance, forgive, isChance, type Noise, newNoise, restartCount } from './noise.js';
+import { guessPlan, type Plan, planFor, speedOf, windowOpensMs } from './plan.js';
 
-export type Plan = RatePlan | CyclePlan | CapPlan;
-
-/** Finds a limit that no header gives, from the refusals that it causes. Until the first, it only counts. */
+/** Finds a limit that no header gives, from the refusals that it causes. Until the first, it only keeps a history. */
 export interface Learner {
-  stint: Stint;
+  history: History;
+  /** The walls that one limit explains, and from when it does. */
+  walls: readonly Wall[];
+  sinceMs: number;
+  /** The period of the last limit that was more than a guess. */
+  periodMs: number;
   plan: Plan | null;
-  /** Requests sent under the plan in this stint, the last gap between them, and when the next is due. */
-  sent: number;
-  gapMs: number;
-  dueMs: number;
-  /** The request that opens a new cycle, while it is in flight. */
-  opener: number;
-  /** When the last wall ended, and its level if it looked like a cap. */
-  previous: { wallMs: number; crowdedAt: number; lastUnaware: number } | null;
-  /** What the server accepted before its first wall, and in what time. */
-  burst: number;
-  burstMs: number;
+  cap: Cap | null;
+  /** A refusal has come that no cap on concurrency explains. */
   isRateProven: boolean;
-  hasPenalty: boolean;
+  surprises: number;
   noise: Noise;
+  stint: Stint;
+  /** Requests up to this number left before we knew of the last wall. */
+  lastUnaware: number;
+  dueMs: number;
 }
 
-export interface Refusal {
-  readonly retryAfterMs: number | null;
-  readonly isCapacity: boolean;
+/** The requests since the last wall. */
+interface Stint {
+  startMs: number;
+  accepted: number;
+  crowding: Crowding;
+  /** The last request that was sent over the window's count, to see whether the limit has risen. */
+  scout: number;
+  refusing: Refusing | null;
 }
 
+/** A wall that nothing has got through yet. */
+interface Refusing {
+  readonly firstMs: number;
+  readonly isSurprise: boolean;
+  dryMs: number;
+  refusals: number;
+  /** Refusals of requests that knew of it. */
+  probes: number;
+  /** The fewest requests in flight beside a refused one. */
+  level: number;
+  isTimed: boolean;
+}
+
+const MOST_WALLS = 5;
 /** A server's wait is rounded up to this. */
 const RETRY_AFTER_STEP_MS = 1000;
 /** With no rate to go by, the first probe comes after this share of `--backoff-base`. */
 const FIRST_PROBE_SHARE = 0.1;
 const SOONEST_PROBE_MS = 10;
-/** Past its count, a cycle speeds up by this much with each success. */
-const OVERRUN_GAIN = 1.1;
-/** A cap that has been raised this far above what is used, or a cycle overrun this many times, has met no limit. */
+const PROBE_GROWTH = 3;
+/** A plan that has sped up this much, or a cap raised this far above what is used, has met no limit. */
+const FREE_SPEED = 50;
 const UNUSED_CAP = 8;
-const FREE_OVERRUN = 20;
+/** A real limit is kept to in fewer walls than this. */
+const SURPRISES_TO_BLAME_CHANCE = 5;
+/** The pace at a wall is measured over this many requests. */
+const PACE_SAMPLE = 16;
+
+function newStint(): Stint {
+  return { startMs: NEVER, accepted: 0, crowding: { top: 0, times: 0 }, scout: 0, refusing: null };
+}
 
 export function newLearner(): Learner {
   return {
-    stint: newStint(),
+    history: { atMs: [], totals: [] },
+    walls: [],
+    sinceMs: -NEVER,
+    periodMs: 0,
     plan: null,
-    sent: 0,
-    gapMs: 0,
-    dueMs: -NEVER,
-    opener: 0,
-    previous: null,
-    burst: 0,
-    burstMs: 0,
+    cap: null,
     isRateProven: false,
-    hasPenalty: false,
+    surprises: 0,
     noise: newNoise(),
+    stint: newStint(),
+    lastUnaware: 0,
+    dueMs: -NEVER,
   };
-}
-
-function nextCycleMs(learner: Learner, plan: CyclePlan, traffic: Traffic): number {
-  return cycleOriginMs(learner.stint, leadMs(traffic)) + periodToTryMs(plan);
-}
-
-function holdCycle(learner: Learner, plan: CyclePlan, traffic: Traffic): number {
-  if (learner.opener > 0) return aloneAtMs(traffic);
-  if (learner.sent < plan.count) return learner.dueMs;
-  if (plan.cyclesToTest > 0) return nextCycleMs(learner, plan, traffic);
-  // The first request over the count goes alone, since it will most likely be refused.
-  return learner.sent === plan.count + 1 ? Math.max(learner.dueMs, aloneAtMs(traffic)) : learner.dueMs;
 }
 
 export function holdLearner(learner: Learner, traffic: Traffic, nowMs: number): Wait | undefined {
-  const { plan, stint } = learner;
-  if (stint.wall) return waitUntil(aloneAtMs(traffic), 'learned', nowMs);
+  const { plan, cap, stint } = learner;
+  if (stint.refusing) return waitUntil(aloneAtMs(traffic), 'learned', nowMs);
+  if (cap && inFlight(traffic) >= levelAfter(cap, stint.accepted)) return { untilMs: NEVER, source: 'learned' };
   if (plan === null) return undefined;
-  if (plan.kind === 'rate') return waitUntil(learner.dueMs, 'learned', nowMs);
-  if (plan.kind === 'cycle') return waitUntil(holdCycle(learner, plan, traffic), 'learned', nowMs);
-  return inFlight(traffic) < capAfter(plan, stint.accepted) ? undefined : { untilMs: NEVER, source: 'learned' };
+  const opensMs = windowOpensMs(plan, learner.history, inFlight(traffic));
+  // A request over the count will most likely be refused, so it goes alone.
+  const scoutMs = stint.accepted >= plan.hold ? aloneAtMs(traffic) : NEVER;
+  return waitUntil(Math.max(learner.dueMs, Math.min(opensMs, scoutMs)), 'learned', nowMs);
 }
 
-function space(learner: Learner, sentMs: number): void {
-  const { plan, stint } = learner;
-  if (plan === null || plan.kind === 'cap') return;
-  learner.sent += 1;
-  learner.gapMs =
-    plan.kind === 'rate'
-      ? rateGapMs(plan, stint.accepted)
-      : plan.gapMs /
-        OVERRUN_GAIN ** Math.min(100, Math.max(0, stint.accepted - plan.count) * Math.min(1, 10 / plan.count));
+function gapMsOf(plan: Plan, { accepted }: Stint): number {
+  return 1 / (plan.perMs * speedOf(plan, accepted));
+}
+
+export function takeLearner(learner: Learner, traffic: Traffic, { number, sentMs, beside }: Flight): void {
+  const { plan, stint, history } = learner;
+  if (plan === null || stint.refusing) return;
+  if (windowOpensMs(plan, history, beside.requests) > sentMs + 2 * jitterMs(traffic)) stint.scout = number;
+  const gapMs = gapMsOf(plan, stint);
   // A server that allows no burst would refuse a request that catches up on a late timer.
-  const slackMs = learner.burst > 2 || learner.gapMs < TIMER_SLACK_MS ? TIMER_SLACK_MS : 0;
-  learner.dueMs = nextSlotMs(learner.dueMs, learner.gapMs, sentMs, slackMs);
+  const mayCatchUp = (plan.limit?.count ?? 0) > 2 || gapMs < TIMER_SLACK_MS;
+  learner.dueMs = nextSlotMs(learner.dueMs, gapMs, sentMs, mayCatchUp ? TIMER_SLACK_MS : 0);
 }
 
-export function takeLearner(learner: Learner, flight: Flight): void {
-  const { plan } = learner;
-  if (plan === null || learner.stint.wall) return;
-  if (plan.kind === 'cycle' && plan.cyclesToTest > 0 && learner.sent >= plan.count) learner.opener = flight.number;
-  else space(learner, flight.sentMs);
+/** Returns whether the cap alone explains the wall. */
+function reviseCap(learner: Learner, { level, isTimed, firstMs, probes }: Refusing, rounds: number): boolean {
+  const { cap, stint, plan } = learner;
+  // Replies on their way back count for us but not for the server, so a cap may have been set one too high.
+  const fits = cap && plan === null ? level >= cap.level - 1 && level > 0 : wasCrowded(stint.crowding, level);
+  void firstMs;
+  learner.isRateProven ||= !fits || probes > 0;
+  learner.cap = learner.isRateProven ? null : nextCap(cap, level, isTimed ? rounds : 0);
+  return learner.cap !== null && cap !== null && plan === null && level >= cap.level;
 }
 
-function beginStint(learner: Learner, flight: Flight, nowMs: number): void {
-  Object.assign(learner, { stint: newStint(), sent: 0, opener: 0, dueMs: -NEVER });
-  space(learner, learner.plan?.kind === 'cycle' ? nowMs : flight.sentMs);
-}
+/** The `flight` has got through a wall. */
+function replan(learner: Learner, refusing: Refusing, traffic: Traffic, { sentMs }: Flight): void {
+  const { history, stint, noise } = learner;
+  const { firstMs, dryMs, refusals, isTimed } = refusing;
+  const latencyMs = Math.max(1, traffic.typicalMs);
+  const pauseMs = sentMs - firstMs;
+  const total = totalOf(history) - 1;
+  if (reviseCap(learner, refusing, pauseMs / latencyMs)) return;
 
-function hasMetNoLimit(plan: Plan, { accepted, topLevel }: Stint): boolean {
-  if (plan.kind === 'rate') return isOutgrown(plan, accepted);
-  return plan.kind === 'cap'
-    ? capAfter(plan, accepted) > topLevel + UNUSED_CAP
-    : accepted > FREE_OVERRUN * (plan.count + 5);
-}
-
-export function learnAccepted(learner: Learner, traffic: Traffic, flight: Flight, nowMs: number): void {
-  const { stint, plan } = learner;
-  const { wall } = stint;
-  if (wall && flight.number > wall.lastUnaware) {
-    if (stint.accepted > 0) {
-      const lesson = {
-        ...stint,
-        wall,
-        spanMs: Math.max(1, flight.sentMs - stint.startMs),
-        latencyMs: traffic.typicalMs,
-      };
-      learner.plan = choosePlan(learner, lesson, leadMs(traffic));
-      learner.previous = {
-        wallMs: wall.lastMs,
-        crowdedAt: wasCrowded(lesson) ? wall.level : 0,
-        lastUnaware: wall.lastUnaware,
-      };
-    }
-    beginStint(learner, flight, nowMs);
-  } else if (plan?.kind === 'cycle' && flight.number === learner.opener) {
-    plan.enoughMs = periodToTryMs(plan);
-    plan.cyclesToTest -= 1;
-    beginStint(learner, flight, nowMs);
-  } else if (plan && !wall && hasMetNoLimit(plan, stint)) {
-    Object.assign(learner, newLearner(), { noise: learner.noise });
+  const sample = Math.min(stint.accepted, Math.max(PACE_SAMPLE, 2 * refusing.level));
+  const sampleMs = Math.max(firstMs, sentMsOf(history, total)) - sentMsOf(history, total - sample + 1);
+  const perMs = learner.plan ? 1 / gapMsOf(learner.plan, stint) : sample / Math.max(latencyMs, sampleMs);
+  learner.surprises = refusing.isSurprise && refusing.probes < 2 ? learner.surprises + 1 : learner.surprises >> 1;
+  if (learner.surprises === 0) restartCount(noise);
+  if (learner.surprises >= SURPRISES_TO_BLAME_CHANCE) {
+    blameChance(noise);
+    Object.assign(learner, { walls: [], sinceMs: sentMs, surprises: 0, plan: guessPlan(perMs, 0, latencyMs) });
+    return;
   }
-  countAccepted(learner.stint, flight, nowMs);
+
+  const walls = [...learner.walls, { firstMs, dryMs, openMs: sentMs, total }];
+  const dropped = walls.length > MOST_WALLS ? walls.shift() : undefined;
+  if (dropped) forgetBefore(history, dropped.firstMs - 2 * learner.periodMs);
+  const sinceMs = Math.max(learner.sinceMs, dropped?.firstMs ?? -NEVER);
+  const evidence = { history, walls, sinceMs, jitterMs: jitterMs(traffic) };
+  const estimate = estimateFrom(evidence, learner.periodMs);
+  const { surprises } = learner;
+  const lesson = { perMs, refusals, pauseMs, isTimed, latencyMs, jitterMs: evidence.jitterMs, surprises };
+  learner.plan = planFor(estimate, lesson, total);
+  learner.walls = estimate?.walls ?? [];
+  learner.sinceMs = estimate?.sinceMs ?? sentMs;
+  learner.periodMs = learner.plan.limit?.periodMs ?? learner.periodMs;
+}
+
+/** Lets go of a limit that the server has stopped showing. */
+function relax(learner: Learner, flight: Flight): void {
+  const { plan, cap, stint } = learner;
+  if (plan?.window && (flight.number === stint.scout || stint.accepted > 2 * (plan.hold + plan.window.count))) {
+    Object.assign(plan, { window: null, hold: stint.accepted });
+  }
+  if (plan && speedOf(plan, stint.accepted) > FREE_SPEED) Object.assign(learner, { plan: null, isRateProven: false });
+  if (cap && levelAfter(cap, stint.accepted) > stint.crowding.top + UNUSED_CAP) learner.cap = null;
+}
+
+export function learnAccepted(learner: Learner, traffic: Traffic, flight: Flight): void {
+  const { refusing, accepted } = learner.stint;
+  record(learner.history, flight.sentMs);
   forgive(learner.noise);
-  if (learner.plan?.kind === 'rate' && !learner.stint.wall) mark(learner.plan, learner.stint.accepted, flight.sentMs);
-}
-
-/** For a request that ended with neither a success nor a refusal. */
-export function learnNothing(learner: Learner, flight: Flight): void {
-  if (learner.opener === flight.number) learner.opener = 0;
-}
-
-/** Returns whether the refusal counts as a wall, or as part of one. */
-export function learnRefused(learner: Learner, traffic: Traffic, flight: Flight, refusal: Refusal): boolean {
+  if (refusing && flight.number > learner.lastUnaware) {
+    if (accepted > 0) replan(learner, refusing, traffic, flight);
+    learner.stint = newStint();
+    learner.dueMs = learner.plan ? flight.sentMs + gapMsOf(learner.plan, learner.stint) : -NEVER;
+  } else if (!refusing) relax(learner, flight);
   const { stint } = learner;
-  const { retryAfterMs, isCapacity } = refusal;
-  if (flight.number <= (learner.previous?.lastUnaware ?? 0)) return false;
-  if (!stint.wall && !retryAfterMs && isChance(learner.noise, isCapacity && learner.plan === null)) return false;
-  const { sentMs } = flight;
-  stint.wall ??= {
-    lastUnaware: traffic.sent.requests,
-    firstMs: sentMs,
-    lastMs: sentMs,
-    dryUntilMs: sentMs,
-    refusals: 0,
-    level: flight.beside.requests,
-    isTimed: false,
-    isCapacity,
-  };
-  const { wall } = stint;
-  const isProbe = flight.number > wall.lastUnaware;
-  wall.refusals += 1;
-  wall.lastMs = Math.max(wall.lastMs, sentMs);
-  wall.level = Math.min(wall.level, flight.beside.requests);
-  wall.isTimed ||= Boolean(retryAfterMs);
-  const toldMs = retryAfterMs ? Math.max(0, retryAfterMs - (retryAfterMs % 1000 === 0 ? RETRY_AFTER_STEP_MS : 1)) : 0;
-  if (isProbe || toldMs > 0) wall.dryUntilMs = Math.max(wall.dryUntilMs, sentMs + toldMs);
+  stint.startMs = Math.min(stint.startMs, flight.sentMs);
+  stint.accepted += 1;
+  noteAccepted(stint.crowding, flight.beside.requests);
+}
+
+/** Returns whether the refusal counts as a wall, or as part of one. `waitMs` is the server's, or 0. */
+export function learnRefused(learner: Learner, traffic: Traffic, flight: Flight, waitMs: number): boolean {
+  const { stint, plan, cap, noise } = learner;
+  const { sentMs, beside } = flight;
+  if (stint.refusing === null) {
+    if (flight.number <= learner.lastUnaware) return false;
+    const isTest = plan ? stint.accepted >= plan.hold : cap !== null && beside.requests >= cap.level;
+    if ((!isTest || noise.odds > 0) && isChance(noise, waitMs, sentMs)) return false;
+    learner.lastUnaware = traffic.sent.requests;
+    const isSurprise = plan !== null && !isTest;
+    stint.refusing = {
+      firstMs: sentMs,
+      isSurprise,
+      dryMs: sentMs,
+      refusals: 0,
+      probes: 0,
+      level: NEVER,
+      isTimed: false,
+    };
+  }
+  const { refusing } = stint;
+  const toldMs = Math.max(0, waitMs - (waitMs % RETRY_AFTER_STEP_MS === 0 ? RETRY_AFTER_STEP_MS : 1));
+  refusing.refusals += 1;
+  if (flight.number > learner.lastUnaware) refusing.probes += 1;
+  refusing.dryMs = Math.max(refusing.dryMs, sentMs + toldMs);
+  refusing.level = Math.min(refusing.level, beside.requests);
+  refusing.isTimed ||= waitMs > 0;
   return true;
 }
 
 /** When to probe a wall that named no wait. Undefined if nothing has been accepted, so that there is nothing to go by. */
 export function probeAtMs(learner: Learner, traffic: Traffic, backoff: Backoff, nowMs: number): number | undefined {
-  const { stint, plan } = learner;
-  const { wall } = stint;
-  if (wall === null || stint.accepted === 0) return undefined;
-  const originMs = cycleOriginMs(stint, leadMs(traffic));
-  if (plan?.kind === 'cycle' && isSameCount(plan, stint.accepted)) {
-    const knownMs = [periodToTryMs(plan), plan.enoughMs].find((periodMs) => originMs + periodMs > wall.lastMs + 5);
-    if (knownMs !== undefined) return originMs + knownMs;
-  }
-  const expectedMs = plan?.kind === 'cap' ? traffic.typicalMs / plan.cap : learner.gapMs * 1.5;
-  const isKnown = plan !== null && !(plan.kind === 'rate' && plan.isGuess);
-  const firstMs = Math.max(SOONEST_PROBE_MS, isKnown ? expectedMs : backoff.baseMs * FIRST_PROBE_SHARE);
-  const stepMs = Math.min(backoff.capMs, Math.max(firstMs, 2 * (wall.dryUntilMs - wall.firstMs)));
-  const roundMs = originMs + nextRoundMs(Math.max(0, nowMs - originMs), backoff.capMs);
-  const isFirst = wall.dryUntilMs === wall.firstMs;
-  return isFirst || (plan?.kind === 'rate' && isKnown && stepMs < 1000)
-    ? nowMs + stepMs
-    : Math.min(nowMs + stepMs, roundMs);
+  const { plan, cap, stint } = learner;
+  const { refusing } = stint;
+  if (refusing === null || stint.accepted === 0) return undefined;
+  const opensMs = plan ? windowOpensMs(plan, learner.history, inFlight(traffic)) : -NEVER;
+  if (opensMs > refusing.dryMs && opensMs < NEVER) return opensMs;
+  const usualMs = plan?.limit ? 1 / plan.perMs : cap && !plan ? 0 : backoff.baseMs * FIRST_PROBE_SHARE;
+  const stepMs = Math.max(
+    SOONEST_PROBE_MS,
+    usualMs,
+    refusing.probes > 0 ? PROBE_GROWTH * (nowMs - refusing.firstMs) : 0,
+  );
+  if (refusing.probes === 0) return Math.max(nowMs, refusing.dryMs + stepMs);
+  const originMs = stint.startMs + jitterMs(traffic);
+  return Math.min(nowMs + stepMs, originMs + nextRoundMs(Math.max(0, nowMs - originMs), backoff.capMs));
 }
 
-/** What the plan allows, for people and for estimates. */
-export function learnedLimit({ plan }: Learner): { unit: string; limit: number; windowMs: number | null } | undefined {
-  if (plan === null || (plan.kind === 'rate' && plan.isGuess)) return undefined;
-  if (plan.kind === 'cap') return { unit: 'concurrent-requests', limit: plan.cap, windowMs: null };
-  if (plan.kind === 'cycle') return { unit: 'requests', limit: plan.count, windowMs: Math.round(plan.enoughMs) };
-  const windowMs = [1000, 60_000].find((ms) => plan.perMs * ms >= 1) ?? 3_600_000;
-  return { unit: 'requests', limit: Number((plan.perMs * windowMs).toPrecision(3)), windowMs };
+/** What the server is thought to allow, for people and for estimates. */
+export function learnedLimit({
+  plan,
+  cap,
+}: Learner): { unit: string; limit: number; windowMs: number | null } | undefined {
+  if (!plan?.limit) return cap && !plan ? { unit: 'concurrent-requests', limit: cap.level, windowMs: null } : undefined;
+  const { count, periodMs } = plan.limit;
+  if (plan.window) return { unit: 'requests', limit: count, windowMs: periodMs };
+  const windowMs = [1000, 60_000].find((ms) => count * ms >= periodMs) ?? 3_600_000;
+  return { unit: 'requests', limit: Number(((count * windowMs) / periodMs).toPrecision(3)), windowMs };
 }

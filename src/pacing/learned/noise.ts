@@ -1,53 +1,52 @@
+import { NEVER } from '../step.js';
+
 /**
- * Some servers refuse a share of requests whatever the pace. Slowing down for those would never end, so when it has
+ * A lone refusal is passed over. And some servers refuse a share of requests whatever the pace: when slowing down has
  * been tried and has not helped, that share is put up with.
  */
 export interface Noise {
-  /** Refusals for each success that are taken for chance. */
+  /** The most refusals for each success that are taken for chance. 0 until chance has been blamed. */
   odds: number;
-  /** Refusals beyond that, lately. */
+  /** Since slowing down began to fail. */
+  accepted: number;
+  refusals: number;
+  /** Refusals beyond the usual, lately. */
   excess: number;
-  /** Walls in a row that slowing down has not cured, and what they held. */
-  streak: { walls: number; accepted: number; refusals: number };
-  /** Walls to go before chance may be blamed again, after it was blamed wrongly. */
-  barredFor: number;
+  /** Until then, another refusal that names a wait costs too much to pass over. */
+  waryUntilMs: number;
 }
 
-/** A real limit is found in fewer walls than this. */
-const WALLS_TO_BLAME_CHANCE = 6;
-/** Chance gives clusters. Only more than this many refusals over twice the usual share are a wall. */
-const EXCESS_FOR_A_WALL = 5;
-/** One 503 is more often a hiccup than a limit. */
-const CAPACITY_EXCESS_FOR_A_WALL = 1.5;
-const LEAST_ODDS = 0.01;
-const BARRED_WALLS = 40;
+/** Refusals count as lone when this many successes lie between them. */
+const LONE_AFTER = 40;
+/** Chance gives clusters. Only this many refusals over twice the usual share are a wall. */
+const EXCESS_FOR_A_WALL = 6;
+const TIME_PER_WAIT = 20;
 
 export function newNoise(): Noise {
-  return { odds: 0, excess: 0, streak: { walls: 0, accepted: 0, refusals: 0 }, barredFor: 0 };
+  return { odds: 0, accepted: 0, refusals: 0, excess: 1, waryUntilMs: -NEVER };
 }
 
 export function forgive(noise: Noise): void {
-  if (noise.excess > 0) noise.excess = Math.max(0, noise.excess - 2 * Math.max(LEAST_ODDS, noise.odds));
+  noise.accepted += 1;
+  const usual = Math.min(noise.odds, noise.refusals / noise.accepted);
+  noise.excess = Math.max(0, noise.excess - Math.max(1 / LONE_AFTER, 2 * usual));
 }
 
-/** Counts a refusal that named no wait, and says whether it should be passed over. */
-export function isChance(noise: Noise, isFirstCapacity: boolean): boolean {
+/** Counts a refusal, and says whether to pass it over. */
+export function isChance(noise: Noise, waitMs: number, nowMs: number): boolean {
+  const isLone = noise.excess === 0 && nowMs >= noise.waryUntilMs;
+  noise.refusals += 1;
   noise.excess += 1;
-  const allowed = noise.odds > 0 ? EXCESS_FOR_A_WALL : isFirstCapacity ? CAPACITY_EXCESS_FOR_A_WALL : 0;
-  if (noise.excess <= allowed) return true;
-  if (noise.odds > 0) Object.assign(noise, { odds: 0, barredFor: BARRED_WALLS });
-  noise.excess = 0;
+  noise.waryUntilMs = nowMs + TIME_PER_WAIT * waitMs;
+  if (noise.odds > 0 ? noise.excess < EXCESS_FOR_A_WALL : isLone) return true;
+  noise.excess = noise.odds > 0 ? EXCESS_FOR_A_WALL / 2 : 1;
   return false;
 }
 
-/** Counts a wall, and says whether it is time to blame chance. */
-export function blamesChance(noise: Noise, isUncured: boolean, accepted: number, refusals: number): boolean {
-  const { streak } = noise;
-  noise.barredFor = Math.max(0, noise.barredFor - 1);
-  noise.streak = isUncured
-    ? { walls: streak.walls + 1, accepted: streak.accepted + accepted, refusals: streak.refusals + refusals }
-    : newNoise().streak;
-  if (noise.streak.walls < WALLS_TO_BLAME_CHANCE || noise.barredFor > 0) return false;
-  Object.assign(noise, newNoise(), { odds: Math.max(LEAST_ODDS, noise.streak.refusals / noise.streak.accepted) });
-  return true;
+export function restartCount(noise: Noise): void {
+  if (noise.odds === 0) Object.assign(noise, { accepted: 0, refusals: 0 });
+}
+
+export function blameChance(noise: Noise): void {
+  Object.assign(noise, { odds: noise.refusals / Math.max(1, noise.accepted), excess: 0 });
 }

@@ -1,0 +1,188 @@
+import { NEVER } from '../step.js';
+import { type History, sentMsOf, totalAt, type Wall } from './history.js';
+
+/**
+ * Lists the limiters that would have accepted and refused just what the server did. Each is replayed over the history:
+ * the most that it ever held is a floor for its limit, and what it held at each refusal is a ceiling.
+ */
+export interface Suspect {
+  readonly kind: 'bucket' | 'sliding' | 'fixed' | 'first-request';
+  /** For a bucket, its size and the time that it takes to fill. */
+  readonly count: number;
+  readonly periodMs: number;
+  /** How likely it is, beside the others. */
+  readonly weight: number;
+}
+
+export interface Evidence {
+  readonly history: History;
+  readonly walls: readonly Wall[];
+  /** What was accepted before this may have been under another limit. */
+  readonly sinceMs: number;
+  /** How much two requests' times of travel may differ. */
+  readonly jitterMs: number;
+}
+
+/** The limit is at least `floor` and under `ceiling`. */
+interface Bounds {
+  floor: number;
+  ceiling: number;
+}
+
+const KIND_ODDS = { bucket: 0.04, sliding: 0.15, fixed: 0.25, 'first-request': 0.15 };
+/** Periods in seconds, by how often people choose them. */
+const PERIOD_ODDS: ReadonlyArray<readonly [number, readonly number[]]> = [
+  [0.2, [1, 60]],
+  [0.05, [2, 3, 5, 10, 15, 30, 300, 900, 3600]],
+  [0.01, [0.5, 4, 6, 20, 120, 600, 1800, 86_400]],
+];
+const ODD_PERIOD_ODDS = 0.003;
+const PHASES_TRIED = 24;
+const MOST_WINDOWS_REPLAYED = 200;
+const SLOWEST_PER_MS = 1e-8;
+const FASTEST_PER_MS = 1e3;
+/** Rates are tried this finely where they begin or cease to fit, and this coarsely elsewhere. */
+const FINE_RATIO = 1.004;
+const COARSE_RATIO = 1.2;
+const LONGEST_FILL_MS = 3_600_000;
+/** Counts are allowed to be off by this share, for what other programs spend. */
+const COUNT_TOLERANCE = 0.01;
+
+function roomIn({ floor, ceiling }: Bounds): number {
+  return ceiling - floor * (1 - COUNT_TOLERANCE);
+}
+
+function suspect(kind: Suspect['kind'], bounds: Bounds, periodMs: number, odds: number): Suspect[] {
+  const count = Math.max(1, Math.min(bounds.floor, bounds.ceiling - 1));
+  const weight = (KIND_ODDS[kind] * odds * roomIn(bounds)) / bounds.ceiling;
+  return roomIn(bounds) > 1e-6 && bounds.ceiling > 1 ? [{ kind, count, periodMs, weight }] : [];
+}
+
+/** A request that left just after a refused one may have arrived before it. */
+function totalAtWall({ history, jitterMs }: Evidence, wall: Wall): number {
+  return Math.min(wall.total, totalAt(history, wall.dryMs + jitterMs));
+}
+
+function replaySliding(evidence: Evidence, periodMs: number): Bounds {
+  const { history, walls, sinceMs, jitterMs } = evidence;
+  const held = (wall: Wall): number => totalAtWall(evidence, wall) - totalAt(history, wall.dryMs - periodMs - jitterMs);
+  const bounds = { floor: 1, ceiling: Math.min(...walls.map(held)) + 1 };
+  const spanMs = periodMs - jitterMs;
+  const lastMs = history.atMs.at(-1) ?? 0;
+  for (const ms of history.atMs) {
+    for (const endMs of [ms, Math.min(lastMs, ms + spanMs - 1e-3)]) {
+      if (endMs < sinceMs) continue;
+      bounds.floor = Math.max(bounds.floor, totalAt(history, endMs) - totalAt(history, endMs - spanMs));
+    }
+    if (roomIn(bounds) <= 0) break;
+  }
+  return bounds;
+}
+
+function replayWindows(evidence: Evidence, periodMs: number, firstMs: number, opensOnRequest: boolean): Bounds {
+  const { history, walls, sinceMs, jitterMs } = evidence;
+  const bounds = { floor: 1, ceiling: NEVER };
+  const lastMs = history.atMs.at(-1) ?? 0;
+  // An edge of the clock's is met by one request's jitter, an edge that a request set by two.
+  const blurMs = opensOnRequest ? jitterMs : jitterMs / 2;
+  for (let startMs = firstMs; startMs <= lastMs && roomIn(bounds) > 0; ) {
+    const endMs = startMs + periodMs;
+    const sure =
+      totalAt(history, endMs - blurMs) - totalAt(history, opensOnRequest ? startMs - 1e-3 : startMs + blurMs);
+    if (endMs > sinceMs) bounds.floor = Math.max(bounds.floor, sure);
+    const nextMs = opensOnRequest ? sentMsOf(history, totalAt(history, endMs - blurMs) + 1) : endMs;
+    for (const wall of walls) {
+      if (wall.dryMs < startMs + blurMs || wall.dryMs >= nextMs + blurMs) continue;
+      const held = wall.dryMs > endMs + blurMs ? 0 : totalAtWall(evidence, wall) - totalAt(history, startMs - blurMs);
+      bounds.ceiling = Math.min(bounds.ceiling, held + 1);
+    }
+    startMs = nextMs;
+  }
+  return bounds.ceiling < NEVER ? bounds : { floor: 1, ceiling: 0 };
+}
+
+function windowSuspects(evidence: Evidence, last: Wall, periodMs: number, odds: number): Suspect[] {
+  const { history, jitterMs } = evidence;
+  const fromMs = Math.max(history.atMs[0] ?? 0, last.openMs - MOST_WINDOWS_REPLAYED * periodMs);
+  // A fixed window must have ended while the last wall stood.
+  const doubtMs = Math.min(periodMs, last.openMs - last.firstMs + jitterMs, last.openMs - last.dryMs + 2 * jitterMs);
+  const fixed = Array.from({ length: PHASES_TRIED }, (_, phase) => {
+    const edgeMs = last.dryMs - jitterMs / 2 + (doubtMs * (phase + 0.5)) / PHASES_TRIED;
+    const firstMs = edgeMs - Math.ceil((edgeMs - fromMs) / periodMs) * periodMs;
+    const bounds = replayWindows(evidence, periodMs, firstMs, false);
+    return suspect('fixed', bounds, periodMs, (odds * doubtMs) / periodMs / PHASES_TRIED);
+  });
+  return [
+    ...fixed.flat(),
+    ...suspect('first-request', replayWindows(evidence, periodMs, fromMs, true), periodMs, odds),
+    ...suspect('sliding', replaySliding(evidence, periodMs), periodMs, odds),
+  ];
+}
+
+function replayBucket(evidence: Evidence, perMs: number): Bounds {
+  const { history, walls, sinceMs, jitterMs } = evidence;
+  const { atMs, totals } = history;
+  const bounds = { floor: 1, ceiling: NEVER };
+  let held = 1;
+  let next = 0;
+  for (let index = 0; index < atMs.length; index++) {
+    const ms = atMs[index] as number;
+    const total = totals[index] as number;
+    if (index > 0) {
+      held = Math.max(1, held + total - (totals[index - 1] as number) - perMs * (ms - (atMs[index - 1] as number)));
+    }
+    if (ms >= sinceMs) bounds.floor = Math.max(bounds.floor, held - perMs * jitterMs);
+    for (let wall = walls[next]; wall && wall.dryMs < (atMs[index + 1] ?? NEVER); wall = walls[++next]) {
+      const more = totalAtWall(evidence, wall) - total;
+      const atWall = Math.max(Math.min(1, more), held + more - perMs * (wall.dryMs - ms - jitterMs));
+      bounds.ceiling = Math.min(bounds.ceiling, atWall + 1);
+    }
+  }
+  return bounds;
+}
+
+/** A faster bucket holds less at all times, so the two ends of a range of rates can rule it all out. */
+function bucketSuspects(
+  evidence: Evidence,
+  slow: Bounds,
+  fast: Bounds,
+  slowPerMs: number,
+  fastPerMs: number,
+): Suspect[] {
+  const allowance = 2 * (fastPerMs - slowPerMs) * evidence.jitterMs;
+  if (roomIn({ floor: fast.floor, ceiling: slow.ceiling + allowance }) <= 0) return [];
+  const ratio = fastPerMs / slowPerMs;
+  const perMs = Math.sqrt(slowPerMs * fastPerMs);
+  const bounds = replayBucket(evidence, perMs);
+  const [least = 0, , most = 0] = [slow, bounds, fast].map(roomIn).sort((one, other) => one - other);
+  const isEven = least > most / 2 || most < 2 * (least - most);
+  if (ratio > COARSE_RATIO || (ratio > FINE_RATIO && !isEven)) {
+    return [
+      ...bucketSuspects(evidence, slow, bounds, slowPerMs, perMs),
+      ...bucketSuspects(evidence, bounds, fast, perMs, fastPerMs),
+    ];
+  }
+  // More than one request in each moment of jitter would fit any refusal.
+  if (bounds.floor <= 1 && perMs * evidence.jitterMs > 1) return [];
+  const odds = Math.log(ratio) * Math.min(1, (LONGEST_FILL_MS * perMs) / bounds.floor);
+  return suspect('bucket', bounds, 0, odds).map((found) => ({ ...found, periodMs: found.count / perMs }));
+}
+
+/** The time between the last two recoveries may be a period that is not a usual one. */
+function oddPeriodsMs(walls: readonly Wall[], history: History): number[] {
+  const spanMs = (walls.at(-1)?.openMs ?? 0) - (walls.at(-2)?.openMs ?? history.atMs[0] ?? 0);
+  const wholeMs = Math.floor(spanMs / 1000) * 1000;
+  return [wholeMs - 1000, wholeMs - 500, wholeMs, wholeMs + 500, wholeMs + 1000].filter((ms) => ms > 0);
+}
+
+export function suspectsFor(evidence: Evidence): Suspect[] {
+  const last = evidence.walls.at(-1);
+  if (last === undefined) return [];
+  const periods = new Map(oddPeriodsMs(evidence.walls, evidence.history).map((ms) => [ms, ODD_PERIOD_ODDS]));
+  for (const [odds, usual] of PERIOD_ODDS) for (const seconds of usual) periods.set(seconds * 1000, odds);
+  const [slow, fast] = [replayBucket(evidence, SLOWEST_PER_MS), replayBucket(evidence, FASTEST_PER_MS)];
+  return [
+    ...[...periods].flatMap(([periodMs, odds]) => windowSuspects(evidence, last, periodMs, odds)),
+    ...bucketSuspects(evidence, slow, fast, SLOWEST_PER_MS, FASTEST_PER_MS),
+  ];
+}
