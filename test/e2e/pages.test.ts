@@ -1,0 +1,142 @@
+import { expect, it } from 'vitest';
+import { type Scripted, type Seen, startApi } from '../support/api.js';
+import { until, workspace } from '../support/cli.js';
+
+const pageOf = ({ url }: Seen) => Number(/page=(\d+)/.exec(url)?.[1] ?? 1);
+
+/** A page of a list of `last`, linked as GitHub does it. */
+function linked(seen: Seen, last: number): Scripted {
+  const page = pageOf(seen);
+  const next = page < last ? `, </list?page=${page + 1}>; rel="next"` : '';
+  return { body: [page], headers: { link: `</list?page=1>; rel="first"${next}` } };
+}
+
+async function listed(answer: (seen: Seen) => Scripted, path = '/list') {
+  const api = await startApi(answer);
+  const w = workspace();
+  w.write('jobs.csv', `url\n${api.origin}${path}\n`);
+  const args = ['run', 'jobs.csv', '--paginate', '--backoff-base', '1ms'];
+  return { api, w, args, pagesAsked: () => api.seen.map(pageOf) };
+}
+
+it('follows Link, retries a page alone, and picks from the list of pages', async () => {
+  const { w, args, pagesAsked } = await listed((seen) =>
+    pageOf(seen) === 2 && seen.nth < 3 ? { status: seen.nth === 1 ? 429 : 502 } : linked(seen, 3),
+  );
+  await w.exits(0, [...args, '--pick', 'all=$[*][*]']);
+  expect(pagesAsked()).toEqual([1, 2, 2, 2, 3]);
+  expect(w.results()[0]).toMatchObject({ body: [[1], [2], [3]], picks: { all: [1, 2, 3] } });
+});
+
+it.each([
+  ['<?page=2>; rel=next', '/list?page=2'],
+  ['<?a=1,2>; title="rel=next, <no>"; rel=prev, <?page=2>; REL="last next"', '/list?page=2'],
+  ['<?page=2&city=Z\xc3\xbcrich>; rel="next"', '/list?page=2&city=Z%C3%BCrich'],
+])('reads the link in %s', async (link, url) => {
+  const { api, w, args } = await listed((seen) => pageOf(seen) === 1 && { headers: { link }, body: Buffer.from('{}') });
+  await w.exits(0, args);
+  expect(api.seen[1].url).toBe(url);
+});
+
+it.each([null, '', false, undefined])('follows a URL in the body, until that is %j', async (end) => {
+  const { w, args, pagesAsked } = await listed((seen) => ({ body: { next: pageOf(seen) < 2 ? '?page=2' : end } }));
+  await w.exits(0, [...args, '--next', '$.next']);
+  expect(pagesAsked()).toEqual([1, 2]);
+});
+
+it('puts a cursor in its parameter, digit for digit, and leaves the others as they were', async () => {
+  const cursors = ['"a+b/c="', '9007199254740993', 'null'];
+  const { api, w, args } = await listed(() => ({ body: `{"after":${cursors.shift()}}` }), '/list?q=a%20b&after=0');
+  await w.exits(0, [...args, '--next', '$.after', '--next-param', 'after']);
+  expect(api.seen.slice(1).map(({ url }) => url)).toEqual([
+    '/list?q=a%20b&after=a%2Bb%2Fc%3D',
+    '/list?q=a%20b&after=9007199254740993',
+  ]);
+});
+
+it('goes on from the last page after a kill, with the key that the journal did not keep', async () => {
+  const { api, w, args, pagesAsked } = await listed((seen) => {
+    const page = pageOf(seen);
+    if (page === 3 && seen.nth === 1) return 'manual';
+    return { body: [page], headers: page < 4 ? { link: `</list?page=${page + 1}&k=the-secret-key>; rel=next` } : {} };
+  });
+  const env = { KEY: 'the-secret-key' };
+  const run = w.start([...args, '--url', `${api.origin}/list?k={{env.KEY}}`], { env });
+  await until(() => api.seen.length === 3 && w.everythingIn('jobs.ratebatch').includes('page=3'));
+  run.child.kill('SIGKILL');
+  await run.ended;
+  await w.exits(0, ['resume', 'jobs.csv'], { env });
+  expect(pagesAsked()).toEqual([1, 2, 3, 3, 4]);
+  expect(api.seen[3].url).toBe('/list?page=3&k=the-secret-key');
+  expect(w.results()[0].body).toEqual([[1], [2], [3], [4]]);
+  expect(w.everythingIn('jobs.ratebatch')).not.toContain('the-secret-key');
+});
+
+it('names the page that failed, and goes on from it', async () => {
+  const { w, args, pagesAsked } = await listed((seen) =>
+    pageOf(seen) === 3 && seen.nth === 1 ? { status: 403 } : linked(seen, 3),
+  );
+  await w.exits(1, args);
+  expect(w.results()[0].error.message).toBe('page 3: 403 Forbidden');
+  await w.exits(0, ['resume', 'jobs.csv']);
+  expect(pagesAsked()).toEqual([1, 2, 3, 3]);
+  expect(w.results()[0].body).toEqual([[1], [2], [3]]);
+});
+
+it('begins the list again when the stored cursor has expired', async () => {
+  let era = 'old';
+  const { w, args } = await listed(({ url }) => {
+    if (url === '/list') return { body: { era, cursor: era } };
+    return url.endsWith('old') ? { status: era === 'old' ? 403 : 410 } : { body: { era } };
+  });
+  await w.exits(1, [...args, '--next', '$.cursor', '--next-param', 'cursor']);
+  era = 'new';
+  await w.exits(0, ['resume', 'jobs.csv']);
+  expect(w.results()[0].body).toEqual([{ era: 'new', cursor: 'new' }, { era: 'new' }]);
+});
+
+it('ends a loop of pages with an error, and keeps what it got', async () => {
+  const { w, args, pagesAsked } = await listed((seen) => ({ body: { next: `?page=${pageOf(seen) === 2 ? 3 : 2}` } }));
+  const { stderr } = await w.exits(1, [...args, '--next', '$.next']);
+  expect(stderr).toContain('page 3 leads back to /list?page=2');
+  expect(pagesAsked()).toEqual([1, 2, 3]);
+  expect(w.results()[0].body).toHaveLength(3);
+});
+
+it('takes nothing to a page on another origin', async () => {
+  const other = await startApi();
+  const { w, args } = await listed(() => ({ headers: { link: `<${other.origin}/2>; rel=next` } }));
+  await w.exits(1, args);
+  expect(w.results()[0].error.code).toBe('page-elsewhere');
+  expect(other.seen).toEqual([]);
+});
+
+it.each([
+  [{ href: '/2' }, "Point it at the next page's URL or cursor"],
+  [true, "Point it at the next page's URL or cursor"],
+  ['c3Vyc29y', 'add --next-param'],
+])('says what to do when --next finds %j', async (next, advice) => {
+  const { w, args } = await listed(({ url }) => (url === '/list' ? { body: { next } } : { status: 404 }));
+  expect((await w.exits(1, [...args, '--next', '$.next'])).stderr).toContain(advice);
+});
+
+it('ends ok and truncated at a --max-pages that was typed', async () => {
+  const { w, args } = await listed((seen) => linked(seen, 5));
+  await w.exits(0, [...args, '--max-pages', '2']);
+  expect(w.results()[0]).toMatchObject({ body: [[1], [2]], truncated: true });
+});
+
+it('fails at the default of 1,000 pages, and goes on from there once allowed', async () => {
+  const { w, args, pagesAsked } = await listed((seen) => linked(seen, 1002));
+  expect((await w.exits(1, args)).stderr).toContain('more than 1,000 pages. Set --max-pages');
+  await w.exits(0, ['resume', 'jobs.csv', '--max-pages', '2000']);
+  expect(pagesAsked().slice(1000)).toEqual([1000, 1001, 1002]);
+  expect(w.results()[0].body.flat()).toEqual(Array.from({ length: 1002 }, (_, at) => at + 1));
+});
+
+it('sends each page of a POST under a key of its own', async () => {
+  const { api, w, args } = await listed((seen) => linked(seen, 3));
+  await w.exits(0, [...args, '--json', '{"q":1}']);
+  expect(api.seen.map(({ method, body }) => method + body)).toEqual(Array(3).fill('POST{"q":1}'));
+  expect(new Set(api.seen.map(({ headers }) => headers['idempotency-key'])).size).toBe(3);
+});
