@@ -100,9 +100,22 @@ function readProxy(env: NodeJS.ProcessEnv): ConnectionOptions['proxy'] {
   const urlIn = (name: string): string => {
     // As in curl, the scheme may be left out.
     const url = variable(name).replace(/^(?!\w+:\/\/|$)/, 'http://');
-    if (url === '' || /^https?:$/.test(URL.parse(url)?.protocol ?? '')) return url;
-    throw new UserError(`${name} is not the address of an HTTP proxy. Write it like http://proxy.example:3128.`);
+    if (url === '' || isProxyUrl(url)) return url;
+    throw new UserError(
+      `${name} is not the address of an HTTP proxy. Write it like http://proxy.example:3128, with any login percent-encoded.`,
+    );
   };
   const proxy = { httpProxy: urlIn('HTTP_PROXY'), httpsProxy: urlIn('HTTPS_PROXY'), noProxy: variable('NO_PROXY') };
   return proxy.httpProxy || proxy.httpsProxy ? proxy : undefined;
+}
+
+function isProxyUrl(text: string): boolean {
+  try {
+    const { protocol, username, password } = new URL(text);
+    // undici would throw on a stray % only at the first request.
+    decodeURIComponent(`${username}:${password}`);
+    return protocol === 'http:' || protocol === 'https:';
+  } catch {
+    return false;
+  }
 }
