@@ -21,28 +21,38 @@ export function redisAddress(url: string): string {
 }
 
 /** In our own words, because Redis's can repeat the command, and with it the password. */
-function reasonFor(error: unknown): string {
+export function redisReason(error: unknown): string {
   const message = messageOf(error);
   if (/NOAUTH|WRONGPASS|NOPERM/.test(message)) return 'it did not accept the user name and password';
   if (/DB index/.test(message)) return 'it has no database of that number';
+  if (/^OOM/.test(message)) return 'it is out of memory';
+  if (/^READONLY|^MISCONF/.test(message)) return 'it does not accept writes';
+  if (/^LOADING/.test(message)) return 'it is still loading its data';
+  if (/connection (is closed|was lost)|isn't writeable|max retries/i.test(message)) return 'the connection was lost';
   if (/timed out|timeout/i.test(message)) return 'it did not answer in time';
   return codeOf(error) ?? 'it did not answer as Redis does';
 }
 
+export function redisRefusal(url: string, error: unknown): UserError {
+  return new UserError(
+    `Cannot use Redis at ${redisAddress(url)}: ${redisReason(error)}. Check that it is running, and check --redis.`,
+  );
+}
+
 /**
  * A connection that is up now, and mends itself later. While it is down, commands reject at once; one that gets no
- * answer rejects after a second. None is ever sent twice. End it with `disconnect()`.
+ * answer rejects after `timeoutMs`. None is ever sent twice. End it with `disconnect()`.
  */
-export async function connectRedis(url: string): Promise<Redis> {
-  const address = redisAddress(url);
+export async function connectRedis(url: string, timeoutMs = COMMAND_TIMEOUT_MS): Promise<Redis> {
+  redisAddress(url);
   const { Redis } = await import('ioredis');
   let hasConnected = false;
   const redis = new Redis(url, {
     lazyConnect: true,
     connectTimeout: CONNECT_TIMEOUT_MS,
-    commandTimeout: COMMAND_TIMEOUT_MS,
+    commandTimeout: timeoutMs,
     // A connection that has gone silent is replaced, so that unanswered commands do not pile up on it.
-    socketTimeout: 2 * COMMAND_TIMEOUT_MS,
+    socketTimeout: 2 * timeoutMs,
     disconnectTimeout: 0,
     enableOfflineQueue: false,
     autoResendUnfulfilledCommands: false,
@@ -60,9 +70,7 @@ export async function connectRedis(url: string): Promise<Redis> {
   });
   if (failure !== undefined) {
     redis.disconnect();
-    throw new UserError(
-      `Cannot use Redis at ${address}: ${reasonFor(failure)}. Check that it is running, and check --redis.`,
-    );
+    throw redisRefusal(url, failure);
   }
   hasConnected = true;
   return redis;

@@ -20,6 +20,10 @@ export const WAIT_SOURCES = [
   'learned',
   /** Waiting for the first reply, which will tell the quota. */
   'first-reply',
+  /** Booking a permit in the shared budget, or keeping to a share of it while Redis is away. */
+  'redis',
+  /** `--distribute`: no worker is free. */
+  'workers',
 ] as const;
 
 export type WaitSource = (typeof WAIT_SOURCES)[number];

@@ -44,7 +44,7 @@ export async function runBatch(invocation: Invocation): Promise<number> {
   const rivals =
     out === undefined && !input.passing && !invocation.opened ? rivalFolders(input.path, settings.shard) : [];
   if (rivals[0] && !fresh) throw shardRefusal(rivals[0].begunAs);
-  const jobs = openJobs(input.path, settings.flags, process.env);
+  const jobs = openJobs(input.path, settings.flags, settings.env);
   try {
     const survey = new Survey(jobs, settings);
     if (survey.faults.size > 0 && !skipInvalid) throw new UserError(describeProblems(survey.faults));

@@ -5,6 +5,7 @@ import { EXIT } from './exit-codes.js';
 import { FLAG_GROUPS, FLAGS, type FlagName, type Flags } from './flags.js';
 import { defineReport } from './report.js';
 import { defineServe } from './serve.js';
+import { defineWorker } from './worker.js';
 
 // Each command loads its code only when it runs, which keeps --help quick.
 
@@ -84,6 +85,7 @@ export function createProgram(): Command {
       process.exitCode = await (await import('./demo.js')).demo(out);
     });
   defineServe(program);
+  defineWorker(program);
   return program;
 }
 

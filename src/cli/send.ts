@@ -31,7 +31,7 @@ export interface CheckedBatch extends Invocation {
   readonly start: StartRecord;
 }
 
-/** What sends the rows: the engine, or a coordinator of workers. */
+/** What sends the rows. */
 export interface Runner {
   run(): Promise<readonly Stop[]>;
   stop(stop: Stop): void;
@@ -50,6 +50,9 @@ export async function send(batch: CheckedBatch, open: () => Promise<OpenFolder>)
     const sender = openSender(settings);
     closers.push(() => sender.close());
     const wrappers = await openWrappers(settings, clock, notice);
+    const { redis } = settings.flags;
+    const fleet = redis === undefined ? undefined : await (await import('./fleet.js')).connectFleet(redis, settings);
+    if (fleet) closers.push(fleet.disconnect);
     const opened = await open();
     closers.push(() => opened.folder.close());
     journal = opened.folder.journal;
@@ -69,8 +72,12 @@ export async function send(batch: CheckedBatch, open: () => Promise<OpenFolder>)
       pauses: ledger.pauses,
       onPause: (pause) => journal?.append({ type: 'pause', ...pause }),
     };
-    const pacer = createPacer(pacing, clock, Math.random);
-    runner = new Engine({ source: plan.source, sender, journal, pacer, clock, random: Math.random }, settings);
+    const { source } = plan;
+    const stop = (why: Stop): void => runner?.stop(why);
+    const enlisted = fleet?.enlist({ journal, source, pacing, notice, runner: { status, stop } });
+    if (enlisted) closers.push(enlisted.leave);
+    const ports = enlisted?.ports ?? { pacer: createPacer(pacing, clock, Math.random) };
+    runner = new Engine({ source, sender, journal, clock, random: Math.random, ...ports }, settings);
     return await runToEnd(batch, opened, plan, runner);
   } finally {
     for (const close of closers.reverse()) await close();

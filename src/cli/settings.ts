@@ -12,6 +12,7 @@ import { parseBytes, parseDurationMs, parseRate } from '../units.js';
 import { UserError } from '../user-error.js';
 import { refuseConflicts } from './conflicts.js';
 import { dashed, FLAGS, type FlagName, type Flags } from './flags.js';
+import { readDistribution } from './fleet-rows.js';
 import * as values from './values.js';
 
 const MAX_CONCURRENCY = 10_000;
@@ -28,6 +29,8 @@ export interface HostsAndRoutes {
 export interface Settings extends EngineOptions, PlanOptions, Omit<PacingOptions, 'pauses' | 'onPause' | 'maxWaitMs'> {
   /** As typed, with the config file's beneath them. */
   readonly flags: Flags;
+  /** What `{{env.NAME}}` reads. */
+  readonly env: Env;
   readonly timeoutMs: number;
   readonly connectTimeoutMs: number;
   readonly cacheTtlMs: number | undefined;
@@ -47,10 +50,12 @@ export class BadFlag extends UserError {
 /** Reads every flag, so that a bad one is refused before anything is done. */
 export function readSettings(
   flags: Flags,
-  env: Env,
+  realEnv: Env,
   { hosts, routes }: HostsAndRoutes = { hosts: [], routes: [] },
 ): Settings {
   refuseConflicts(flags);
+  const distribution = flags.distribute ? readDistribution(flags) : undefined;
+  const env = distribution?.env ?? realEnv;
   const many = <T>(name: FlagName, read: (text: string) => T): T[] =>
     [flags[name] ?? FLAGS.get(name)?.fallback ?? []].flat().map((text) => named(name, () => read(String(text))));
   const optional = <T>(name: FlagName, read: (text: string) => T): T | undefined => many(name, read)[0];
@@ -95,7 +100,12 @@ export function readSettings(
 
   return {
     flags,
-    concurrency: one('concurrency', atMost(values.wholeNumber, MAX_CONCURRENCY, '10000.')),
+    env,
+    // Workers have slots of their own, and only a flag limits the sum.
+    concurrency:
+      distribution && flags.concurrency === undefined
+        ? MAX_CONCURRENCY
+        : one('concurrency', atMost(values.wholeNumber, MAX_CONCURRENCY, '10000.')),
     maxAttempts: one('maxAttempts', values.wholeNumber),
     maxFailures: optional('maxFailures', values.wholeNumber) ?? NO_LIMIT,
     maxRows: optional('maxRows', (text) => (text === '0' ? 0 : values.wholeNumber(text))) ?? NO_LIMIT,
@@ -125,7 +135,7 @@ export function readSettings(
     retryNow: flags.retryNow === true,
     dedupe: flags.dedupe === true,
     pack: pack || undefined,
-    objection: pack ? packObjection : undefined,
+    objection: (job) => distribution?.objection(job) ?? (pack ? packObjection(job) : undefined),
     pages: pages || undefined,
     shard: optional('shard', values.shard),
     routes,

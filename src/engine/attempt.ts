@@ -28,21 +28,31 @@ export interface Attempt {
   readonly record: AttemptRecord;
 }
 
-/** Sends a hop once, tells the pacer and the watch on the host what came of it, and decides what is next. */
+/**
+ * Sends a hop once, tells the pacer and the watch on the host what came of it, and decides what is next.
+ * Gives nothing if the sender gave the request back untried.
+ */
 export async function attempt(
   flight: Flight,
   departure: Departure,
   ports: EnginePorts,
   troubles: Troubles,
   options: EngineOptions,
-): Promise<Attempt> {
+): Promise<Attempt | undefined> {
   const { clock, sender, random } = ports;
   const { hop, last } = flight;
   const request = hop.sign?.(hop.request) ?? hop.request;
-  const sentMs = clock.nowMs();
-  const atMs = clock.wallMs();
+  const handedMs = clock.nowMs();
+  const handedWallMs = clock.wallMs();
   const result = await sender.send(request, hop.download);
   const nowMs = clock.nowMs();
+  if (result.withdrawn) {
+    departure.permit.settle('unsent', nowMs);
+    troubles.land(hop.lane, departure.isProbe);
+    return undefined;
+  }
+  const sentMs = result.tookMs === undefined ? handedMs : nowMs - result.tookMs;
+  const atMs = handedWallMs + Math.round(sentMs - handedMs);
 
   const { reply, sent } = result;
   const status = reply?.status;

@@ -215,10 +215,10 @@ export class Engine {
       const departure = leave instanceof Promise ? await leave : leave;
       if (!departure) return;
       const made = await attempt(flight, departure, this.#ports, this.#troubles, this.#options);
-      this.#typicalReplyBytes = Math.max(made.reply?.body.length ?? 0, this.#typicalReplyBytes * REPLY_SIZE_DECAY);
+      this.#typicalReplyBytes = Math.max(made?.reply?.body.length ?? 0, this.#typicalReplyBytes * REPLY_SIZE_DECAY);
       this.#lines.reconsider(line.lane.scope);
       this.#lines.reconsider(line.lane.origin);
-      const next = this.#flights.land(flight, made);
+      const next = made ? this.#flights.land(flight, made) : this.#flights.takeBack(flight);
       if (next) await next;
     } catch (error) {
       this.#fail(error);

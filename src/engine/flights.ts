@@ -1,4 +1,4 @@
-import type { Fault } from '../exchange.js';
+import { type Fault, isRead } from '../exchange.js';
 import type { Answer, AttemptRecord, Stop } from '../journal/records.js';
 import { addBacklog } from '../tasks/lanes.js';
 import type { Ending, Exchange, Hop, Task } from '../tasks/task.js';
@@ -74,6 +74,13 @@ export class Flights {
     const restMs = source === 'breaker' ? 0 : Math.min(waitMs, this.troubles.giveUpMs(hop.lane) - nowMs);
     this.lines.enqueue(flight, 'last', restMs > 0 ? { untilMs: nowMs + restMs, source } : undefined);
     return undefined;
+  }
+
+  /** The sender gave the request back untried, so it waits its turn again. */
+  takeBack(flight: Flight): undefined {
+    if (!isRead(flight.hop.request.method))
+      this.ports.journal.append({ type: 'withdraw', entries: flight.task.entries });
+    this.#queue(flight, 'first');
   }
 
   #begin(task: Task, position: 'first' | 'last'): void {

@@ -106,15 +106,21 @@ export class Troubles {
     return host.breaker.isOpen;
   }
 
+  /** A request that has departed is no longer in flight. */
+  land(lane: WorkLane, isProbe: boolean): void {
+    const host = this.#hostOf(lane);
+    host.inFlight -= 1;
+    this.#scopesInFlight.set(lane.scope, (this.#scopesInFlight.get(lane.scope) ?? 1) - 1);
+    if (isProbe) host.breaker.probing = false;
+  }
+
   /** Returns whether the attempt is excused, and so not held against its row. */
   observe(flight: Flight, seen: Observation, nowMs: number): boolean {
     const { lane } = flight.hop;
     const host = this.#hostOf(lane);
     const { breaker } = host;
     const scopeInFlight = this.#scopesInFlight.get(lane.scope) ?? 1;
-    this.#scopesInFlight.set(lane.scope, scopeInFlight - 1);
-    host.inFlight -= 1;
-    if (seen.isProbe) breaker.probing = false;
+    this.land(lane, seen.isProbe);
     if (seen.happening !== 'unsent') breaker.connected = true;
     const { happening, fault } = seen;
 
@@ -171,7 +177,7 @@ export class Troubles {
     const { breaker } = host;
     const { okRows, backlog } = lane.site;
     const { status, sentMs, isProbe } = seen;
-    const permanent = seen.permanent && fault.code === 'certificate';
+    const permanent = seen.permanent && (fault.code === 'certificate' || fault.code === 'origin-not-allowed');
     const rowsLeft = backlog.requests + host.inFlight;
     const failure = { fault, status, sentMs, permanent, isProbe, isNews: !flight.troubled, rowsLeft, okRows };
     const reason = breaker.fail(failure, nowMs, this.random);

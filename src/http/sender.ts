@@ -17,6 +17,10 @@ export interface SendResult {
   readonly sent: boolean;
   readonly reply: Reply | undefined;
   readonly fault: SendFault | undefined;
+  /** From a sender that queues requests: it gave this one back untried, which is no attempt. */
+  readonly withdrawn?: true;
+  /** From a sender that queues requests: how long the exchange itself took. */
+  readonly tookMs?: number;
 }
 
 export interface Sender {

@@ -207,7 +207,8 @@ export interface Stop {
     | 'max-failures'
     | 'disk'
     | 'input-changed'
-    | 'redis';
+    | 'redis'
+    | 'workers';
   /** Absent when it stopped every host. */
   readonly host?: string;
   /** The cause and the way on, in whole sentences. */

@@ -42,6 +42,11 @@ interface Draft {
   rows: number;
 }
 
+/** Whose quotas a request draws on. Processes that share a budget find each other by it. */
+export function scopeOf(origin: string, { quotaKey, credential }: Pick<Traits, 'quotaKey' | 'credential'>): string {
+  return digest(quotaKey === undefined ? `origin ${origin} ${credential}` : `key ${quotaKey}`).slice(0, 16);
+}
+
 /** Changes the count of work that a lane has yet to send. */
 export function addBacklog(lane: WorkLane, sign: 1 | -1, cost: number, tokens: number): void {
   for (const backlog of [lane.backlog, lane.scopeBacklog, lane.site.backlog]) {
@@ -121,8 +126,8 @@ export class Lanes {
     const key = keyOf(request, traits, rule, finalShape);
     const known = this.#byKey.get(key);
     if (known) return known;
-    const { quotaKey, credential, model } = traits;
-    const scope = digest(quotaKey === undefined ? `origin ${origin} ${credential}` : `key ${quotaKey}`).slice(0, 16);
+    const { quotaKey, model } = traits;
+    const scope = scopeOf(origin, traits);
     const scopeBacklog = this.#scopeBacklogs.get(scope) ?? emptyBacklog();
     this.#scopeBacklogs.set(scope, scopeBacklog);
     const lane: WorkLane = {

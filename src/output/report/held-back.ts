@@ -89,6 +89,13 @@ function suspectsOf({ options, concurrency }: StartRecord, { throttled, errors, 
       explain: (during) => `--only-between held the run back ${during}; longer hours would finish sooner.`,
     },
     {
+      by: 'workers',
+      holders: ['workers'],
+      flag: null,
+      explain: (during) =>
+        `No worker was free ${during}; more workers, or a higher --concurrency on each, may be faster.`,
+    },
+    {
       by: 'concurrency',
       holders: ['concurrency'],
       flag: '--concurrency',

@@ -74,7 +74,16 @@ export interface Time {
 }
 
 export interface HeldBack {
-  readonly by: 'quota' | 'outage' | 'retries' | 'qps' | 'stated-limit' | 'schedule' | 'concurrency' | 'nothing';
+  readonly by:
+    | 'quota'
+    | 'outage'
+    | 'retries'
+    | 'qps'
+    | 'stated-limit'
+    | 'schedule'
+    | 'concurrency'
+    | 'workers'
+    | 'nothing';
   /** Of the running time. */
   readonly share: number;
   /** The flag to change, if one would help. */

@@ -20,4 +20,6 @@ export const WAIT_TRAITS: Readonly<Record<WaitSource, WaitTraits>> = {
   quota: { kind: 'guided', pauses: false, label: "the quota's pace" },
   learned: { kind: 'guessed', pauses: false, label: 'a learned limit' },
   'first-reply': { kind: 'guessed', pauses: false, label: 'the first reply' },
+  redis: { kind: 'stated', pauses: false, label: 'the shared budget' },
+  workers: { kind: 'stated', pauses: false, label: 'a worker' },
 };

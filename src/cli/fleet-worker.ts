@@ -1,0 +1,96 @@
+import { systemClock as clock } from '../clock.js';
+import { SharedPacer } from '../fleet/budget/shared-pacer.js';
+import { redisStore, type Store } from '../fleet/budget/store.js';
+import { type Allowance, Courier } from '../fleet/queue/courier.js';
+import { CrewMember } from '../fleet/queue/crew-member.js';
+import { QUEUE_TIMEOUT_MS, type Terms, WORKER_FLAGS } from '../fleet/queue/protocol.js';
+import { connectRedis, redisAddress, redisReason, redisRefusal } from '../redis.js';
+import { UserError } from '../user-error.js';
+import { openSender } from './connect.js';
+import { EXIT } from './exit-codes.js';
+import type { Flags } from './flags.js';
+import { readSettings } from './settings.js';
+import { watchSignals } from './signals.js';
+
+export interface WorkerFlags extends Pick<Flags, 'concurrency' | 'quiet' | 'cacert' | 'cert' | 'key'> {
+  readonly redis: string;
+  readonly allowOrigin: readonly string[];
+  readonly allowEnv?: readonly string[];
+}
+
+export async function work(flags: WorkerFlags): Promise<number> {
+  const allowance = readAllowance(flags);
+  const settings = readSettings(flags, {});
+  // A bad certificate or proxy is refused now, and not with the first batch.
+  await openSender(settings).close();
+  const address = redisAddress(flags.redis);
+  const warn = (line: string): void => void process.stderr.write(`${line}\n`);
+  const say = flags.quiet ? () => {} : warn;
+
+  const queueRedis = await connectRedis(flags.redis, QUEUE_TIMEOUT_MS);
+  const connections = [queueRedis];
+  try {
+    // Permits must not wait behind large replies.
+    const budgetRedis = await connectRedis(flags.redis);
+    connections.push(budgetRedis);
+    const store = await redisStore(budgetRedis, clock).catch((error: unknown) => {
+      throw redisRefusal(flags.redis, error);
+    });
+    const member = new CrewMember(queueRedis, {
+      allowance,
+      concurrency: settings.concurrency,
+      openCourier: (terms, retryNow) => openCourier(terms, retryNow, flags, allowance, store),
+      say,
+      warn,
+      onRedisDown: (cause) => warn(`Redis at ${address} is out of reach: ${redisReason(cause)}. Waiting for it.`),
+      onRedisBack: () => warn(`Redis at ${address} is back.`),
+    });
+    const signals = watchSignals({
+      drain() {
+        say('Stopping: the requests in flight are finishing. Once more leaves at once.');
+        member.leave();
+      },
+    });
+    say(`Waiting for work from Redis at ${address}. Ctrl-C stops it.`);
+    await member.run().finally(signals.close);
+    return signals.exitCode() ?? EXIT.ok;
+  } finally {
+    for (const connection of connections) connection.disconnect();
+  }
+}
+
+function openCourier(terms: Terms, retryNow: boolean, flags: WorkerFlags, allowance: Allowance, store: Store): Courier {
+  const given = Object.fromEntries(WORKER_FLAGS.map((name) => [name, terms.flags[name]]));
+  const settings = readSettings({ ...flags, ...given }, {});
+  // The worker's own beat tells of Redis, and the pauses are kept there.
+  const quiet = { pauses: [], onPause() {}, onRedisDown() {}, onRedisBack() {} };
+  const pacing = { ...settings, ...quiet, retryNow, isWorker: true, budgetName: settings.flags.budget };
+  return new Courier({
+    ...settings,
+    allowance,
+    clock,
+    sender: openSender(settings),
+    openPacer: (own) => new SharedPacer({ ...pacing, ...own }, store, clock, Math.random),
+  });
+}
+
+function readAllowance({ allowOrigin, allowEnv = [] }: WorkerFlags): Allowance {
+  const listed = (texts: readonly string[]): string[] =>
+    texts.flatMap((text) => text.split(',')).map((one) => one.trim());
+  const origins = listed(allowOrigin).map((text) => {
+    const url = URL.parse(text);
+    // Not quoted, since it may hold a password.
+    if (url && /^https?:$/.test(url.protocol) && url.href === `${url.origin}/` && !text.includes('*'))
+      return url.origin;
+    throw new UserError(
+      '--allow-origin takes a scheme, a host and any port, like https://api.example, and no path or *.',
+    );
+  });
+  const variables = listed(allowEnv).map((name) => {
+    if (name.includes('=')) throw new UserError('--allow-env takes the name of a variable, without its value.');
+    const value = Object.hasOwn(process.env, name) ? process.env[name] : undefined;
+    if (!value) throw new UserError(`--allow-env: the environment variable ${name} is not set. Set and export it.`);
+    return [name, value] as const;
+  });
+  return { origins: new Set(origins), env: Object.fromEntries(variables) };
+}

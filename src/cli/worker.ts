@@ -1,0 +1,33 @@
+import type { Command } from 'commander';
+import { FLAG_GROUPS, FLAGS, type FlagName } from './flags.js';
+import type { WorkerFlags } from './fleet-worker.js';
+
+const EXAMPLES = `
+It serves every "run --distribute" on that Redis, until it is stopped. Limits and retries are set by the run.
+
+Example:
+  API_TOKEN=... ratebatch worker --redis redis://queue.internal:6379 \\
+    --allow-origin https://api.example --allow-env API_TOKEN`;
+
+export function defineWorker(program: Command): void {
+  const command = program
+    .command('worker')
+    .description('Send the requests that "run --distribute" puts in a Redis queue')
+    .requiredOption('--redis <url>', "the coordinator's Redis")
+    .requiredOption(
+      '--allow-origin <origin...>',
+      'send only to these, like https://api.example; redirects and pages too',
+    )
+    .option('--allow-env <name...>', 'the variables that {{env.NAME}} may read (default: none)')
+    .option(
+      '-c, --concurrency <n>',
+      `most requests in flight for each batch (default: ${FLAGS.get('concurrency')?.fallback})`,
+    )
+    .option(FLAG_GROUPS.Results.quiet.syntax, 'do not say which batches it works on');
+  for (const name of ['cacert', 'cert', 'key'] satisfies FlagName[]) {
+    command.option(FLAGS.get(name)?.syntax ?? '', FLAGS.get(name)?.help);
+  }
+  command.addHelpText('after', EXAMPLES).action(async (flags: WorkerFlags) => {
+    process.exitCode = await (await import('./fleet-worker.js')).work(flags);
+  });
+}

@@ -1,0 +1,384 @@
+import { randomUUID } from 'node:crypto';
+import type { Random } from '../../clock.js';
+import { createPacer } from '../../pacing/create-pacer.js';
+import type { Demand, Feedback, Hold, Lane, LimitView, Pacer, PacingOptions, Pause } from '../../pacing/pacer.js';
+import { newScope } from '../../pacing/scope.js';
+import { clamp } from '../../pacing/step.js';
+import { type Booking, book, fleetLaneOf, type Lease, TURN_GATE } from './booking.js';
+import { Replica } from './replica.js';
+import { LEASE_LIFE_MS, Seat } from './seat.js';
+import { shareOf } from './share.js';
+import {
+  crowding,
+  HEARTBEAT_MS,
+  isOthersPlace,
+  isOthersTime,
+  lapseDead,
+  loadState,
+  type Member,
+  othersIn,
+} from './state.js';
+import type { Store } from './store.js';
+
+/** Permits are booked this far ahead, and two round trips more, so that the wait for Redis costs no time. */
+const LEAD_MS = 12;
+/** How often to look while another process's reply could end the wait. */
+const POLL_MS = 10;
+const LOOKS_PER_WAIT = 64;
+const RETRY_MS = 500;
+/** Processes find Redis again one by one. Until all have had the time to, each still keeps to its share. */
+const REJOIN_MS = 3000;
+
+export interface BudgetOptions extends PacingOptions {
+  /** `--retry-now`: a budget that is paused at the start is learned anew. */
+  readonly retryNow: boolean;
+  readonly isWorker: boolean;
+  /** How many of a lane's requests could leave now, if its backlog does not tell. */
+  readonly readyIn?: (lane: Lane) => number;
+}
+
+/** What the budgets of one process have in common. */
+export interface Host {
+  readonly store: Store;
+  readonly random: Random;
+  /** The concurrency that no lease has claimed. */
+  freeSlots: number;
+  /** These lanes are worth asking about again. */
+  changed(lanes: readonly Lane[]): void;
+  /** Redis has failed to answer, or with no error, is back. */
+  reached(error?: { readonly cause: unknown; readonly count: number }): void;
+}
+
+/** The steps of one round, which stand only if no other process has written meanwhile. */
+interface Draft {
+  readonly endingCount: number;
+  readonly bookings: ReadonlyMap<Seat, Booking>;
+  readonly leases: readonly Lease[];
+  readonly isChanged: boolean;
+}
+
+/**
+ * One process's dealings with one shared budget, on the store's clock. A round settles the requests that have ended,
+ * books leases for those that want to go, and swaps the result in. Without Redis, the same rounds run on the copy alone.
+ */
+export class Budget {
+  readonly #options: BudgetOptions;
+  readonly #host: Host;
+  readonly #replica: Replica;
+  readonly #pacer: Pacer;
+  readonly #seats = new Map<Lane, Seat>();
+  /** Booked and not yet ended, oldest first. */
+  readonly #open = new Set<Lease>();
+  readonly #endings: { readonly lease: Lease; readonly feedback: Feedback; readonly atMs: number }[] = [];
+  #pauses: Pause[] = [];
+  #round: Promise<void> | undefined;
+  #isInRound = false;
+  #timer: { readonly atMs: number; readonly cancel: () => void } | undefined;
+  #servedMs = 0;
+  #countsTokens = false;
+  #forgets: boolean;
+  #isClosed = false;
+  #aloneSinceMs: number | undefined;
+  /** How many processes there were when Redis went away, and until when that still divides the limits. */
+  #outage = { count: 1, untilMs: 0 };
+
+  constructor(key: string, options: BudgetOptions, host: Host) {
+    this.#options = options;
+    this.#host = host;
+    this.#forgets = options.retryNow;
+    this.#replica = new Replica(host.store, key);
+    const onPause = (pause: Pause): unknown => this.#pauses.push(pause);
+    const shared = { ...options, onlyBetween: undefined, pauses: [], onPause };
+    this.#pacer = createPacer(shared, host.store.clock, host.random, this.#replica.state);
+  }
+
+  /** `full` says that it has no lease, and that there is no slot to book one for. */
+  hold(demand: Demand, nowMs: number): Hold | 'full' | undefined {
+    const seat = this.#seatOf(demand.lane);
+    const waitFor = (untilMs: number, source = seat.held?.hold.source ?? 'redis'): Hold => ({
+      owner: demand.lane.scope,
+      gate: seat.gate,
+      untilMs,
+      source,
+    });
+    for (const lease of seat.expire(nowMs - LEASE_LIFE_MS)) this.#end(lease, 'unsent', nowMs);
+    let lease = seat.leaseFor(demand, this.#countsTokens);
+    if (!lease) {
+      if (this.#host.freeSlots <= 0) return 'full';
+      seat.ask(demand, nowMs);
+      if (seat.want && nowMs >= (seat.held?.lookMs ?? 0)) this.#begin();
+      this.#schedule();
+      lease = seat.leaseFor(demand, this.#countsTokens);
+    }
+    if (lease) return lease.dueMs > nowMs + 0.01 ? waitFor(lease.dueMs, lease.source) : undefined;
+    // With nothing in the way, a change may as well have its intent written while Redis answers.
+    if (!seat.held) return waitFor(nowMs + 1);
+    // Otherwise the time may go to another process, so only a wait that is sure to last is given as one.
+    const { hold } = seat.held;
+    return hold.untilMs > nowMs + this.#leadMs ? hold : waitFor(Number.POSITIVE_INFINITY);
+  }
+
+  take(demand: Demand, nowMs: number): (feedback: Feedback, endMs: number) => void {
+    const seat = this.#seatOf(demand.lane);
+    const lease = seat.leaseFor(demand, this.#countsTokens);
+    if (!lease) throw new Error('a permit was taken that hold had not found');
+    seat.use(lease, demand, nowMs);
+    return (feedback, endMs) => {
+      this.#end(lease, feedback, endMs);
+      if (typeof feedback !== 'string' && (feedback.signals.throttled || feedback.signals.retryAfterMs)) {
+        this.#giveBack(Number.POSITIVE_INFINITY, endMs);
+      }
+    };
+  }
+
+  limits(nowMs: number): LimitView[] {
+    return this.#pacer.limits(Math.max(nowMs, this.#replica.state.steppedMs));
+  }
+
+  timeNeededMs(lanes: readonly Lane[], nowMs: number): number {
+    const crowd = this.#crowding();
+    return this.#pacer.timeNeededMs(
+      lanes.map((lane) => fleetLaneOf(lane, crowd)),
+      nowMs,
+    );
+  }
+
+  /** Gives back what is unused, tells of the last replies, and leaves. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    this.#timer?.cancel();
+    await this.#round;
+    this.#giveBack(Number.POSITIVE_INFINITY, this.#nowMs);
+    if (this.#endings.length > 0 || this.#replica.id in this.#replica.state.members) this.#begin();
+    await this.#round;
+  }
+
+  get #nowMs(): number {
+    return this.#host.store.clock.nowMs();
+  }
+
+  get #leadMs(): number {
+    return LEAD_MS + 2 * this.#host.store.roundTripMs;
+  }
+
+  #seatOf(lane: Lane): Seat {
+    const seat = this.#seats.get(lane) ?? new Seat(lane, `lease ${this.#seats.size}`);
+    this.#seats.set(lane, seat);
+    return seat;
+  }
+
+  #backlog(): number {
+    const backlogs = new Set([...this.#seats.keys()].map((lane) => lane.scopeBacklog));
+    return [...backlogs].reduce((sum, { requests }) => sum + requests, 0);
+  }
+
+  #crowding(): number {
+    return crowding(this.#replica.state, this.#replica.id, this.#backlog());
+  }
+
+  #end(lease: Lease, feedback: Feedback, atMs: number): void {
+    this.#open.delete(lease);
+    this.#host.freeSlots += 1;
+    this.#endings.push({ lease, feedback, atMs });
+    this.#wakeAt(0);
+  }
+
+  #giveBack(dueBeforeMs: number, nowMs: number): void {
+    for (const seat of this.#seats.values()) {
+      for (const lease of seat.expire(dueBeforeMs)) this.#end(lease, 'unsent', nowMs);
+    }
+  }
+
+  #nextRoundMs(): number {
+    const { state, id } = this.#replica;
+    let atMs = this.#open.size > 0 ? (state.members[id]?.seenMs ?? 0) + HEARTBEAT_MS : Number.POSITIVE_INFINITY;
+    for (const { want, held } of this.#seats.values()) if (want) atMs = Math.min(atMs, held?.lookMs ?? 0);
+    return this.#endings.length > 0 ? 0 : atMs;
+  }
+
+  #schedule(): void {
+    if (this.#isInRound) return;
+    this.#wakeAt(this.#nextRoundMs());
+    for (const { leases } of this.#seats.values()) if (leases[0]) this.#wakeAt(leases[0].dueMs + LEASE_LIFE_MS + 1);
+  }
+
+  #wakeAt(atMs: number): void {
+    if (this.#isClosed || atMs >= (this.#timer?.atMs ?? Number.POSITIVE_INFINITY)) return;
+    this.#timer?.cancel();
+    const cancel = this.#host.store.clock.after(Math.max(0, atMs - this.#nowMs) + 0.01, () => {
+      this.#timer = undefined;
+      this.#giveBack(this.#nowMs - LEASE_LIFE_MS, this.#nowMs);
+      if (this.#nowMs >= this.#nextRoundMs()) this.#begin();
+      this.#schedule();
+    });
+    this.#timer = { atMs, cancel };
+  }
+
+  #begin(): void {
+    if (!this.#isInRound) this.#round = this.#play();
+  }
+
+  async #play(): Promise<void> {
+    this.#isInRound = true;
+    let draft = this.#draft();
+    for (let losses = 0; this.#aloneSinceMs === undefined; losses++) {
+      const claimMs = losses > 0 ? this.#leadMs : 0;
+      if (await this.#replica.commit(draft.isChanged, claimMs).catch((error) => this.#goAlone(error))) break;
+      this.#host.freeSlots += draft.leases.length;
+      draft = this.#draft();
+    }
+    this.#isInRound = false;
+    this.#apply(draft);
+    this.#schedule();
+  }
+
+  #draft(): Draft {
+    const { state, id, generation } = this.#replica;
+    const nowMs = this.#nowMs;
+    this.#pauses = [];
+    if (this.#forgets && this.#isPaused(nowMs))
+      loadState(state, { ...state, scope: newScope(), lineage: randomUUID() });
+    for (const { lease, feedback, atMs } of this.#endings) {
+      state.steppedMs = Math.max(state.steppedMs, atMs);
+      if (lease.generation === generation) lease.permit.settle(feedback, state.steppedMs);
+    }
+    const bookings = new Map<Seat, Booking>();
+    for (const seat of this.#seats.values()) {
+      if (seat.want) bookings.set(seat, this.#book(seat, seat.want, nowMs));
+    }
+    const leases = [...bookings.values()].flatMap((booking) => booking.leases);
+    const before = state.members[id];
+    const member = this.#member(bookings, leases, nowMs);
+    const isChanged =
+      this.#isClosed ||
+      this.#endings.length + leases.length > 0 ||
+      typeof before?.awaits !== typeof member.awaits ||
+      nowMs >= (before?.seenMs ?? 0) + HEARTBEAT_MS;
+    if (isChanged) this.#sign(member, nowMs);
+    return { endingCount: this.#endings.length, bookings, leases, isChanged };
+  }
+
+  #isPaused(nowMs: number): boolean {
+    const sources = [...this.#seats.values()].map(({ want }) => want && this.#pacer.hold(want, nowMs)?.source);
+    return sources.includes('retry-after') || sources.includes('reset');
+  }
+
+  #book(seat: Seat, demand: Demand, nowMs: number): Booking {
+    const { state, id, generation } = this.#replica;
+    const { lane } = seat;
+    const ready = this.#options.readyIn?.(lane) ?? lane.backlog.requests;
+    const sharers = nowMs < this.#outage.untilMs ? this.#outage.count : 1;
+    const count = Math.min(this.#host.freeSlots, sharers > 1 ? 1 : seat.size, Math.max(1, ready));
+    const hold = sharers > 1 ? this.#holdForShare(demand, sharers, nowMs) : undefined;
+    if (hold || count <= 0 || this.#isClosed) return { leases: [], hold };
+    const yieldsUntilMs = (atMs: number): number | undefined => {
+      if (atMs > nowMs + 1 && isOthersTime(state, id, atMs)) return atMs;
+      if (!isOthersPlace(state, id, this.#open.size)) return undefined;
+      seat.yieldsUntilMs ??= nowMs + POLL_MS + this.#leadMs;
+      return seat.yieldsUntilMs > nowMs ? seat.yieldsUntilMs : undefined;
+    };
+    const standsFor = Math.max(1, sharers / (1 + othersIn(state, id).length));
+    const fleetLane = fleetLaneOf(lane, this.#crowding() * standsFor);
+    const order = { demand, lane: fleetLane, count, standsFor, leadMs: this.#leadMs, generation, yieldsUntilMs };
+    const booking = book(this.#pacer, state, order, nowMs);
+    this.#host.freeSlots -= booking.leases.length;
+    return booking;
+  }
+
+  #holdForShare(demand: Demand, count: number, nowMs: number): Hold | undefined {
+    const { origin, scope } = demand.lane;
+    const { gapMs, concurrency } = shareOf(
+      count,
+      demand,
+      this.limits(nowMs),
+      this.#options.statedFor(origin).concurrency,
+    );
+    const untilMs = this.#open.size >= concurrency ? Number.POSITIVE_INFINITY : this.#servedMs + gapMs;
+    return untilMs > nowMs ? { owner: scope, gate: TURN_GATE, untilMs, source: 'redis' } : undefined;
+  }
+
+  #member(bookings: Draft['bookings'], leases: readonly Lease[], nowMs: number): Member {
+    const waits = [...bookings.values()].flatMap(({ hold }) => hold?.untilMs ?? []);
+    const soonestMs = Math.min(...waits);
+    const [oldest = leases[0]] = this.#open;
+    return {
+      seenMs: nowMs,
+      servedMs: leases.at(-1)?.bookedMs ?? this.#servedMs,
+      awaits: waits.length === 0 ? null : Number.isFinite(soonestMs) ? soonestMs : 'reply',
+      inFlight: this.#open.size + leases.length,
+      busySinceMs: oldest?.bookedMs ?? nowMs,
+      backlog: this.#backlog(),
+    };
+  }
+
+  #sign(member: Member, nowMs: number): void {
+    const { state, id } = this.#replica;
+    state.members[id] = member;
+    if (this.#isClosed) delete state.members[id];
+    lapseDead(state, nowMs);
+    const limits = this.limits(nowMs);
+    this.#countsTokens = limits.some(({ unit }) => unit.includes('token'));
+    const spansMs = [
+      ...limits.flatMap(({ windowMs, resetMs }) => [windowMs ?? 0, resetMs ?? 0]),
+      ...this.#pauses.map(({ untilWallMs }) => untilWallMs - this.#host.store.clock.wallMs()),
+    ];
+    state.matterUntilMs = Math.max(state.matterUntilMs, nowMs + Math.max(0, ...spansMs));
+    state.outlivesBatch ||= !this.#options.isWorker;
+  }
+
+  #apply({ endingCount, bookings, leases }: Draft): void {
+    const { state, id } = this.#replica;
+    const nowMs = this.#nowMs;
+    this.#forgets = false;
+    this.#endings.splice(0, endingCount);
+    this.#servedMs = leases.at(-1)?.bookedMs ?? this.#servedMs;
+    const lateMs = Math.max(0, nowMs - (leases[0]?.dueMs ?? nowMs));
+    for (const lease of leases) {
+      lease.dueMs += lateMs;
+      this.#open.add(lease);
+    }
+    // A reply may have ended any wait.
+    const seats = [...(endingCount > 0 ? this.#seats.values() : bookings.keys())];
+    for (const seat of seats) if (seat.held) seat.held = { ...seat.held, lookMs: 0 };
+    const mayHearReply = othersIn(state, id).some((other) => other.inFlight > 0);
+    for (const [seat, { leases: own, hold, yields }] of bookings) {
+      seat.leases.push(...own);
+      seat.want = undefined;
+      if (!yields) seat.yieldsUntilMs = undefined;
+      const waitMs = (hold?.untilMs ?? 0) - nowMs;
+      const pollMs = Number.isFinite(waitMs) ? clamp(waitMs / LOOKS_PER_WAIT, POLL_MS, HEARTBEAT_MS) : POLL_MS;
+      const dueMs = hold?.gate === TURN_GATE ? waitMs : waitMs - this.#leadMs;
+      seat.held = hold && { hold, lookMs: nowMs + Math.min(dueMs, mayHearReply ? pollMs : HEARTBEAT_MS) };
+    }
+    for (const pause of this.#pauses) this.#options.onPause(pause);
+    this.#host.changed(seats.map(({ lane }) => lane));
+  }
+
+  /** The steps that Redis never confirmed stand in the copy, which from now on has to allow for the others. */
+  #goAlone(cause: unknown): true {
+    const { state, id } = this.#replica;
+    const nowMs = this.#nowMs;
+    const count = Math.max(1 + othersIn(state, id).length, nowMs < this.#outage.untilMs ? this.#outage.count : 1);
+    this.#outage = { count, untilMs: Number.POSITIVE_INFINITY };
+    this.#aloneSinceMs = nowMs;
+    state.members = {};
+    this.#host.reached({ cause, count });
+    void this.#seekRedis(nowMs);
+    return true;
+  }
+
+  async #seekRedis(aloneSinceMs: number): Promise<void> {
+    const rejoins = (): Promise<boolean> =>
+      this.#replica.rejoin(aloneSinceMs).then(
+        () => true,
+        () => false,
+      );
+    do {
+      if (this.#isClosed) return;
+      await new Promise<void>((resolve) => this.#host.store.clock.after(RETRY_MS, resolve));
+    } while (!(await rejoins()));
+    this.#aloneSinceMs = undefined;
+    this.#outage.untilMs = this.#nowMs + REJOIN_MS;
+    this.#host.reached();
+  }
+}

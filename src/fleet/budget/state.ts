@@ -1,0 +1,95 @@
+import { randomUUID } from 'node:crypto';
+import { ageFlights, type PacingStates } from '../../pacing/create-pacer.js';
+import { newScope } from '../../pacing/scope.js';
+import { newStated } from '../../pacing/stated.js';
+
+/** All that processes share of one budget. Times are on Redis's clock. */
+export interface BudgetState extends PacingStates {
+  /** Changes when the state is replaced and not carried on. A permit means nothing to another lineage. */
+  lineage: string;
+  /** The time of the last step. Permits are booked a little ahead, and no step may go back before them. */
+  steppedMs: number;
+  agedMs: number;
+  /** The end of the longest window or pause so far. */
+  matterUntilMs: number;
+  /** A process other than a worker has drawn on it, so it does not end with a distributed batch. */
+  outlivesBatch: boolean;
+  members: Record<string, Member>;
+}
+
+/** A process that has requests to send or in flight. */
+export interface Member {
+  readonly seenMs: number;
+  /** When it was last given a permit. */
+  readonly servedMs: number;
+  /** What it is waiting for: a time, or a reply to anyone. */
+  readonly awaits: number | 'reply' | null;
+  /** Its open permits. */
+  readonly inFlight: number;
+  /** When the oldest of them was booked for. */
+  readonly busySinceMs: number;
+  readonly backlog: number;
+}
+
+export const HEARTBEAT_MS = 1000;
+const LAPSE_MS = 4 * HEARTBEAT_MS;
+/** Members reckon one turn differently, by their requests' weights and by when they last looked. */
+const SAME_TURN_MS = 50;
+
+export function newBudgetState(): BudgetState {
+  return {
+    scope: newScope(),
+    stated: newStated(),
+    lineage: randomUUID(),
+    steppedMs: 0,
+    agedMs: 0,
+    matterUntilMs: 0,
+    outlivesBatch: false,
+    members: {},
+  };
+}
+
+/** In place, because the pacer and its permits hold on to `scope` and `stated`. */
+export function loadState(state: BudgetState, { scope, stated, ...rest }: BudgetState): void {
+  Object.assign(state.scope, scope);
+  Object.assign(state.stated, stated);
+  Object.assign(state, rest);
+}
+
+export function othersIn(state: BudgetState, id: string): Member[] {
+  return Object.entries(state.members).flatMap(([name, member]) => (name === id ? [] : [member]));
+}
+
+/**
+ * Drops the members that have gone silent, and then their requests in flight. Those are counted in two generations:
+ * once no living member has a request from before the last turn, all that is left in the older one is the dead's.
+ */
+export function lapseDead(state: BudgetState, nowMs: number): void {
+  const living = Object.entries(state.members).filter(([, { seenMs }]) => seenMs > nowMs - LAPSE_MS);
+  state.members = Object.fromEntries(living);
+  const isOld = ({ inFlight, busySinceMs }: Member): boolean => inFlight > 0 && busySinceMs <= state.agedMs;
+  if (nowMs < state.agedMs + HEARTBEAT_MS || living.some(([, member]) => isOld(member))) return;
+  ageFlights(state);
+  state.agedMs = Math.max(nowMs, state.steppedMs);
+}
+
+/** Whether a member that has waited longer than this one has its turn at `atMs`. */
+export function isOthersTime(state: BudgetState, id: string, atMs: number): boolean {
+  const servedMs = state.members[id]?.servedMs ?? 0;
+  return othersIn(state, id).some(
+    (other) => typeof other.awaits === 'number' && other.awaits <= atMs + SAME_TURN_MS && other.servedMs < servedMs,
+  );
+}
+
+/** Whether a member that waits for a place under a cap has fewer of them than this one, or as many and an older one. */
+export function isOthersPlace(state: BudgetState, id: string, inFlight: number): boolean {
+  const servedMs = state.members[id]?.servedMs ?? 0;
+  return othersIn(state, id).some(
+    (other) => other.awaits === 'reply' && (other.inFlight - inFlight || other.servedMs - servedMs) < 0,
+  );
+}
+
+/** How many requests all the members will send for each of this one's, when they take turns until it is done. */
+export function crowding(state: BudgetState, id: string, backlog: number): number {
+  return othersIn(state, id).reduce((sum, other) => sum + Math.min(1, other.backlog / Math.max(1, backlog)), 1);
+}

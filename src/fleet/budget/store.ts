@@ -1,0 +1,74 @@
+import type { Redis } from 'ioredis';
+import type { Clock } from '../../clock.js';
+import { clamp } from '../../pacing/step.js';
+
+/** Raise the number when a release could misread the states that another has stored. */
+export const BUDGET_PREFIX = 'ratebatch:budget:1:';
+
+export interface Write {
+  /** Never used before, so that no version can come back after Redis has lost data. */
+  readonly version: string;
+  readonly json: string;
+  readonly keepMs: number;
+  /** If it loses, no other writer may win for this long. Without that, a distant process would always lose. */
+  readonly claimMs: number;
+}
+
+/** Both are empty if nothing is stored. */
+export interface Stored {
+  readonly version: string;
+  readonly json: string;
+}
+
+/** Where the budgets are kept. */
+export interface Store {
+  /** On the store's time, which all processes agree on. */
+  readonly clock: Clock;
+  readonly roundTripMs: number;
+  /** If `version` is still the stored one, makes the write, if any, and gives nothing. Otherwise gives what is stored. */
+  swap(key: string, writer: string, version: string, write?: Write): Promise<Stored | undefined>;
+}
+
+const SWAP_SCRIPT = `
+local writer, expected, version, json, keepMs, claimMs = unpack(ARGV)
+local time = redis.call('TIME')
+local now = time[1] * 1000 + time[2] / 1000
+local stored, claimant, claimEnds = unpack(redis.call('HMGET', KEYS[1], 'version', 'claimant', 'claimEnds'))
+local isClaimed = claimant and claimant ~= writer and tonumber(claimEnds) > now
+if (stored or '') ~= expected or (version and isClaimed) then
+  if stored and version and claimMs ~= '0' and not isClaimed then
+    redis.call('HSET', KEYS[1], 'claimant', writer, 'claimEnds', now + claimMs)
+  end
+  return {time[1], time[2], stored or '', redis.call('HGET', KEYS[1], 'json') or ''}
+end
+if version then
+  redis.call('HSET', KEYS[1], 'version', version, 'json', json, 'claimEnds', 0)
+  redis.call('PEXPIRE', KEYS[1], keepMs)
+end
+return time
+`;
+
+type WithSwap = Redis & { swap(key: string, ...values: (string | number)[]): Promise<string[]> };
+
+export async function redisStore(redis: Redis, local: Clock): Promise<Store> {
+  redis.defineCommand('swap', { lua: SWAP_SCRIPT, numberOfKeys: 1 });
+  let offsetMs = 0;
+  const store = {
+    clock: { ...local, nowMs: () => local.nowMs() + offsetMs },
+    roundTripMs: 0,
+    async swap(key: string, writer: string, expected: string, write?: Write): Promise<Stored | undefined> {
+      const values = write ? [write.version, write.json, Math.ceil(write.keepMs), Math.ceil(write.claimMs)] : [];
+      const sentMs = local.nowMs();
+      const [seconds, micros, version, json = ''] = await (redis as WithSwap).swap(key, writer, expected, ...values);
+      const receivedMs = local.nowMs();
+      const redisMs = Number(seconds) * 1000 + Number(micros) / 1000;
+      // Redis read its clock between the two, so each quick answer tightens the estimate.
+      offsetMs = clamp(offsetMs, redisMs - receivedMs, redisMs - sentMs);
+      // It falls at once and rises slowly, since most slow answers are our own stalls.
+      store.roundTripMs = Math.min(receivedMs - sentMs, store.roundTripMs * 1.1 + 0.5);
+      return version === undefined ? undefined : { version, json };
+    },
+  };
+  await store.swap(BUDGET_PREFIX, '', '');
+  return store;
+}

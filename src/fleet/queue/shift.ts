@@ -1,0 +1,74 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Job, Worker } from 'bullmq';
+import type { Redis } from 'ioredis';
+import type { Courier } from './courier.js';
+import { type Errand, keysOf, QUEUE_PREFIX, type Terms } from './protocol.js';
+
+/** A dead worker's jobs are given up after these two together. */
+const LOCK_MS = 5000;
+const STALL_CHECK_MS = 1000;
+const CLOSE_MS = 1000;
+
+/** A worker's end of one session's queue. */
+export class Shift {
+  sentCount = 0;
+  /** Jobs that have not left go back to the coordinator. */
+  #isRecalled = false;
+  readonly #worker: Worker<Errand>;
+  readonly #inHand = new Set<Promise<void>>();
+
+  constructor(
+    readonly redis: Redis,
+    readonly name: string,
+    readonly terms: Terms,
+    readonly courier: Courier,
+    concurrency: number,
+  ) {
+    const work = (job: Job<Errand>): Promise<void> => {
+      const done = this.#work(job).finally(() => this.#inHand.delete(done));
+      this.#inHand.add(done);
+      return done;
+    };
+    this.#worker = new Worker(name, work, {
+      // BullMQ waits on its connections for as long as it takes.
+      connection: redis.duplicate({
+        lazyConnect: false,
+        enableOfflineQueue: true,
+        maxRetriesPerRequest: null,
+        commandTimeout: undefined,
+        socketTimeout: undefined,
+      }),
+      prefix: QUEUE_PREFIX,
+      concurrency,
+      lockDuration: LOCK_MS,
+      stalledInterval: STALL_CHECK_MS,
+      runRetryDelay: STALL_CHECK_MS,
+      // A stalled job fails, and is not run again behind the journal's back.
+      maxStalledCount: 0,
+    });
+    // The worker's own beat finds out when Redis is away, and says so once.
+    this.#worker.on('error', () => {});
+  }
+
+  recall(): void {
+    this.#isRecalled = true;
+    this.courier.wake();
+  }
+
+  /** Lets the requests in flight finish. */
+  async end(): Promise<void> {
+    this.recall();
+    await this.#worker.pause(true);
+    while (this.#inHand.size > 0) await Promise.allSettled(this.#inHand);
+    // With Redis away, BullMQ would wait for it.
+    await Promise.race([this.#worker.close(), sleep(CLOSE_MS, undefined, { ref: false })]);
+    void this.#worker.disconnect();
+    (this.#worker.opts.connection as Redis).disconnect();
+  }
+
+  async #work({ id, data }: Job<Errand>): Promise<void> {
+    const outcome = await this.courier.deliver(data, this.terms.standIns, () => this.#isRecalled);
+    if (outcome.kind === 'sent' && outcome.sent) this.sentCount += 1;
+    await this.redis.rpush(keysOf(this.name).outcomes, JSON.stringify([id, outcome]));
+  }
+}
