@@ -3,6 +3,7 @@ import type { Source } from './source.js';
 const WINDOWS = 8;
 const FIRST_READ_BYTES = 2 ** 11;
 const MAX_READ_BYTES = 2 ** 16;
+const NO_BYTES = Buffer.alloc(0);
 
 interface Window {
   position: number;
@@ -35,7 +36,10 @@ export class ReadAhead {
     }
     const ahead = outrun ? Math.min(outrun.bytes.length * 2, MAX_READ_BYTES) : FIRST_READ_BYTES;
     // A buffer lives long enough to escape the quick collections, so new ones would pile up to the size of the file.
-    const window = { position, bytes: this.#source.read(position, Math.max(length, ahead), outrun?.bytes) };
+    const spare = outrun?.bytes;
+    // The read may overwrite it and then fail.
+    if (outrun) outrun.bytes = NO_BYTES;
+    const window = { position, bytes: this.#source.read(position, Math.max(length, ahead), spare) };
     if (outrun) return Object.assign(outrun, window);
     this.#windows[this.#oldest] = window;
     this.#oldest = (this.#oldest + 1) % WINDOWS;

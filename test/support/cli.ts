@@ -82,3 +82,8 @@ export function workspace() {
 export async function until(condition: () => unknown) {
   while (!(await condition())) await sleep(5);
 }
+
+/** A CSV file of /items/1 to /items/COUNT. */
+export function urlList(origin: string, count: number) {
+  return `url\n${Array.from({ length: count }, (_, index) => `${origin}/items/${index + 1}\n`).join('')}`;
+}

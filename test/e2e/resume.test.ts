@@ -1,0 +1,150 @@
+import { cpSync, existsSync, readdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { startApi } from '../support/api.js';
+import { ROOT, workspace } from '../support/cli.js';
+
+/** A batch of refunds. The API pays any with a positive amount, and cuts the connection after paying `drops` once. */
+async function refunds(lines: string[], drops: string[] = []) {
+  const paid: string[] = [];
+  const api = await startApi(({ url, body, nth }) => {
+    const order = url.slice(1);
+    if (JSON.parse(body).amount <= 0) return { status: 422 };
+    paid.push(order);
+    return drops.includes(order) && nth === 1 ? 'drop' : { body: { ok: order !== 'held', receipt: `r-${order}` } };
+  });
+  const space = workspace();
+  const save = (rows: string[]) => space.write('jobs.csv', ['order,amount', ...rows].join('\n'));
+  save(lines);
+  const run = ['run', 'jobs.csv', '--url', `${api.origin}/{{order}}`, '--json', '{"amount":"{{amount|number}}"}'];
+  const keysOf = (order: string) =>
+    api.seen.filter(({ url }) => url === `/${order}`).map(({ headers }) => headers['idempotency-key']);
+  return { ...space, api, paid, save, run, keysOf };
+}
+
+const RESUME = ['resume', 'jobs.csv'];
+
+describe('a file that is edited between runs', () => {
+  test('may be sorted, added to and have its failed rows corrected', async () => {
+    const { exits, run, save, paid, results, keysOf, path } = await refunds(['a,1', 'b,0', 'c,3']);
+    await exits(1, run);
+    save(['d,4', 'c,3', 'b,2', 'a,1']);
+    await exits(0, RESUME);
+    expect(paid.sort()).toEqual(['a', 'b', 'c', 'd']);
+    expect(results().map(({ body }) => body.receipt)).toEqual(['r-d', 'r-c', 'r-b', 'r-a']);
+    expect(new Set(keysOf('b')).size).toBe(2);
+    expect(existsSync(path('jobs.ratebatch/failed.csv'))).toBe(false);
+  });
+
+  test('may lose a row and get it back', async () => {
+    const { exits, run, save, paid } = await refunds(['a,1', 'b,2']);
+    await exits(0, run);
+    for (const rows of [['b,2'], ['a,1', 'b,2']]) {
+      save(rows);
+      await exits(0, RESUME);
+    }
+    expect(paid).toEqual(['a', 'b']);
+  });
+
+  test('is refused if a finished row may have become another, until --accept-changes', async () => {
+    const { exits, run, save, paid } = await refunds(['a,1', 'b,2']);
+    await exits(0, run);
+    save(['a,1', 'b,20']);
+    expect((await exits(2, RESUME)).stderr).toMatch(/Row 2 .* is ok and has gone.* row 2 .* is new.*--accept-changes/);
+    expect(paid).toEqual(['a', 'b']);
+    await exits(0, [...RESUME, '--accept-changes']);
+    expect(paid).toEqual(['a', 'b', 'b']);
+  });
+
+  test('sends equal rows once each, under keys of their own', async () => {
+    const { exits, run, save, keysOf } = await refunds(['a,1', 'a,1']);
+    await exits(0, run);
+    save(['a,1', 'a,1', 'a,1']);
+    await exits(0, RESUME);
+    expect([keysOf('a').length, new Set(keysOf('a')).size]).toEqual([3, 3]);
+  });
+});
+
+describe('a change in doubt', () => {
+  test('stays unknown until it is settled', async () => {
+    const { exits, run, paid, outcomes, read } = await refunds(['a,1', 'b,2', 'c,3'], ['b', 'c']);
+    expect((await exits(1, run)).stderr).toMatch(/Rows 2-3 are unknown.*settle.*--idempotent.*--resend-unknown/s);
+    expect(read('jobs.ratebatch/unknown.csv')).toBe('order,amount\nb,2\nc,3\n');
+    await exits(1, RESUME);
+    expect(paid).toHaveLength(3);
+
+    expect((await exits(2, ['settle', 'jobs.csv', '--done', '1-2'])).stderr).toContain('Row 1 is ok, not unknown');
+    const { stdout } = await exits(0, ['settle', 'jobs.csv', '--done', '2', '--not-done', '3']);
+    expect(stdout).toMatch(/row 2: unknown -> ok.*\nrow 3: unknown -> pending/);
+    expect(outcomes()).toEqual(['ok', 'ok', 'pending']);
+    await exits(0, RESUME);
+    expect(paid.sort()).toEqual(['a', 'b', 'c', 'c']);
+  });
+
+  test.each(['--idempotent', '--resend-unknown'])('goes again under its first key with %s', async (flag) => {
+    const { exits, run, keysOf } = await refunds(['a,1'], ['a']);
+    await exits(1, run);
+    await exits(0, [...RESUME, flag]);
+    expect(keysOf('a')).toEqual([keysOf('a')[0], keysOf('a')[0]]);
+  });
+
+  test.each([
+    [['--idempotency-header', 'X-Request-Id'], 'key-changed'],
+    [['--key-lifetime', '1ms'], 'key-expired'],
+  ])('is not repeated with %j', async (flags, code) => {
+    const { exits, run, paid, results } = await refunds(['a,1'], ['a']);
+    await exits(1, run);
+    await exits(1, [...RESUME, '--idempotent', ...flags]);
+    expect(paid).toEqual(['a']);
+    expect(results()).toMatchObject([{ outcome: 'unknown', error: { code } }]);
+  });
+});
+
+test('a --pick or --fail-if added later uses the stored replies, and a change that was taken is not sent again', async () => {
+  const { exits, run, paid, results } = await refunds(['a,1', 'held,2']);
+  expect((await exits(0, run)).stderr).toContain("--fail-if '$.ok==false'");
+  await exits(1, [...RESUME, '--fail-if', '$.ok==false', '--pick', 'receipt=$.receipt']);
+  await exits(1, RESUME);
+  expect(results()).toMatchObject([
+    { outcome: 'ok', picks: { receipt: 'r-a' } },
+    { outcome: 'failed', error: { code: 'fail-if' } },
+  ]);
+  expect(paid).toEqual(['a', 'held']);
+});
+
+test('--fresh sets the old folder aside, counts its changes, and sends all anew under new keys', async () => {
+  const { exits, run, keysOf, dir, outcomes } = await refunds(['a,1', 'b,2']);
+  await exits(0, run);
+  expect((await exits(0, [...run, '--fresh'])).stderr).toContain('It held 2 changes');
+  await exits(0, RESUME);
+  expect(new Set(keysOf('a')).size).toBe(2);
+  expect(outcomes(readdirSync(dir).find((name) => name.startsWith('jobs.ratebatch.')))).toEqual(['ok', 'ok']);
+});
+
+test('a damaged journal is an error, and no reason to send again', async () => {
+  const { exits, run, paid, read, write } = await refunds(['a,1', 'b,2']);
+  await exits(0, run);
+  write('jobs.ratebatch/journal', read('jobs.ratebatch/journal').replace('"outcome":"ok"', '"outcome":"no"'));
+  expect((await exits(2, run)).stderr).toMatch(/damaged: line \d+/);
+  expect(paid).toHaveLength(2);
+});
+
+// These folders were written by the first release, and are never made anew.
+test.each([
+  ['refunds', ['ok', 'ok', 'failed', 'ok', 'unknown', 'invalid', 'skipped', 'pending']],
+  ['lists', ['ok']],
+])('the %s folder of format 1 opens whole, with the same rows and keys', async (name, wanted) => {
+  const { exits, dir, read, outcomes, path } = workspace();
+  cpSync(join(ROOT, 'fixtures/run-format-1'), dir, { recursive: true });
+  const folder = `${name}.ratebatch`;
+  const rowFiles = () => ['results.ndjson', 'results.csv'].map((file) => read(`${folder}/${file}`));
+  const before = rowFiles();
+  const { rows, requests } = JSON.parse(read(`${folder}/report.json`));
+  rmSync(path(`${folder}/results.ndjson`));
+
+  // With --idempotent, the unknown row would be marked if its key no longer came out the same.
+  await exits(0, ['resume', folder, '--max-rows', '0', '--idempotent'], { env: { API_TOKEN: 'second-token' } });
+  expect(outcomes(folder)).toEqual(wanted);
+  expect(rowFiles()).toEqual(before);
+  expect(JSON.parse(read(`${folder}/report.json`))).toMatchObject({ rows, requests });
+});
