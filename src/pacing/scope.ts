@@ -56,9 +56,9 @@ const MOST_UNANSWERED = 2;
  * this many in flight, doubling with time and growing with replies.
  */
 const OPENING_FLIGHT = 4;
-const OPENING_DOUBLES_MS = 150;
-const OPENING_LASTS_MS = 1200;
-const OPENING_REPLIES_PER_FLIGHT = 4;
+const OPENING_DOUBLES_MS = 500;
+const OPENING_LASTS_MS = 2500;
+const OPENING_REPLIES_PER_FLIGHT = 16;
 /** A reset this far off is worth remembering over a restart. */
 const MEMORABLE_MS = 1000;
 

@@ -33,7 +33,7 @@ const REPLIES_TO_KNOW_LATENCY = 3;
 /** Leaves room for a request and a reply that are each faster than any pair so far. */
 const LEAD_SHARE_OF_FASTEST = 0.8;
 const LATENCY_SMOOTHING = 0.1;
-const LEAST_JITTER_MS = 2;
+const LEAST_JITTER_MS = 1.5;
 const MOST_JITTER_MS = 250;
 
 const nothing = (): Tally => ({ requests: 0, cost: 0, tokens: 0 });

@@ -13,14 +13,14 @@ export interface Estimate {
 }
 
 /** A pause may be a penalty or an outage, whose length says nothing of the limit. */
-const PENALTY_ODDS = 0.02;
+const PENALTY_ODDS = 0.005;
 const SHORTEST_PENALTY_MS = 900;
 /** When a limit changes, its period mostly stays. */
-const SAME_PERIOD_ODDS = 10;
+const SAME_PERIOD_ODDS = 30;
 const SAME_PERIOD_RATIO = 1.4;
 /** The shares of the suspects, by weight, that are slower than the estimate and than the top of its doubt. */
 const ESTIMATE_SHARE = 0.35;
-const DOUBT_SHARE = 0.9;
+const DOUBT_SHARE = 0.75;
 /** Among suspects whose rates are this close, the likeliest kind is taken. */
 const SAME_RATE = 0.03;
 

@@ -2,10 +2,10 @@ import type { Backoff } from '../../backoff.js';
 import { nextRoundMs } from '../round-periods.js';
 import { NEVER, nextSlotMs, TIMER_SLACK_MS, type Wait, waitUntil } from '../step.js';
 import { aloneAtMs, type Flight, inFlight, jitterMs, type Traffic } from '../traffic.js';
-import { type Cap, type Crowding, levelAfter, nextCap, noteAccepted, wasCrowded } from './cap.js';
+import { type Cap, levelAfter, nextCap } from './cap.js';
 import { estimateFrom } from './estimate.js';
 import { forgetBefore, type History, record, sentMsOf, totalOf, type Wall } from './history.js';
-import { blameChance, forgive, isChance, type Noise, newNoise, restartCount } from './noise.js';
+import { blameChance, earn, isChance, type Noise, newNoise, restartCount } from './noise.js';
 import { guessPlan, type Plan, planFor, speedOf, windowOpensMs } from './plan.js';
 
 /** Finds a limit that no header gives, from the refusals that it causes. Until the first, it only keeps a history. */
@@ -18,8 +18,8 @@ export interface Learner {
   periodMs: number;
   plan: Plan | null;
   cap: Cap | null;
-  /** A refusal has come that no cap on concurrency explains. */
-  isRateProven: boolean;
+  /** The fewest requests in flight beside a refused one, at the last wall. */
+  level: number;
   surprises: number;
   noise: Noise;
   stint: Stint;
@@ -32,7 +32,9 @@ export interface Learner {
 interface Stint {
   startMs: number;
   accepted: number;
-  crowding: Crowding;
+  /** How many of those had as much company as the last wall's refusals, and the most company of any. */
+  crowded: number;
+  topLevel: number;
   /** The last request that was sent over the window's count, to see whether the limit has risen. */
   scout: number;
   refusing: Refusing | null;
@@ -62,12 +64,15 @@ const PROBE_GROWTH = 3;
 const FREE_SPEED = 50;
 const UNUSED_CAP = 8;
 /** A real limit is kept to in fewer walls than this. */
-const SURPRISES_TO_BLAME_CHANCE = 5;
+const SURPRISES_TO_BLAME_CHANCE = 4;
+const SURPRISE_FADE = 0.75;
+/** Under a real cap, only jitter lets requests through at its level. */
+const CROWDED_SHARE = 0.04;
 /** The pace at a wall is measured over this many requests. */
 const PACE_SAMPLE = 16;
 
 function newStint(): Stint {
-  return { startMs: NEVER, accepted: 0, crowding: { top: 0, times: 0 }, scout: 0, refusing: null };
+  return { startMs: NEVER, accepted: 0, crowded: 0, topLevel: 0, scout: 0, refusing: null };
 }
 
 export function newLearner(): Learner {
@@ -78,7 +83,7 @@ export function newLearner(): Learner {
     periodMs: 0,
     plan: null,
     cap: null,
-    isRateProven: false,
+    level: NEVER,
     surprises: 0,
     noise: newNoise(),
     stint: newStint(),
@@ -90,7 +95,8 @@ export function newLearner(): Learner {
 export function holdLearner(learner: Learner, traffic: Traffic, nowMs: number): Wait | undefined {
   const { plan, cap, stint } = learner;
   if (stint.refusing) return waitUntil(aloneAtMs(traffic), 'learned', nowMs);
-  if (cap && inFlight(traffic) >= levelAfter(cap, stint.accepted)) return { untilMs: NEVER, source: 'learned' };
+  if (cap && inFlight(traffic) >= (plan ? cap.level : levelAfter(cap, stint.accepted)))
+    return { untilMs: NEVER, source: 'learned' };
   if (plan === null) return undefined;
   const opensMs = windowOpensMs(plan, learner.history, inFlight(traffic));
   // A request over the count will most likely be refused, so it goes alone.
@@ -112,21 +118,29 @@ export function takeLearner(learner: Learner, traffic: Traffic, { number, sentMs
   learner.dueMs = nextSlotMs(learner.dueMs, gapMs, sentMs, mayCatchUp ? TIMER_SLACK_MS : 0);
 }
 
-/** Returns whether the cap alone explains the wall. */
-function reviseCap(learner: Learner, { level, isTimed, firstMs, probes }: Refusing, rounds: number): boolean {
-  const { cap, stint, plan } = learner;
+function mayBeCap({ cap, plan, stint, level: lastLevel }: Learner, { level, probes, refusals }: Refusing): boolean {
+  if (level === 0 || probes > 0) return false;
+  if (plan) return cap === null && level === lastLevel && stint.crowded <= 2 + stint.accepted * CROWDED_SHARE;
   // Replies on their way back count for us but not for the server, so a cap may have been set one too high.
-  const fits = cap && plan === null ? level >= cap.level - 1 && level > 0 : wasCrowded(stint.crowding, level);
-  void firstMs;
-  learner.isRateProven ||= !fits || probes > 0;
-  learner.cap = learner.isRateProven ? null : nextCap(cap, level, isTimed ? rounds : 0);
-  return learner.cap !== null && cap !== null && plan === null && level >= cap.level;
+  return cap ? level >= cap.level - 1 : refusals > 1 || level >= stint.topLevel;
+}
+
+/**
+ * One wall cannot tell a cap from a rate, so both are kept to. A rate shows by refusing under the cap, and a cap by
+ * refusing as soon as it is raised. Returns whether the cap alone explains this wall.
+ */
+function reviseCap(learner: Learner, refusing: Refusing, pausedRounds: number): boolean {
+  const { cap } = learner;
+  const { level, isTimed } = refusing;
+  learner.cap = mayBeCap(learner, refusing) ? nextCap(cap, level, isTimed ? pausedRounds : 0) : null;
+  learner.level = level;
+  return cap !== null && learner.cap !== null && level >= cap.level;
 }
 
 /** The `flight` has got through a wall. */
 function replan(learner: Learner, refusing: Refusing, traffic: Traffic, { sentMs }: Flight): void {
   const { history, stint, noise } = learner;
-  const { firstMs, dryMs, refusals, isTimed } = refusing;
+  const { firstMs, dryMs, isTimed, isSurprise } = refusing;
   const latencyMs = Math.max(1, traffic.typicalMs);
   const pauseMs = sentMs - firstMs;
   const total = totalOf(history) - 1;
@@ -135,11 +149,12 @@ function replan(learner: Learner, refusing: Refusing, traffic: Traffic, { sentMs
   const sample = Math.min(stint.accepted, Math.max(PACE_SAMPLE, 2 * refusing.level));
   const sampleMs = Math.max(firstMs, sentMsOf(history, total)) - sentMsOf(history, total - sample + 1);
   const perMs = learner.plan ? 1 / gapMsOf(learner.plan, stint) : sample / Math.max(latencyMs, sampleMs);
-  learner.surprises = refusing.isSurprise && refusing.probes < 2 ? learner.surprises + 1 : learner.surprises >> 1;
-  if (learner.surprises === 0) restartCount(noise);
+  learner.surprises =
+    refusing.isSurprise && refusing.probes < 2 ? learner.surprises + 1 : learner.surprises * SURPRISE_FADE;
+  if (learner.surprises < 1) restartCount(noise);
   if (learner.surprises >= SURPRISES_TO_BLAME_CHANCE) {
     blameChance(noise);
-    Object.assign(learner, { walls: [], sinceMs: sentMs, surprises: 0, plan: guessPlan(perMs, 0, latencyMs) });
+    Object.assign(learner, { walls: [], sinceMs: sentMs, surprises: 0, plan: guessPlan(perMs, latencyMs) });
     return;
   }
 
@@ -150,7 +165,16 @@ function replan(learner: Learner, refusing: Refusing, traffic: Traffic, { sentMs
   const evidence = { history, walls, sinceMs, jitterMs: jitterMs(traffic) };
   const estimate = estimateFrom(evidence, learner.periodMs);
   const { surprises } = learner;
-  const lesson = { perMs, refusals, pauseMs, isTimed, latencyMs, jitterMs: evidence.jitterMs, surprises };
+  const lesson = {
+    perMs,
+    accepted: stint.accepted,
+    isSurprise,
+    pauseMs,
+    isTimed,
+    latencyMs,
+    jitterMs: evidence.jitterMs,
+    surprises,
+  };
   learner.plan = planFor(estimate, lesson, total);
   learner.walls = estimate?.walls ?? [];
   learner.sinceMs = estimate?.sinceMs ?? sentMs;
@@ -158,38 +182,46 @@ function replan(learner: Learner, refusing: Refusing, traffic: Traffic, { sentMs
 }
 
 /** Lets go of a limit that the server has stopped showing. */
-function relax(learner: Learner, flight: Flight): void {
+function relax(learner: Learner, traffic: Traffic, flight: Flight): void {
   const { plan, cap, stint } = learner;
-  if (plan?.window && (flight.number === stint.scout || stint.accepted > 2 * (plan.hold + plan.window.count))) {
-    Object.assign(plan, { window: null, hold: stint.accepted });
+  const { accepted } = stint;
+  if (plan === null) {
+    if (cap && levelAfter(cap, accepted) > stint.topLevel + UNUSED_CAP) learner.cap = null;
+    return;
   }
-  if (plan && speedOf(plan, stint.accepted) > FREE_SPEED) Object.assign(learner, { plan: null, isRateProven: false });
-  if (cap && levelAfter(cap, stint.accepted) > stint.crowding.top + UNUSED_CAP) learner.cap = null;
+  if (plan.window && (flight.number === stint.scout || accepted > 2 * (plan.hold + plan.window.count))) {
+    Object.assign(plan, { window: null, hold: plan.limit ? accepted : 0 });
+  }
+  const isCapTighter = cap && accepted > plan.hold && traffic.typicalMs / gapMsOf(plan, stint) > 2 * cap.level;
+  if (isCapTighter) cap.hold += accepted;
+  if (isCapTighter || speedOf(plan, accepted) > FREE_SPEED) learner.plan = null;
 }
 
 export function learnAccepted(learner: Learner, traffic: Traffic, flight: Flight): void {
   const { refusing, accepted } = learner.stint;
   record(learner.history, flight.sentMs);
-  forgive(learner.noise);
+  earn(learner.noise, learner.plan !== null);
   if (refusing && flight.number > learner.lastUnaware) {
     if (accepted > 0) replan(learner, refusing, traffic, flight);
     learner.stint = newStint();
     learner.dueMs = learner.plan ? flight.sentMs + gapMsOf(learner.plan, learner.stint) : -NEVER;
-  } else if (!refusing) relax(learner, flight);
+  } else if (!refusing) relax(learner, traffic, flight);
   const { stint } = learner;
   stint.startMs = Math.min(stint.startMs, flight.sentMs);
   stint.accepted += 1;
-  noteAccepted(stint.crowding, flight.beside.requests);
+  if (flight.beside.requests >= learner.level) stint.crowded += 1;
+  stint.topLevel = Math.max(stint.topLevel, flight.beside.requests);
 }
 
 /** Returns whether the refusal counts as a wall, or as part of one. `waitMs` is the server's, or 0. */
 export function learnRefused(learner: Learner, traffic: Traffic, flight: Flight, waitMs: number): boolean {
   const { stint, plan, cap, noise } = learner;
   const { sentMs, beside } = flight;
+  noise.refusals += 1;
   if (stint.refusing === null) {
     if (flight.number <= learner.lastUnaware) return false;
     const isTest = plan ? stint.accepted >= plan.hold : cap !== null && beside.requests >= cap.level;
-    if ((!isTest || noise.odds > 0) && isChance(noise, waitMs, sentMs)) return false;
+    if (isChance(noise, isTest, waitMs, sentMs)) return false;
     learner.lastUnaware = traffic.sent.requests;
     const isSurprise = plan !== null && !isTest;
     stint.refusing = {
@@ -217,9 +249,13 @@ export function probeAtMs(learner: Learner, traffic: Traffic, backoff: Backoff, 
   const { plan, cap, stint } = learner;
   const { refusing } = stint;
   if (refusing === null || stint.accepted === 0) return undefined;
-  const opensMs = plan ? windowOpensMs(plan, learner.history, inFlight(traffic)) : -NEVER;
+  const opensMs = plan?.limit ? windowOpensMs(plan, learner.history, inFlight(traffic)) : -NEVER;
   if (opensMs > refusing.dryMs && opensMs < NEVER) return opensMs;
-  const usualMs = plan?.limit ? 1 / plan.perMs : cap && !plan ? 0 : backoff.baseMs * FIRST_PROBE_SHARE;
+  const usualMs = plan?.limit
+    ? 1 / plan.perMs
+    : cap && !plan
+      ? 0
+      : Math.min(backoff.baseMs * FIRST_PROBE_SHARE, 5 * traffic.typicalMs);
   const stepMs = Math.max(
     SOONEST_PROBE_MS,
     usualMs,

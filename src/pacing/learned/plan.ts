@@ -9,8 +9,11 @@ export interface Plan {
   readonly perMs: number;
   /** No more than `count` in any period, of those accepted after the first `skipped`. */
   window: { readonly count: number; readonly periodMs: number; readonly skipped: number } | null;
-  /** Successes before speeding up, and successes after that to double the speed. */
+  /** This many go first at twice the pace, to spend what a bucket gained during the pause. */
+  readonly hurried: number;
+  /** Successes before speeding up; then those over which it creeps up; then those that add the whole pace again. */
   hold: number;
+  readonly creep: number;
   readonly ramp: number;
 }
 
@@ -18,27 +21,29 @@ export interface Plan {
 export interface Lesson {
   /** The pace just before it. */
   readonly perMs: number;
-  readonly refusals: number;
+  readonly accepted: number;
+  /** It came while the plan was keeping within its estimate. */
+  readonly isSurprise: boolean;
   readonly pauseMs: number;
   readonly isTimed: boolean;
   readonly latencyMs: number;
   readonly jitterMs: number;
-  /** Walls in a row, up to this one, that came while the plan was keeping within its estimate. */
+  /** A fading count of those. */
   readonly surprises: number;
 }
 
 /** A window is spent this much faster than evenly, so that the last one of a batch ends early. */
 const WINDOW_SPEED = 3;
 const BUCKET_SPEED = 0.99;
-const CUT_PER_SURPRISE = 0.04;
+const CUT_PER_SURPRISE = 0.03;
 /** One wall cannot show how fast the allowance comes back. A second, met at this share of the pace, can. */
-const GUESS_SHARE_OF_PACE = 0.25;
+const GUESS_SHARE_OF_PACE = 0.3;
 const LONGEST_GUESS_RAMP = 150;
 const SHORTEST_RAMP = 12;
 /** A refusal takes a round trip to be seen, so a ramp lasts several. */
 const ROUND_TRIPS_PER_RAMP = 6;
 /** A test of a sure estimate costs a refusal and perhaps some time. These keep both small. */
-const SUCCESSES_PER_TEST = 110;
+const SUCCESSES_PER_TEST = 70;
 const TIME_PER_TIME_LOST = 30;
 /** What a refusal is thought to cost, in requests not sent. */
 const COST_OF_REFUSAL = 3;
@@ -46,44 +51,66 @@ const COST_OF_REFUSAL = 3;
 const ROUNDING_LOSS_MS = 700;
 const MOST_MARGIN_SHARE = 0.05;
 
-export function guessPlan(perMs: number, burst: number, latencyMs: number): Plan {
-  const ramp = Math.max(clamp(burst, SHORTEST_RAMP, LONGEST_GUESS_RAMP), ROUND_TRIPS_PER_RAMP * perMs * latencyMs);
-  return { limit: null, perMs, window: null, hold: 0, ramp };
+const CREEP_GAIN = 0.16;
+const SHORTEST_HOLD = 10;
+const SPENT_SHARE_OF_GAIN = 0.75;
+
+export function guessPlan(perMs: number, latencyMs: number, burst = 0): Plan {
+  const ramp = Math.max(clamp(2 * burst, SHORTEST_RAMP, LONGEST_GUESS_RAMP), ROUND_TRIPS_PER_RAMP * perMs * latencyMs);
+  return { limit: null, perMs, window: null, hurried: 0, hold: 0, creep: 0, ramp };
+}
+
+/** Keeping under the real limit is a loss too. The test comes when that may have grown to the cost of the test. */
+function holdFor(estimate: Estimate, { pauseMs, isTimed, latencyMs }: Lesson): number {
+  const { kind, count, periodMs, doubt, walls } = estimate;
+  const isWindow = kind !== 'bucket';
+  const perMs = perMsOf(estimate);
+  const lost = perMs * Math.max(pauseMs - periodMs, isTimed && isWindow ? ROUNDING_LOSS_MS : 0);
+  const least = Math.max(
+    SUCCESSES_PER_TEST * (isTimed ? 3 : 1),
+    perMs * latencyMs * 20,
+    isWindow ? 2.5 * count + SUCCESSES_PER_TEST : 0,
+  );
+  const sure = Math.max(least, TIME_PER_TIME_LOST * lost);
+  return Math.min(sure, Math.max(SHORTEST_HOLD * 3 ** (walls.length - 2), (lost + COST_OF_REFUSAL) / (doubt + 1e-9)));
 }
 
 export function planFor(estimate: Estimate | undefined, lesson: Lesson, total: number): Plan {
-  const { latencyMs, surprises } = lesson;
-  if (estimate === undefined) return guessPlan(lesson.perMs / 2, 0, latencyMs);
-  const { kind, count, periodMs, doubt } = estimate;
-  const isBucket = kind === 'bucket';
-  const ratePerMs = perMsOf(estimate);
+  const { latencyMs, surprises, jitterMs, accepted } = lesson;
+  if (estimate === undefined) return guessPlan(lesson.perMs / 2, latencyMs);
+  const { kind, count, periodMs } = estimate;
+  const perMs = perMsOf(estimate);
   if (estimate.walls.length === 1) {
-    return guessPlan(Math.max(ratePerMs * (isBucket ? 1 : 2), lesson.perMs * GUESS_SHARE_OF_PACE), count, latencyMs);
+    const guessPerMs = Math.max(perMs * (kind === 'bucket' ? 1 : 2), lesson.perMs * GUESS_SHARE_OF_PACE);
+    // If it is a window, the next wall comes after as many again.
+    const window = { count: accepted, periodMs: lesson.pauseMs + accepted / lesson.perMs, skipped: total };
+    return { ...guessPlan(guessPerMs, latencyMs, Math.min(accepted, count)), window: accepted > 1 ? window : null };
   }
-  const lostMs = Math.max(lesson.pauseMs - periodMs, lesson.isTimed && !isBucket ? ROUNDING_LOSS_MS : 0);
-  const lost = lostMs * ratePerMs;
-  // Keeping under the real limit is a loss too. The test comes when that may have grown to the cost of the test.
-  const sureHold = Math.max(
-    SUCCESSES_PER_TEST,
-    TIME_PER_TIME_LOST * lost,
-    ratePerMs * latencyMs * 10,
-    isBucket ? 0 : 2 * count,
-  );
-  const hold = Math.min(sureHold, (lost + COST_OF_REFUSAL) / (doubt + 1e-9));
-  const cut = 1 - Math.min(0.5, CUT_PER_SURPRISE * surprises);
-  const bucketPerMs = Math.min(ratePerMs * BUCKET_SPEED, surprises > 0 ? lesson.perMs * cut : NEVER);
-  const marginMs = Math.min(lesson.jitterMs * (1 + surprises), periodMs * MOST_MARGIN_SHARE);
+  const hold = holdFor(estimate, lesson);
+  const ramp = Math.max(SHORTEST_RAMP, hold / 3, 2 * ROUND_TRIPS_PER_RAMP * perMs * latencyMs);
+  const plan = { limit: { count, periodMs }, hold, creep: kind === 'bucket' ? Math.min(hold, 2 * ramp) : 0, ramp };
+  if (kind === 'bucket') {
+    const share = BUCKET_SPEED - CUT_PER_SURPRISE * surprises;
+    const idleMs = Math.min(...estimate.walls.slice(-1).map(({ dryMs, openMs }) => openMs - dryMs));
+    const gained = Math.min(count, perMs * idleMs) - 2 - perMs * jitterMs;
+    const hurried = Math.min(hold, Math.floor(2 * SPENT_SHARE_OF_GAIN * gained));
+    return { ...plan, perMs: Math.min(perMs, lesson.isSurprise ? lesson.perMs : NEVER) * share, window: null, hurried };
+  }
+  const marginMs = Math.min(jitterMs * (1 + surprises), periodMs * MOST_MARGIN_SHARE);
+  const window = { count, periodMs: periodMs + marginMs, skipped: kind === 'sliding' ? 0 : total };
   return {
-    limit: { count, periodMs },
-    perMs: isBucket ? bucketPerMs : ratePerMs * WINDOW_SPEED,
-    window: isBucket ? null : { count, periodMs: periodMs + marginMs, skipped: kind === 'sliding' ? 0 : total },
-    hold,
-    ramp: Math.max(SHORTEST_RAMP, hold / 2, 2 * ROUND_TRIPS_PER_RAMP * ratePerMs * latencyMs),
+    ...plan,
+    perMs: perMs * (kind !== 'sliding' || lesson.pauseMs > periodMs / 10 ? WINDOW_SPEED : 1),
+    window,
+    hurried: 0,
   };
 }
 
-export function speedOf({ hold, ramp, window }: Plan, accepted: number): number {
-  return window ? 1 : 1 + (Math.max(0, accepted - hold) / ramp) ** 2;
+export function speedOf({ limit, hurried, hold, creep, ramp, window }: Plan, accepted: number): number {
+  if (accepted < hurried) return 2;
+  if (accepted <= hold || (limit && window)) return 1;
+  const ramped = Math.max(0, accepted - hold - creep) / ramp;
+  return 1 + (CREEP_GAIN * (accepted - hold)) / Math.max(creep, ramp) + ramped * Math.max(1, ramped / 4);
 }
 
 /** When the window has room for one more: a period after the request that is a whole count back. */

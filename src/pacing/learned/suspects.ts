@@ -27,6 +27,8 @@ export interface Evidence {
 interface Bounds {
   floor: number;
   ceiling: number;
+  /** By how much jitter may have made each seem otherwise. */
+  blur: number;
 }
 
 const KIND_ODDS = { bucket: 0.04, sliding: 0.15, fixed: 0.25, 'first-request': 0.15 };
@@ -37,6 +39,8 @@ const PERIOD_ODDS: ReadonlyArray<readonly [number, readonly number[]]> = [
   [0.01, [0.5, 4, 6, 20, 120, 600, 1800, 86_400]],
 ];
 const ODD_PERIOD_ODDS = 0.003;
+const BRIEF_SHARE_OF_PERIOD = 0.3;
+const BRIEF_WALL_ODDS = 0.05;
 const PHASES_TRIED = 24;
 const MOST_WINDOWS_REPLAYED = 200;
 const SLOWEST_PER_MS = 1e-8;
@@ -45,15 +49,18 @@ const FASTEST_PER_MS = 1e3;
 const FINE_RATIO = 1.004;
 const COARSE_RATIO = 1.2;
 const LONGEST_FILL_MS = 3_600_000;
-/** Counts are allowed to be off by this share, for what other programs spend. */
-const COUNT_TOLERANCE = 0.01;
+/** A bucket of one, which allows no burst, is as likely as all the sizes up to about this. */
+const NO_BURST_ODDS = 2;
 
-function roomIn({ floor, ceiling }: Bounds): number {
-  return ceiling - floor * (1 - COUNT_TOLERANCE);
+/** How many limits fit between the bounds. Bounds that cross may still be right, but ever less likely. */
+function roomIn({ floor, ceiling, blur }: Bounds): number {
+  const room = ceiling - floor;
+  const reach = 1.5 * blur;
+  return room >= reach ? room : room <= -reach ? 0 : reach * ((room + reach) / (2 * reach)) ** 4;
 }
 
 function suspect(kind: Suspect['kind'], bounds: Bounds, periodMs: number, odds: number): Suspect[] {
-  const count = Math.max(1, Math.min(bounds.floor, bounds.ceiling - 1));
+  const count = Math.max(1, Math.min(bounds.floor, bounds.ceiling - (kind === 'bucket' ? 0.5 : 1)));
   const weight = (KIND_ODDS[kind] * odds * roomIn(bounds)) / bounds.ceiling;
   return roomIn(bounds) > 1e-6 && bounds.ceiling > 1 ? [{ kind, count, periodMs, weight }] : [];
 }
@@ -66,7 +73,7 @@ function totalAtWall({ history, jitterMs }: Evidence, wall: Wall): number {
 function replaySliding(evidence: Evidence, periodMs: number): Bounds {
   const { history, walls, sinceMs, jitterMs } = evidence;
   const held = (wall: Wall): number => totalAtWall(evidence, wall) - totalAt(history, wall.dryMs - periodMs - jitterMs);
-  const bounds = { floor: 1, ceiling: Math.min(...walls.map(held)) + 1 };
+  const bounds = { floor: 1, ceiling: Math.min(...walls.map(held)) + 1, blur: 0 };
   const spanMs = periodMs - jitterMs;
   const lastMs = history.atMs.at(-1) ?? 0;
   for (const ms of history.atMs) {
@@ -81,7 +88,7 @@ function replaySliding(evidence: Evidence, periodMs: number): Bounds {
 
 function replayWindows(evidence: Evidence, periodMs: number, firstMs: number, opensOnRequest: boolean): Bounds {
   const { history, walls, sinceMs, jitterMs } = evidence;
-  const bounds = { floor: 1, ceiling: NEVER };
+  const bounds = { floor: 1, ceiling: NEVER, blur: 0 };
   const lastMs = history.atMs.at(-1) ?? 0;
   // An edge of the clock's is met by one request's jitter, an edge that a request set by two.
   const blurMs = opensOnRequest ? jitterMs : jitterMs / 2;
@@ -98,11 +105,15 @@ function replayWindows(evidence: Evidence, periodMs: number, firstMs: number, op
     }
     startMs = nextMs;
   }
-  return bounds.ceiling < NEVER ? bounds : { floor: 1, ceiling: 0 };
+  return bounds.ceiling < NEVER ? bounds : { ...bounds, ceiling: 0 };
 }
 
-function windowSuspects(evidence: Evidence, last: Wall, periodMs: number, odds: number): Suspect[] {
-  const { history, jitterMs } = evidence;
+function windowSuspects(evidence: Evidence, last: Wall, periodMs: number, periodOdds: number): Suspect[] {
+  const { history, walls, jitterMs } = evidence;
+  // With jitter allowed for, some window fits any even flow. It is a real pause that speaks for one.
+  const isBrief = ({ firstMs, dryMs }: Wall): boolean => dryMs - firstMs < 5 * jitterMs;
+  const brief = walls.filter((wall) => isBrief(wall) && wall.openMs - wall.firstMs < periodMs * BRIEF_SHARE_OF_PERIOD);
+  const odds = periodOdds * BRIEF_WALL_ODDS ** brief.length;
   const fromMs = Math.max(history.atMs[0] ?? 0, last.openMs - MOST_WINDOWS_REPLAYED * periodMs);
   // A fixed window must have ended while the last wall stood.
   const doubtMs = Math.min(periodMs, last.openMs - last.firstMs + jitterMs, last.openMs - last.dryMs + 2 * jitterMs);
@@ -122,7 +133,7 @@ function windowSuspects(evidence: Evidence, last: Wall, periodMs: number, odds: 
 function replayBucket(evidence: Evidence, perMs: number): Bounds {
   const { history, walls, sinceMs, jitterMs } = evidence;
   const { atMs, totals } = history;
-  const bounds = { floor: 1, ceiling: NEVER };
+  const bounds = { floor: 1, ceiling: NEVER, blur: perMs * jitterMs };
   let held = 1;
   let next = 0;
   for (let index = 0; index < atMs.length; index++) {
@@ -131,10 +142,10 @@ function replayBucket(evidence: Evidence, perMs: number): Bounds {
     if (index > 0) {
       held = Math.max(1, held + total - (totals[index - 1] as number) - perMs * (ms - (atMs[index - 1] as number)));
     }
-    if (ms >= sinceMs) bounds.floor = Math.max(bounds.floor, held - perMs * jitterMs);
+    if (ms >= sinceMs) bounds.floor = Math.max(bounds.floor, held);
     for (let wall = walls[next]; wall && wall.dryMs < (atMs[index + 1] ?? NEVER); wall = walls[++next]) {
       const more = totalAtWall(evidence, wall) - total;
-      const atWall = Math.max(Math.min(1, more), held + more - perMs * (wall.dryMs - ms - jitterMs));
+      const atWall = Math.max(Math.min(1, more), held + more - perMs * (wall.dryMs - ms));
       bounds.ceiling = Math.min(bounds.ceiling, atWall + 1);
     }
   }
@@ -149,13 +160,12 @@ function bucketSuspects(
   slowPerMs: number,
   fastPerMs: number,
 ): Suspect[] {
-  const allowance = 2 * (fastPerMs - slowPerMs) * evidence.jitterMs;
-  if (roomIn({ floor: fast.floor, ceiling: slow.ceiling + allowance }) <= 0) return [];
+  if (roomIn({ ...fast, ceiling: slow.ceiling }) <= 0) return [];
   const ratio = fastPerMs / slowPerMs;
   const perMs = Math.sqrt(slowPerMs * fastPerMs);
   const bounds = replayBucket(evidence, perMs);
   const [least = 0, , most = 0] = [slow, bounds, fast].map(roomIn).sort((one, other) => one - other);
-  const isEven = least > most / 2 || most < 2 * (least - most);
+  const isEven = least > most / 2;
   if (ratio > COARSE_RATIO || (ratio > FINE_RATIO && !isEven)) {
     return [
       ...bucketSuspects(evidence, slow, bounds, slowPerMs, perMs),
@@ -163,8 +173,10 @@ function bucketSuspects(
     ];
   }
   // More than one request in each moment of jitter would fit any refusal.
-  if (bounds.floor <= 1 && perMs * evidence.jitterMs > 1) return [];
-  const odds = Math.log(ratio) * Math.min(1, (LONGEST_FILL_MS * perMs) / bounds.floor);
+  const sharpness = Math.min(1, bounds.floor / (3 * bounds.blur)) ** (2 * evidence.walls.length);
+  const hasNoBurst = bounds.floor < 1 + bounds.blur / 2 && bounds.ceiling > 1;
+  const sizeOdds = hasNoBurst ? 1 + (NO_BURST_ODDS * bounds.ceiling) / Math.max(1e-6, roomIn(bounds)) : 1;
+  const odds = sizeOdds * sharpness * Math.log(ratio) * Math.min(1, (LONGEST_FILL_MS * perMs) / bounds.floor);
   return suspect('bucket', bounds, 0, odds).map((found) => ({ ...found, periodMs: found.count / perMs }));
 }
 
