@@ -22,8 +22,10 @@ const PROBLEM_ROWS = { rows: 5000, bytes: 1_000_000 };
 const RETRIED_ROWS = { rows: 1000, bytes: 250_000 };
 const OTHER_ROWS = { rows: 100, bytes: 60_000 };
 const LONG_CELL = 32;
+/** A longer table scrolls within its card. */
+const ROWS_IN_VIEW = 20;
 /** On a phone these get a line of their own. */
-const PROSE_COLUMNS = new Set(['Cause', 'URL', 'What happened']);
+const PROSE_COLUMNS = new Set(['Cause', 'What happened']);
 const SHOWN_OUTCOMES = ['ok', 'failed', 'invalid', 'unknown', 'skipped', 'pending'] as const;
 
 /** One page that needs no network. `target` is the run folder, as the commands in it should name it. */
@@ -100,6 +102,7 @@ function section(table: Table, maxBytes: number, { searchable = false } = {}): M
   const classOf = (cell: string, at: number, isHead = false): Markup | false => {
     if (table.figures.includes(columns[at] ?? '')) return html` class="n"`;
     if (columns[at] === 'Outcome' && !isHead) return html` class="${cell}"`;
+    if (columns[at] === 'URL') return html` class="prose url"`;
     if (PROSE_COLUMNS.has(columns[at] ?? '')) return html` class="prose"`;
     return cell.length > LONG_CELL && html` class="long"`;
   };
@@ -111,10 +114,11 @@ function section(table: Table, maxBytes: number, { searchable = false } = {}): M
     if (bytes > maxBytes) break;
     rows.push(row);
   }
+  const isTall = rows.length > ROWS_IN_VIEW;
   const search = html`<div class="search" hidden>
     <input type="search" placeholder="Search these rows" aria-label="Search: ${title}"><output class="soft"></output></div>`;
-  return html`<section><h2>${title}</h2>${searchable && search}
-    <div class="scroll" tabindex="0" role="region" aria-label="${title}"><table>
+  return html`<section><h2>${title}${(searchable || isTall) && html` <span class="soft">${formatCount(total)}</span>`}</h2>${searchable && search}
+    <div class="scroll${isTall && ' tall'}" tabindex="0" role="region" aria-label="${title}"><table>
     <thead><tr>${columns.map((column, at) => html`<th${classOf(column, at, true)}>${column}</th>`)}</tr></thead>
     <tbody>${rows}</tbody></table></div>
     ${total > rows.length && html`<p class="soft">${formatCount(total - rows.length)} more are left out of this page.</p>`}

@@ -80,7 +80,10 @@ function stepsOutOfDoubt({ rows, problemRows }: Report, folder: string): NextSte
   const list = ranges.map(([first, last]) => (first === last ? first : `${first}-${last}`)).join(',');
   const isOne = rows.unknown === 1;
   const them = isOne ? 'it' : 'them';
-  const which = isOne ? `Row ${list} is` : `Rows ${list}${more > 0 ? ` and ${formatCount(more)} more` : ''} are`;
+  // In a sentence, 412,777 would read as one number.
+  const which = isOne
+    ? `Row ${list} is`
+    : `Rows ${list.replaceAll(',', ', ')}${more > 0 ? ` and ${formatCount(more)} more` : ''} are`;
   const settle = `ratebatch settle ${folder}`;
   const named = more > 0 ? 'ROWS' : list;
   const choices = [

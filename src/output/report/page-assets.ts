@@ -18,7 +18,8 @@ main { max-width: 1040px; margin: auto; padding: 28px 20px 40px; display: grid; 
 main > *, .details > * { min-width: 0; }
 h1, h2, p, figure, dl, dd, ul { margin: 0; padding: 0; }
 h1 { font-size: clamp(21px, 3.4vw, 30px); line-height: 1.25; letter-spacing: -.015em; margin: 4px 0 14px; }
-h2 { font-size: 16px; margin-bottom: 8px; }
+h2 { font-size: 16px; margin-bottom: 8px; overflow-wrap: anywhere; }
+h2 .soft { font-weight: 400; margin-left: 4px; }
 p, li, td { overflow-wrap: break-word; }
 section, .figures > div { background: var(--card); border: 1px solid var(--rule); border-radius: 10px; padding: 16px 18px; }
 .soft, dt, th, footer { color: var(--soft); font-size: 13px; }
@@ -61,7 +62,8 @@ line.resumed { stroke: var(--ink); stroke-dasharray: 2 3; }
 .details { display: flex; flex-wrap: wrap; gap: inherit; }
 .details:empty { display: none; }
 .details > * { flex: 1 1 440px; }
-.scroll { overflow: auto; max-height: 480px; }
+.scroll { overflow: auto; }
+.tall { max-height: 500px; border-bottom: 1px solid var(--rule); scrollbar-gutter: stable; }
 table { width: 100%; border-collapse: collapse; font-size: 14px; }
 th, td { padding: 6px 14px 6px 0; text-align: left; vertical-align: top; }
 th:last-child, td:last-child { padding-right: 0; }
@@ -69,7 +71,9 @@ th { position: sticky; top: 0; background: var(--card); font-weight: 500; white-
 td { border-top: 1px solid var(--rule); }
 td[class]:not(.n, .long, .prose) { color: var(--tone); font-weight: 600; width: 90px; }
 .n { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums; width: 1%; }
+.n + :not(.n) { padding-left: 6px; }
 .long, .prose { overflow-wrap: anywhere; min-width: 200px; }
+.url { width: 32%; color: var(--soft); font-size: 13px; }
 .scroll + p { margin-top: 8px; }
 .search { display: flex; flex-wrap: wrap; gap: 4px 12px; align-items: baseline; margin-bottom: 6px; }
 input { flex: 0 1 340px; min-width: 0; font: inherit; font-size: 16px; color: inherit; background: var(--page); border: 1px solid var(--idle); border-radius: 7px; padding: 5px 10px; }
@@ -85,9 +89,10 @@ input { flex: 0 1 340px; min-width: 0; font: inherit; font-size: 16px; color: in
   tr:has(.prose) > *:not(.prose) { flex: 0 1 auto; width: auto; min-width: 68px; text-align: left; }
   tr:has(.prose) > * { border: 0; padding-block: 1px; position: static; }
   .prose { flex-basis: 100%; }
+  .n + :not(.n) { padding-left: 0; }
   th.prose { display: none; }
 }
-@media print { .scroll { max-height: none; } .search { display: none; } figure, tr { break-inside: avoid; } }
+@media print { .tall { max-height: none; } .search { display: none; } figure, tr { break-inside: avoid; } }
 `;
 
 /** Shows the rows that hold every word typed. The page is whole without it. */

@@ -1,3 +1,4 @@
+import { STATUS_CODES } from 'node:http';
 import { plainText } from '../../plain-text.js';
 import { counted, formatCount, formatDuration } from '../../units.js';
 import { WAIT_SOURCES } from '../../waits.js';
@@ -114,30 +115,38 @@ export function timeTable({ waits, time }: Report): Table {
   ]);
 }
 
-/** Limits, hosts, routes, statuses and notices. */
+/** Statuses, limits, hosts, routes and notices. */
 export function detailTables({ limits, hosts, routes, requests, notices }: Report, maxRows: number): Table[] {
   // Every body has an estimate of its tokens, which means something only to an API that counts them.
   const countsTokens = limits.some(({ unit }) => unit.includes('token'));
   const figures = ['Requests', 'Throttled', 'Errors', 'Cost', ...(countsTokens ? ['Tokens'] : [])];
   const cellsOf = ({ sent, throttled, errors, cost, tokens }: Counts): string[] =>
     [sent, throttled, errors, cost, tokens].slice(0, figures.length).map(formatAmount);
+  const onlyHost = hosts.length === 1 ? hosts[0] : undefined;
   const statuses = Object.entries(requests.byStatus);
   return [
-    table('Limits', ['Host', 'Limit', 'Basis', 'Least left'], ['Least left'], limits, maxRows, (limit) => [
-      limit.host,
-      describeLimit(limit),
+    table('Statuses', ['Status', 'Requests', 'Share'], ['Requests', 'Share'], statuses, maxRows, ([status, count]) => [
+      status === 'none' ? 'no reply' : `${status} ${STATUS_CODES[status] ?? ''}`,
+      formatCount(count),
+      formatShare(count / requests.sent),
+    ]),
+    table('Limits', ['Limit', 'Basis', 'Least left'], ['Least left'], limits, maxRows, (limit) => [
+      limit.host === onlyHost?.host ? describeLimit(limit) : `${describeLimit(limit)} on ${limit.host}`,
       limit.basis,
       limit.lowestRemaining === null ? '' : formatCount(limit.lowestRemaining),
     ]),
-    table('Hosts', ['Host', ...figures], figures, hosts, maxRows, (host) => [host.host, ...cellsOf(host)]),
-    table('Routes', ['Route', ...figures], figures, routes, maxRows, (route) => [
-      hosts.length > 1 ? `${route.host} ${route.route}` : route.route,
-      ...cellsOf(route),
+    table('Hosts', ['Host', ...figures], figures, onlyHost ? [] : hosts, maxRows, (host) => [
+      host.host,
+      ...cellsOf(host),
     ]),
-    table('Statuses', ['Status', 'Requests'], ['Requests'], statuses, maxRows, ([status, count]) => [
-      status === 'none' ? 'no reply' : status,
-      formatCount(count),
-    ]),
+    table(
+      onlyHost ? `Routes of ${plainText(onlyHost.host)}` : 'Routes',
+      ['Route', ...figures],
+      figures,
+      routes,
+      maxRows,
+      (route) => [onlyHost ? route.route : `${route.host} ${route.route}`, ...cellsOf(route)],
+    ),
     table('Notices', ['Times', 'Notice'], ['Times'], notices, maxRows, ({ count, message }) => [
       formatCount(count),
       message,

@@ -9,6 +9,8 @@ const FIRST_STEP_MS = 125;
 const MAX_STEPS = 160;
 /** Steps that hold fewer requests than this show chance rather than a rate, so they are merged while many remain. */
 const STEADY_REQUESTS = 8;
+/** Pauses are sampled no finer than this, so shorter steps would only blur them. */
+const SAMPLE_MS = 1000;
 const FEW_STEPS = 48;
 const MAX_RESUMES = 100;
 const PAUSES = WAIT_SOURCES.filter((source) => WAIT_TRAITS[source].pauses);
@@ -80,7 +82,8 @@ export class TimelineRecorder {
     let buckets = this.#buckets;
     let stepMs = this.#stepMs;
     const sent = buckets.reduce((total, { ok, throttled, errors }) => total + ok + throttled + errors, 0);
-    for (; buckets.length > Math.max(FEW_STEPS, sent / STEADY_REQUESTS); stepMs *= 2) buckets = merged(buckets);
+    const isTooFine = (): boolean => stepMs < SAMPLE_MS || buckets.length > sent / STEADY_REQUESTS;
+    for (; buckets.length > FEW_STEPS && isTooFine(); stepMs *= 2) buckets = merged(buckets);
     const steps = buckets.map(({ ok, throttled, errors, flightMs, pausedMs, quotaLeftShare }, at): Step => {
       const lengthMs = Math.max(1, Math.min(stepMs, this.#endMs - at * stepMs));
       return {

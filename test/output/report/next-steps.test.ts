@@ -11,11 +11,11 @@ it('has nothing to say when every row is ok', () => {
   expect(nextSteps(batch.end(), FOLDER)).toEqual([]);
 });
 
-it('says that unknown rows may have gone through, lists them as settle takes them, and gives the choices', () => {
+it('says that unknown rows may have gone through, lists them, and gives the choices', () => {
   const batch = new ScriptedBatch(9);
   for (const row of upTo(9)) batch[[3, 7, 8, 9].includes(row) ? 'lose' : 'ok'](row);
   const steps = nextSteps(batch.end(), FOLDER);
-  expect(steps[0]).toMatch(/^Rows 3,7-9 are unknown: they may have gone through/);
+  expect(steps[0]).toMatch(/^Rows 3, 7-9 are unknown: they may have gone through/);
   expect(commandsIn(steps)).toEqual([
     'ratebatch settle jobs.ratebatch --done 3,7-9',
     'ratebatch settle jobs.ratebatch --not-done 3,7-9',
@@ -28,7 +28,7 @@ it('puts no partial list of rows into a command', () => {
   const batch = new ScriptedBatch(100);
   for (const row of upTo(100)) batch[row % 2 ? 'lose' : 'ok'](row);
   const steps = nextSteps(batch.end(), FOLDER);
-  expect(steps[0]).toContain('37,39 and 30 more');
+  expect(steps[0]).toContain('37, 39 and 30 more');
   expect(commandsIn(steps)[0]).toBe('ratebatch settle jobs.ratebatch --done ROWS');
 });
 
