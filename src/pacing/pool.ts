@@ -11,9 +11,9 @@ import {
   learnAccepted,
   learnRefused,
   newLearner,
-  probeAtMs,
   takeLearner,
 } from './learned/learner.js';
+import { probeAtMs } from './learned/probe.js';
 import { type Ask, later, NEVER, type Rules, type Wait, waitUntil } from './step.js';
 import { aloneAtMs, depart, type Flight, inFlight, land, newTraffic, type Traffic, timeReply } from './traffic.js';
 

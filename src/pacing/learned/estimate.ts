@@ -20,7 +20,7 @@ const SAME_PERIOD_ODDS = 30;
 const SAME_PERIOD_RATIO = 1.4;
 /** The shares of the suspects, by weight, that are slower than the estimate and than the top of its doubt. */
 const ESTIMATE_SHARE = 0.35;
-const DOUBT_SHARE = 0.75;
+const DOUBT_SHARE = 0.87;
 /** Among suspects whose rates are this close, the likeliest kind is taken. */
 const SAME_RATE = 0.03;
 
@@ -71,8 +71,8 @@ export function estimateFrom(evidence: Evidence, knownPeriodMs: number): Estimat
       (one, other) => other.weight - one.weight || Math.abs(perMsOf(one) - perMs) - Math.abs(perMsOf(other) - perMs),
     );
   if (best) {
-    const { kind, count, periodMs } = best;
-    return { kind, count, periodMs, doubt: Math.max(0, atShare(suspects, DOUBT_SHARE) / perMs - 1), walls, sinceMs };
+    const { kind, count, periodMs, spare } = best;
+    return { kind, count, periodMs, doubt: Math.max(spare, atShare(suspects, DOUBT_SHARE) / perMs - 1), walls, sinceMs };
   }
   const later = sinceMs < (walls[0]?.firstMs ?? 0) ? walls : walls.slice(1);
   return later[0] && estimateFrom({ ...evidence, walls: later, sinceMs: later[0].firstMs }, knownPeriodMs);

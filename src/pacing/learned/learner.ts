@@ -1,5 +1,3 @@
-import type { Backoff } from '../../backoff.js';
-import { nextRoundMs } from '../round-periods.js';
 import { NEVER, nextSlotMs, TIMER_SLACK_MS, type Wait, waitUntil } from '../step.js';
 import { aloneAtMs, type Flight, inFlight, jitterMs, type Traffic } from '../traffic.js';
 import { type Cap, levelAfter, nextCap } from './cap.js';
@@ -56,10 +54,6 @@ interface Refusing {
 const MOST_WALLS = 5;
 /** A server's wait is rounded up to this. */
 const RETRY_AFTER_STEP_MS = 1000;
-/** With no rate to go by, the first probe comes after this share of `--backoff-base`. */
-const FIRST_PROBE_SHARE = 0.1;
-const SOONEST_PROBE_MS = 10;
-const PROBE_GROWTH = 3;
 /** A plan that has sped up this much, or a cap raised this far above what is used, has met no limit. */
 const FREE_SPEED = 50;
 const UNUSED_CAP = 8;
@@ -170,6 +164,7 @@ function replan(learner: Learner, refusing: Refusing, traffic: Traffic, { sentMs
     accepted: stint.accepted,
     isSurprise,
     pauseMs,
+    dryForMs: dryMs - firstMs,
     isTimed,
     latencyMs,
     jitterMs: evidence.jitterMs,
@@ -242,28 +237,6 @@ export function learnRefused(learner: Learner, traffic: Traffic, flight: Flight,
   refusing.level = Math.min(refusing.level, beside.requests);
   refusing.isTimed ||= waitMs > 0;
   return true;
-}
-
-/** When to probe a wall that named no wait. Undefined if nothing has been accepted, so that there is nothing to go by. */
-export function probeAtMs(learner: Learner, traffic: Traffic, backoff: Backoff, nowMs: number): number | undefined {
-  const { plan, cap, stint } = learner;
-  const { refusing } = stint;
-  if (refusing === null || stint.accepted === 0) return undefined;
-  const opensMs = plan?.limit ? windowOpensMs(plan, learner.history, inFlight(traffic)) : -NEVER;
-  if (opensMs > refusing.dryMs && opensMs < NEVER) return opensMs;
-  const usualMs = plan?.limit
-    ? 1 / plan.perMs
-    : cap && !plan
-      ? 0
-      : Math.min(backoff.baseMs * FIRST_PROBE_SHARE, 5 * traffic.typicalMs);
-  const stepMs = Math.max(
-    SOONEST_PROBE_MS,
-    usualMs,
-    refusing.probes > 0 ? PROBE_GROWTH * (nowMs - refusing.firstMs) : 0,
-  );
-  if (refusing.probes === 0) return Math.max(nowMs, refusing.dryMs + stepMs);
-  const originMs = stint.startMs + jitterMs(traffic);
-  return Math.min(nowMs + stepMs, originMs + nextRoundMs(Math.max(0, nowMs - originMs), backoff.capMs));
 }
 
 /** What the server is thought to allow, for people and for estimates. */

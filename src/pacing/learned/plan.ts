@@ -24,7 +24,9 @@ export interface Lesson {
   readonly accepted: number;
   /** It came while the plan was keeping within its estimate. */
   readonly isSurprise: boolean;
+  /** From its first refusal to the next success, and to the last time that it is known to have stood. */
   readonly pauseMs: number;
+  readonly dryForMs: number;
   readonly isTimed: boolean;
   readonly latencyMs: number;
   readonly jitterMs: number;
@@ -61,17 +63,18 @@ export function guessPlan(perMs: number, latencyMs: number, burst = 0): Plan {
 }
 
 /** Keeping under the real limit is a loss too. The test comes when that may have grown to the cost of the test. */
-function holdFor(estimate: Estimate, { pauseMs, isTimed, latencyMs }: Lesson): number {
+function holdFor(estimate: Estimate, { pauseMs, dryForMs, isTimed, latencyMs }: Lesson): number {
   const { kind, count, periodMs, doubt, walls } = estimate;
   const isWindow = kind !== 'bucket';
   const perMs = perMsOf(estimate);
-  const lost = perMs * Math.max(pauseMs - periodMs, isTimed && isWindow ? ROUNDING_LOSS_MS : 0);
+  const lost = perMs * Math.max((isTimed ? pauseMs : dryForMs) - periodMs, isTimed && isWindow ? ROUNDING_LOSS_MS : 0);
   const least = Math.max(
     SUCCESSES_PER_TEST * (isTimed ? 3 : 1),
     perMs * latencyMs * 20,
     isWindow ? 2.5 * count + SUCCESSES_PER_TEST : 0,
   );
-  const sure = Math.max(least, TIME_PER_TIME_LOST * lost);
+  // Two walls cannot tell a window from a penalty for speed. A third, met at a slower pace, can.
+  const sure = Math.max(isWindow && walls.length === 2 ? count : least, TIME_PER_TIME_LOST * lost);
   return Math.min(sure, Math.max(SHORTEST_HOLD * 3 ** (walls.length - 2), (lost + COST_OF_REFUSAL) / (doubt + 1e-9)));
 }
 
@@ -83,7 +86,7 @@ export function planFor(estimate: Estimate | undefined, lesson: Lesson, total: n
   if (estimate.walls.length === 1) {
     const guessPerMs = Math.max(perMs * (kind === 'bucket' ? 1 : 2), lesson.perMs * GUESS_SHARE_OF_PACE);
     // If it is a window, the next wall comes after as many again.
-    const window = { count: accepted, periodMs: lesson.pauseMs + accepted / lesson.perMs, skipped: total };
+    const window = { count: accepted, periodMs: NEVER, skipped: total };
     return { ...guessPlan(guessPerMs, latencyMs, Math.min(accepted, count)), window: accepted > 1 ? window : null };
   }
   const hold = holdFor(estimate, lesson);
@@ -91,12 +94,11 @@ export function planFor(estimate: Estimate | undefined, lesson: Lesson, total: n
   const plan = { limit: { count, periodMs }, hold, creep: kind === 'bucket' ? Math.min(hold, 2 * ramp) : 0, ramp };
   if (kind === 'bucket') {
     const share = BUCKET_SPEED - CUT_PER_SURPRISE * surprises;
-    const idleMs = Math.min(...estimate.walls.slice(-1).map(({ dryMs, openMs }) => openMs - dryMs));
-    const gained = Math.min(count, perMs * idleMs) - 2 - perMs * jitterMs;
+    const gained = Math.min(count, perMs * (lesson.pauseMs - lesson.dryForMs)) - 2 - perMs * jitterMs;
     const hurried = Math.min(hold, Math.floor(2 * SPENT_SHARE_OF_GAIN * gained));
     return { ...plan, perMs: Math.min(perMs, lesson.isSurprise ? lesson.perMs : NEVER) * share, window: null, hurried };
   }
-  const marginMs = Math.min(jitterMs * (1 + surprises), periodMs * MOST_MARGIN_SHARE);
+  const marginMs = clamp(jitterMs * (1 + surprises), Math.min(latencyMs, periodMs / 200), periodMs * MOST_MARGIN_SHARE);
   const window = { count, periodMs: periodMs + marginMs, skipped: kind === 'sliding' ? 0 : total };
   return {
     ...plan,

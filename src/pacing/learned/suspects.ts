@@ -10,6 +10,8 @@ export interface Suspect {
   /** For a bucket, its size and the time that it takes to fill. */
   readonly count: number;
   readonly periodMs: number;
+  /** By what share a window's count may be higher. */
+  readonly spare: number;
   /** How likely it is, beside the others. */
   readonly weight: number;
 }
@@ -47,10 +49,13 @@ const SLOWEST_PER_MS = 1e-8;
 const FASTEST_PER_MS = 1e3;
 /** Rates are tried this finely where they begin or cease to fit, and this coarsely elsewhere. */
 const FINE_RATIO = 1.004;
+const FINEST_RATIO = 1.0003;
 const COARSE_RATIO = 1.2;
 const LONGEST_FILL_MS = 3_600_000;
 /** A bucket of one, which allows no burst, is as likely as all the sizes up to about this. */
 const NO_BURST_ODDS = 2;
+/** The history is thinned, so it may be off by this part of a request. */
+const MOST_HISTORY_BLUR = 0.5;
 
 /** How many limits fit between the bounds. Bounds that cross may still be right, but ever less likely. */
 function roomIn({ floor, ceiling, blur }: Bounds): number {
@@ -61,8 +66,9 @@ function roomIn({ floor, ceiling, blur }: Bounds): number {
 
 function suspect(kind: Suspect['kind'], bounds: Bounds, periodMs: number, odds: number): Suspect[] {
   const count = Math.max(1, Math.min(bounds.floor, bounds.ceiling - (kind === 'bucket' ? 0.5 : 1)));
+  const spare = kind === 'bucket' ? 0 : (bounds.ceiling - 1 - count) / count / 2;
   const weight = (KIND_ODDS[kind] * odds * roomIn(bounds)) / bounds.ceiling;
-  return roomIn(bounds) > 1e-6 && bounds.ceiling > 1 ? [{ kind, count, periodMs, weight }] : [];
+  return roomIn(bounds) > 1e-6 && bounds.ceiling > 1 ? [{ kind, count, periodMs, spare, weight }] : [];
 }
 
 /** A request that left just after a refused one may have arrived before it. */
@@ -149,6 +155,7 @@ function replayBucket(evidence: Evidence, perMs: number): Bounds {
       bounds.ceiling = Math.min(bounds.ceiling, atWall + 1);
     }
   }
+  bounds.blur += Math.min(MOST_HISTORY_BLUR, (bounds.floor - 1) / 20);
   return bounds;
 }
 
@@ -166,15 +173,16 @@ function bucketSuspects(
   const bounds = replayBucket(evidence, perMs);
   const [least = 0, , most = 0] = [slow, bounds, fast].map(roomIn).sort((one, other) => one - other);
   const isEven = least > most / 2;
-  if (ratio > COARSE_RATIO || (ratio > FINE_RATIO && !isEven)) {
+  if (ratio > COARSE_RATIO || (ratio > (most > 0 ? FINE_RATIO : FINEST_RATIO) && !isEven)) {
     return [
       ...bucketSuspects(evidence, slow, bounds, slowPerMs, perMs),
       ...bucketSuspects(evidence, bounds, fast, perMs, fastPerMs),
     ];
   }
   // More than one request in each moment of jitter would fit any refusal.
+  if (bounds.blur > bounds.floor) return [];
   const sharpness = Math.min(1, bounds.floor / (3 * bounds.blur)) ** (2 * evidence.walls.length);
-  const hasNoBurst = bounds.floor < 1 + bounds.blur / 2 && bounds.ceiling > 1;
+  const hasNoBurst = bounds.floor < 1 + bounds.blur / 2 && bounds.blur < 0.5;
   const sizeOdds = hasNoBurst ? 1 + (NO_BURST_ODDS * bounds.ceiling) / Math.max(1e-6, roomIn(bounds)) : 1;
   const odds = sizeOdds * sharpness * Math.log(ratio) * Math.min(1, (LONGEST_FILL_MS * perMs) / bounds.floor);
   return suspect('bucket', bounds, 0, odds).map((found) => ({ ...found, periodMs: found.count / perMs }));
