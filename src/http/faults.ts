@@ -27,6 +27,13 @@ export function networkFault(error: unknown, sent: boolean): SendFault {
   return { code: 'connect', message: `could not connect: ${words}` };
 }
 
+/** A proxy's 407, which undici gives as an error. The request has gone no further than the proxy. */
+export function proxyRefusal({ message }: Error): SendFault | undefined {
+  if (!/^Proxy (Authentication Required|response) \(407\)/.test(message)) return undefined;
+  const way = 'Put it in HTTP_PROXY or HTTPS_PROXY, like http://USER:PASS@HOST:PORT';
+  return { code: 'proxy-login', message: `the proxy wants a login (407). ${way}`, permanent: true };
+}
+
 export function saveFault(error: unknown): SendFault {
   const code = codeOf(error) === 'ENOSPC' || codeOf(error) === 'EDQUOT' ? 'disk-full' : 'save';
   return { code, message: `could not save the body: ${messageOf(error)}`, permanent: true };

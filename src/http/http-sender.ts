@@ -4,7 +4,7 @@ import type { Headers, Request } from '../exchange.js';
 import { formatDuration } from '../units.js';
 import { ACCEPT_ENCODING, BodyReader } from './body.js';
 import { type ConnectionOptions, Connections, discard } from './connections.js';
-import { networkFault } from './faults.js';
+import { networkFault, proxyRefusal } from './faults.js';
 import type { Download, Sender, SendFault, SendResult } from './sender.js';
 
 export interface HttpOptions extends ConnectionOptions {
@@ -95,7 +95,9 @@ class Attempt implements Dispatcher.DispatchHandler {
   }
 
   onResponseError(_: Dispatcher.DispatchController, error: Error): void {
-    this.#finish(networkFault(error, this.#sent));
+    const refusal = proxyRefusal(error);
+    if (refusal) this.#sent = false;
+    this.#finish(refusal ?? networkFault(error, this.#sent));
   }
 
   #timeOut(): void {

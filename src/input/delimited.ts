@@ -4,7 +4,7 @@ import type { Header } from './header.js';
 import { brokenRow, columnKey, type Format, isBlank, type Row, Shape } from './row.js';
 
 const TOTAL = /^\s*(?:grand |sub)?totals?:?\s*$/i;
-export const BAD_QUOTE = 'bad_quote';
+export const BAD_QUOTE = 'bad-quote';
 const BAD_QUOTE_MESSAGE =
   'a cell has text after its closing quote. Put the whole cell in quotes, and double each quote inside it ("").';
 
@@ -30,14 +30,14 @@ export function delimitedFormat(header: Header): Format {
     if (cells.length !== width) {
       const fits =
         cells.length < width ? cells.length >= namedWidth : cells.slice(width).every(isBlank) && hasTrailingDelimiters;
-      if (!fits) return brokenRow(shape, 'wrong_cell_count', wrongCount(cells.length, width, delimiter), cells);
+      if (!fits) return brokenRow(shape, 'wrong-cell-count', wrongCount(cells.length, width, delimiter), cells);
       while (cells.length < width) cells.push('');
       cells.length = width;
     }
     if (repeatsHeader(cells, shape)) {
       return brokenRow(
         shape,
-        'repeated_header',
+        'repeated-header',
         'it repeats the header, as where two files are joined. Remove it.',
         cells,
       );

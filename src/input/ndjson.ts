@@ -48,8 +48,8 @@ const SLIPS = [
 ] as const;
 
 function checkLine(line: string): Row | undefined {
-  if (isTooDeep(line)) return brokenRow(NO_NAMES, 'too_deep', `it is nested over ${MAX_DEPTH} deep. Flatten it.`);
+  if (isTooDeep(line)) return brokenRow(NO_NAMES, 'too-deep', `it is nested over ${MAX_DEPTH} deep. Flatten it.`);
   if (line.startsWith('{') && isJson(line)) return undefined;
   const fix = SLIPS.find(([slip]) => slip.test(line))?.[1] ?? 'Write one whole object on each line';
-  return brokenRow(NO_NAMES, 'bad_json', `the line is not a valid JSON object. ${fix}.`);
+  return brokenRow(NO_NAMES, 'bad-json', `the line is not a valid JSON object. ${fix}.`);
 }

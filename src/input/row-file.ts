@@ -124,7 +124,7 @@ export class RowFile implements Table {
 
   #parse(text: string | undefined, wasWhole: boolean): Row | undefined {
     if (text !== undefined) return this.#format.parse(text, wasWhole);
-    return brokenRow(this.shape ?? NO_NAMES, 'too_large', 'it is over 16 MiB, the limit for a record. Shorten it.');
+    return brokenRow(this.shape ?? NO_NAMES, 'too-large', 'it is over 16 MiB, the limit for a record. Shorten it.');
   }
 
   #addColumns(shape: Shape): void {

@@ -24,7 +24,7 @@ export function parseAddress(text: string, where: string): Address {
     const path = text.slice(lastOrigin.length);
     if (PLAIN_PATH.test(path)) return { origin: lastOrigin, path, login: undefined };
   }
-  const refuse = (why: string): RowFault => new RowFault('bad_url', `the URL in ${where} ${why}.`);
+  const refuse = (why: string): RowFault => new RowFault('bad-url', `the URL in ${where} ${why}.`);
   if (text === '') throw refuse('is blank. Fill it in, or remove the row');
   // The URL standard would drop these without a word.
   if (/[\t\r\n]/.test(text)) throw refuse('holds a tab or a line break. Remove it');

@@ -84,7 +84,7 @@ function readPlain(text: string, reader: TemplateReader): Template {
 export function contentTypeOf(body: string, source: string, scope: Scope): string {
   if (/^\s*(?:[[{"]|-?\d[\d.]*\s*$|(?:true|false|null)\s*$)/.test(body)) {
     if (isTooDeep(body))
-      throw new RowFault('too_deep', `the body in ${quoted(source)} is nested over ${MAX_DEPTH} deep. Flatten it.`);
+      throw new RowFault('too-deep', `the body in ${quoted(source)} is nested over ${MAX_DEPTH} deep. Flatten it.`);
     if (isJson(body)) return JSON_TYPE;
     if (/^\s*[[{]/.test(body)) {
       scope.warnings?.add(

@@ -73,14 +73,14 @@ class Claims {
     const sameKey = job.ownKey !== undefined && this.#keys.claim(`${job.request.origin} ${job.ownKey}`, row);
     if (sameKey) {
       throw new RowFault(
-        'duplicate_key',
+        'duplicate-key',
         `it has the same idempotency key as row ${sameKey}, so the server would drop one of them. Give each row its own.`,
       );
     }
     const samePath = job.savePath !== undefined && this.#paths.claim(fileKey(job.savePath), row);
     if (samePath) {
       throw new RowFault(
-        'duplicate_save_path',
+        'duplicate-save-path',
         `--save gives it the same path as row ${samePath}. Add a column that tells them apart.`,
       );
     }

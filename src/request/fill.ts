@@ -78,7 +78,7 @@ export function jsonOf(row: Row, column: ColumnRef): string | undefined {
 
 function indexIn(shape: Shape, column: ColumnRef): number {
   const index = shape.indexOf(column.key);
-  if (index === AMBIGUOUS) throw new RowFault('duplicate_column', twoColumns(column.name));
+  if (index === AMBIGUOUS) throw new RowFault('duplicate-column', twoColumns(column.name));
   return index;
 }
 
@@ -100,6 +100,6 @@ export function placeOf(flag: string, template: Template): string {
 export function escapeForUrl(value: string, part: CellPart | EnvPart): string {
   if (!/[^\w.~-]/.test(value)) return value;
   if (/\p{Surrogate}/u.test(value))
-    throw new RowFault('bad_value', `${nameOf(part)} holds half a character. Remove it.`);
+    throw new RowFault('bad-value', `${nameOf(part)} holds half a character. Remove it.`);
   return encodeURIComponent(value);
 }

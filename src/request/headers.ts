@@ -99,7 +99,7 @@ export function headerCells(row: Row): HeaderCell[] {
     const members = json.startsWith('{') && isJson(json) ? membersOf(json) : undefined;
     if (!members || members.values.some(isContainer)) {
       throw new RowFault(
-        'bad_header',
+        'bad-header',
         'column "headers" is not a JSON object of texts. Write it like {"Accept":"text/csv"}.',
       );
     }
@@ -114,7 +114,7 @@ export function headerCells(row: Row): HeaderCell[] {
 export function checked(name: string, text: string, where: string): string {
   // An accent typed on a Mac may be a character of its own, which only fits Latin-1 once joined to its letter.
   const value = /[\u0300-\u036f]/.test(text) ? text.normalize('NFC') : text;
-  const refuse = (why: string): RowFault => new RowFault('bad_header', `${where} ${why}.`);
+  const refuse = (why: string): RowFault => new RowFault('bad-header', `${where} ${why}.`);
   if (!TOKEN.test(name)) throw refuse('has a header name that is not valid. Use letters, digits and hyphens');
   if (UNSENDABLE.has(name))
     throw refuse(`sets the header ${quoted(name)}, which is not for a request to choose. Remove it`);

@@ -38,7 +38,7 @@ export class JobBuilder {
 
     blameFlags(() => {
       if (isFixed(plan.method)) methodOf(plan.method, NO_ROW, false);
-      for (const amount of [plan.cost, plan.tokens]) if (isFixed(amount)) amountOf(amount, NO_ROW, 'bad_flag');
+      for (const amount of [plan.cost, plan.tokens]) if (isFixed(amount)) amountOf(amount, NO_ROW, 'bad-flag');
     });
   }
 
@@ -76,7 +76,7 @@ export class JobBuilder {
     const { headers, secrets, credential, contentLength } = headerSet;
     if (contentLength !== undefined && contentLength !== String(Buffer.byteLength(body ?? ''))) {
       throw new RowFault(
-        'bad_header',
+        'bad-header',
         "its Content-Length header is not the body's length. Remove it: it is worked out for you.",
       );
     }
@@ -87,8 +87,8 @@ export class JobBuilder {
       id: this.id(scope.row),
       ownKey: this.#ownKey(scope, headerSet.ownKey),
       group: this.group(scope.row),
-      cost: amountOf(plan.cost, scope, 'bad_cost'),
-      tokens: amountOf(plan.tokens, scope, 'bad_tokens') ?? tokens,
+      cost: amountOf(plan.cost, scope, 'bad-cost'),
+      tokens: amountOf(plan.tokens, scope, 'bad-tokens') ?? tokens,
       quotaKey: this.#key(plan.quotaKey, scope.row, 'sent'),
       model: model && scrub(model, secrets),
       credential,

@@ -107,7 +107,7 @@ function wholeValue(part: CellPart | EnvPart, scope: Scope): string | undefined 
     if (written === 'null') return written;
     if (part.type)
       throw new RowFault(
-        'bad_value',
+        'bad-value',
         `${nameOf(part)} is blank, but |${part.type} needs a value. Fill it in, or add |omit or |null.`,
       );
     scope.warnings?.sawBlank(part);
@@ -117,7 +117,7 @@ function wholeValue(part: CellPart | EnvPart, scope: Scope): string | undefined 
 }
 
 function typedValue(value: string, part: CellPart | EnvPart): string {
-  const refuse = (why: string): RowFault => new RowFault('bad_value', `${nameOf(part)} ${why}.`);
+  const refuse = (why: string): RowFault => new RowFault('bad-value', `${nameOf(part)} ${why}.`);
   if (part.type === 'number') {
     if (NUMBER.test(value)) return value;
     // Only digits and signs are shown, which give no credential away.
@@ -134,7 +134,7 @@ function typedValue(value: string, part: CellPart | EnvPart): string {
     if (/^(?:false|f|no|n|off|0)$/i.test(value)) return 'false';
     throw refuse('is neither true nor false. Write true or false, yes or no, or 1 or 0');
   }
-  if (isTooDeep(value)) throw new RowFault('too_deep', `${nameOf(part)} is nested over ${MAX_DEPTH} deep. Flatten it.`);
+  if (isTooDeep(value)) throw new RowFault('too-deep', `${nameOf(part)} is nested over ${MAX_DEPTH} deep. Flatten it.`);
   if (!isJson(value)) throw refuse('is not valid JSON. Correct it, or drop |json to send it as text');
   return value;
 }

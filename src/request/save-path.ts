@@ -31,10 +31,10 @@ export function readSave(text: string, cwd: string, reader: TemplateReader): Sav
 }
 
 export function fillSavePath(save: SaveTemplate, scope: Scope): string {
-  const refuse = (why: string): RowFault => new RowFault('bad_save_path', `${save.where} ${why}.`);
+  const refuse = (why: string): RowFault => new RowFault('bad-save-path', `${save.where} ${why}.`);
   for (const part of save.name) {
     if (part.kind === 'cell' && isBlank(valueFor(part, scope))) {
-      throw new RowFault('bad_save_path', `${nameOf(part)} is blank, and --save names the file by it. Fill it in.`);
+      throw new RowFault('bad-save-path', `${nameOf(part)} is blank, and --save names the file by it. Fill it in.`);
     }
   }
   const name = fill(save.name, scope) ?? '';

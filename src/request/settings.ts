@@ -26,7 +26,7 @@ export function methodOf(setting: Setting, scope: Scope, hasBody: boolean): stri
   if (isFixed(setting) && source === setting.where && /^(?!CONNECT$)[A-Z][A-Z_-]*$/.test(method)) return method;
   const shown = /^[A-Z ]{1,8}$/.test(method) ? `gives "${method}", which is` : 'is';
   throw new RowFault(
-    'bad_method',
+    'bad-method',
     `${source} ${shown} not a method. Use GET, POST, PUT, PATCH, DELETE, HEAD or OPTIONS.`,
   );
 }

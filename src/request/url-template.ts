@@ -141,7 +141,7 @@ function escapeForHost(value: string, part: CellPart | EnvPart): string {
 /** A whole URL is taken as it is, but `..` would quietly send it somewhere else. */
 function checkLeadingCell(url: string, part: CellPart, hasMore: boolean): void {
   if (hasMore && url === '')
-    throw new RowFault('bad_url', `${nameOf(part)} is blank, and the URL begins with it. Fill it in.`);
+    throw new RowFault('bad-url', `${nameOf(part)} is blank, and the URL begins with it. Fill it in.`);
   if (hasMore && url.includes('#')) throw cutShort(part);
   const dots = url.search(/(?:^|[/\\])(?:\.|%2e){1,2}(?:[/\\?#]|$)/i);
   if (dots >= 0 && !/[?#]/.test(url.slice(0, dots))) throw badSegment(part, 'is "." or ".."');
@@ -153,7 +153,7 @@ function checkSegments(text: string, start: number, end: number, part: CellPart)
   const [path = ''] = text.split(/[?#]/, 1);
   if (start > path.length) return;
   if (start === end && ENDS_IN_HOST.test(text.slice(0, start))) {
-    throw new RowFault('bad_url', `${nameOf(part)} is blank, and the URL needs it. Fill it in.`);
+    throw new RowFault('bad-url', `${nameOf(part)} is blank, and the URL needs it. Fill it in.`);
   }
   const after = path.indexOf('/', end);
   for (const segment of path
@@ -166,14 +166,14 @@ function checkSegments(text: string, start: number, end: number, part: CellPart)
 
 function badSegment(part: CellPart, what: string): RowFault {
   return new RowFault(
-    'bad_path_segment',
+    'bad-path-segment',
     `${nameOf(part)} makes a path segment that ${what}, so the request would go to another resource. Correct the cell.`,
   );
 }
 
 function cutShort(part: CellPart): RowFault {
   return new RowFault(
-    'bad_url',
+    'bad-url',
     `${nameOf(part)} holds a "#", which would cut off the rest of the URL. Write it as %23.`,
   );
 }

@@ -99,12 +99,12 @@ test('spaces and line ends in a cell are data', () => {
 test('a single column keeps its commas, with a warning, unless a delimiter is stated', () => {
   const { bodies, warnings } = read('v\n2,50\n"a, b"\n', post('"{{v}}"'));
   expect([bodies, warnings]).toEqual([['"2,50"', '"a, b"'], expect.stringMatching(/names one column/)]);
-  expect(read('v\n2,50\n', { ...post('"{{v}}"'), delimiter: ',' }).codes).toEqual(['wrong_cell_count']);
+  expect(read('v\n2,50\n', { ...post('"{{v}}"'), delimiter: ',' }).codes).toEqual(['wrong-cell-count']);
 });
 
 test('a broken row is a fault of its own, and the rows after it are read', () => {
   const { codes } = read('a,b\n1\n1,2,3\nSmith, John,\n"x"y,2\nA,b\n1,2\n', post('"{{a}}"'));
-  expect(codes).toEqual([...Array(3).fill('wrong_cell_count'), 'bad_quote', 'repeated_header', undefined]);
+  expect(codes).toEqual([...Array(3).fill('wrong-cell-count'), 'bad-quote', 'repeated-header', undefined]);
 });
 
 test('a broken NDJSON line is a fault that names its slip', () => {
@@ -116,7 +116,7 @@ test('a broken NDJSON line is a fault that names its slip', () => {
 
 test('a record over 16 MiB is a fault, and one with no end in sight stops the reading', () => {
   const long = 'x'.repeat(16 * MIB);
-  expect(read(`a,b\n1,"${long}"\n1,2\n`, post('"{{a}}"')).codes).toEqual(['too_large', undefined]);
+  expect(read(`a,b\n1,"${long}"\n1,2\n`, post('"{{a}}"')).codes).toEqual(['too-large', undefined]);
   expect(() => read(`a,b\n1,${long.repeat(4)}\n1,2\n`, post('"{{a}}"'))).toThrow(/Line 2 is over 16 MiB/);
   expect(() => read(`a,b\n1,"${'1,2\n'.repeat(17 * MIB)}`, post('"{{a}}"'))).toThrow(/Line 2 opens a quote/);
 });

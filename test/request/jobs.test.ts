@@ -62,25 +62,25 @@ test('--base-url is put before relative URLs only', () => {
 });
 
 test.each([
-  [{ url: '' }, 'bad_url', /column "url" is blank/],
-  [{ url: 'api.test/a' }, 'bad_url', /--base-url/],
-  [{ url: 'file:///a' }, 'bad_url', /scheme/],
-  [{ url: 'https:///a' }, 'bad_url', /host/],
-  [{ url: `${API}/a\nb` }, 'bad_url', /line break/],
-  [{ url: `${API}/users/..` }, 'bad_path_segment', /"url"/],
-  [{ method: 'PSOT' }, 'bad_method', /column "method" gives "PSOT"/],
-  [{ method: 'CONNECT' }, 'bad_method', /method/],
-  [{ cost: -1 }, 'bad_cost', /column "cost"/],
-  [{ tokens: '1,000' }, 'bad_tokens', /column "tokens"/],
-  [{ 'header.X-A': 'a\r\nX-B: b' }, 'bad_header', /"header.X-A" puts a line break/],
-  [{ 'header.X-A': '5€' }, 'bad_header', /Latin-1/],
-  [{ 'header.X A': 'a' }, 'bad_header', /name/],
-  [{ headers: { 'Transfer-Encoding': 'chunked' } }, 'bad_header', /transfer-encoding/],
-  [{ headers: { Connection: 'a b' } }, 'bad_header', /Connection/],
-  [{ headers: 'Accept: x' }, 'bad_header', /JSON object/],
-  [{ headers: { 'Content-Length': 1 }, body: 'é' }, 'bad_header', /Content-Length/],
-  [{ idempotency_key: 'a\nb' }, 'bad_header', /"idempotency_key"/],
-  [{ body: `${'['.repeat(201)}${']'.repeat(201)}` }, 'too_deep', /200/],
+  [{ url: '' }, 'bad-url', /column "url" is blank/],
+  [{ url: 'api.test/a' }, 'bad-url', /--base-url/],
+  [{ url: 'file:///a' }, 'bad-url', /scheme/],
+  [{ url: 'https:///a' }, 'bad-url', /host/],
+  [{ url: `${API}/a\nb` }, 'bad-url', /line break/],
+  [{ url: `${API}/users/..` }, 'bad-path-segment', /"url"/],
+  [{ method: 'PSOT' }, 'bad-method', /column "method" gives "PSOT"/],
+  [{ method: 'CONNECT' }, 'bad-method', /method/],
+  [{ cost: -1 }, 'bad-cost', /column "cost"/],
+  [{ tokens: '1,000' }, 'bad-tokens', /column "tokens"/],
+  [{ 'header.X-A': 'a\r\nX-B: b' }, 'bad-header', /"header.X-A" puts a line break/],
+  [{ 'header.X-A': '5€' }, 'bad-header', /Latin-1/],
+  [{ 'header.X A': 'a' }, 'bad-header', /name/],
+  [{ headers: { 'Transfer-Encoding': 'chunked' } }, 'bad-header', /transfer-encoding/],
+  [{ headers: { Connection: 'a b' } }, 'bad-header', /Connection/],
+  [{ headers: 'Accept: x' }, 'bad-header', /JSON object/],
+  [{ headers: { 'Content-Length': 1 }, body: 'é' }, 'bad-header', /Content-Length/],
+  [{ idempotency_key: 'a\nb' }, 'bad-header', /"idempotency_key"/],
+  [{ body: `${'['.repeat(201)}${']'.repeat(201)}` }, 'too-deep', /200/],
 ])('row %# is a fault that names its cause, and keeps its id and group', (cells, code, message) => {
   const { rows, shown } = read(ndjson({ url: API, id: 'i', group: 'g', ...cells }));
   expect(rows[0]).toMatchObject({ fault: { code, message: expect.stringMatching(message) }, group: 'g' });
@@ -99,7 +99,7 @@ test("a header under the idempotency header's name is the row's own key, and no 
 
 test('two rows may share a key only for different origins', () => {
   const { codes, messages } = read(`url,idempotency_key\n${API}/1,k\nhttps://other.test/1,k\n${API}/2,k\n`);
-  expect([codes, messages[2]]).toEqual([[undefined, undefined, 'duplicate_key'], expect.stringMatching(/row 1/)]);
+  expect([codes, messages[2]]).toEqual([[undefined, undefined, 'duplicate-key'], expect.stringMatching(/row 1/)]);
 });
 
 test('the first row of each text is found among many', () => {
@@ -120,7 +120,7 @@ test("--save gives each row a path of its own inside the template's folder", () 
     resolve('/home/out/a.pdf'),
     resolve('/home/out/sub/b.pdf'),
   ]);
-  expect(codes.slice(2)).toEqual(['duplicate_save_path', ...Array(6).fill('bad_save_path')]);
+  expect(codes.slice(2)).toEqual(['duplicate-save-path', ...Array(6).fill('bad-save-path')]);
 });
 
 test('tokens are estimated from the length of the body and the reply that it allows', () => {

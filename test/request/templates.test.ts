@@ -71,15 +71,15 @@ test('the short way to a path agrees with the URL standard', () => {
 describe('in a URL', () => {
   test('a segment that comes out empty or dotted is a fault', () => {
     const cells = ['', ' ', '.', '..'];
-    expect(read(column(...cells), { url: `${API}/u/{{v}}?a=1` }).codes).toEqual(Array(4).fill('bad_path_segment'));
+    expect(read(column(...cells), { url: `${API}/u/{{v}}?a=1` }).codes).toEqual(Array(4).fill('bad-path-segment'));
     const raw = ['a/', '/a', 'a//b', 'a/../b', 'a/%2E%2e', 'a\\..', '?x'];
-    expect(read(column(...raw), { url: `${API}/u/{{v|raw}}` }).codes).toEqual(Array(7).fill('bad_path_segment'));
-    expect(read(column('.'), { url: `${API}/u/.{{v}}/x` }).codes).toEqual(['bad_path_segment']);
+    expect(read(column(...raw), { url: `${API}/u/{{v|raw}}` }).codes).toEqual(Array(7).fill('bad-path-segment'));
+    expect(read(column('.'), { url: `${API}/u/.{{v}}/x` }).codes).toEqual(['bad-path-segment']);
   });
 
   test('|raw keeps slashes, but cannot cut off what follows', () => {
     const { paths, codes } = read(column('o/r', 'o#r'), { url: `${API}/repos/{{v|raw}}/issues` });
-    expect([paths[0], codes[1]]).toEqual(['/repos/o/r/issues', 'bad_url']);
+    expect([paths[0], codes[1]]).toEqual(['/repos/o/r/issues', 'bad-url']);
   });
 
   test('a placeholder at the start is taken as it is, and one in the host cannot leave it', () => {
@@ -116,7 +116,7 @@ describe('in --json', () => {
     const good = ['4.50', '9007199254740993', '-0.1', '1e3'];
     expect(read(column(...good, ' 7 '), post('"{{v|number}}"')).bodies).toEqual([...good, '7']);
     const { codes, messages } = read(column('007', '2,50', '1,234', '$5', '1 000', 'NaN', ''), post('"{{v|number}}"'));
-    expect(codes).toEqual(Array(7).fill('bad_value'));
+    expect(codes).toEqual(Array(7).fill('bad-value'));
     expect(messages.slice(0, 2)).toEqual([
       expect.stringMatching(/"v" holds "007".*leading zeros/),
       expect.stringMatching(/"2,50"/),
