@@ -34,6 +34,7 @@ export interface Simulation {
   /** Pass the same one again to continue a batch. */
   disk?: Disk;
   onRecord?: (record: JournalRecord) => void;
+  openPacer?: typeof createPacer;
 }
 
 /** A disk in memory that can be opened again. */
@@ -68,7 +69,11 @@ export function startSimulation(simulation: Simulation & { clock: VirtualClock }
   } as const;
   const { source } = planBatch({ jobs, survey: new Survey(jobs, settings), journal }, start, settings, wrappers);
   const onPause = (pause) => journal.append({ type: 'pause', ...pause });
-  const pacer = createPacer({ ...settings, pauses: journal.ledger.pauses, onPause }, clock, random);
+  const pacer = (simulation.openPacer ?? createPacer)(
+    { ...settings, pauses: journal.ledger.pauses, onPause },
+    clock,
+    random,
+  );
   const sender = { send: async (request: Request) => resultOf((await server(request, clock)) ?? {}) };
   const engine = new Engine({ source, sender, journal, pacer, clock, random }, settings);
   const startMs = clock.nowMs();

@@ -3,10 +3,9 @@ import type { Random } from '../../clock.js';
 import { createPacer } from '../../pacing/create-pacer.js';
 import type { Demand, Feedback, Hold, Lane, LimitView, Pacer, PacingOptions, Pause } from '../../pacing/pacer.js';
 import { newScope } from '../../pacing/scope.js';
-import { clamp } from '../../pacing/step.js';
 import { type Booking, book, fleetLaneOf, type Lease, TURN_GATE } from './booking.js';
 import { Replica } from './replica.js';
-import { LEASE_LIFE_MS, Seat } from './seat.js';
+import { LEASE_LIFE_MS, LONG_WAIT_MS, Seat } from './seat.js';
 import { shareOf } from './share.js';
 import {
   crowding,
@@ -22,9 +21,10 @@ import type { Store } from './store.js';
 
 /** Permits are booked this far ahead, and two round trips more, so that the wait for Redis costs no time. */
 const LEAD_MS = 12;
-/** How often to look while another process's reply could end the wait. */
+/** How often to look while only another process's reply can end the wait, and while one might shorten it. */
 const POLL_MS = 10;
-const LOOKS_PER_WAIT = 64;
+const SLOW_POLL_MS = 60;
+const LOOKS_PER_WAIT = 32;
 const RETRY_MS = 500;
 /** Processes find Redis again one by one. Until all have had the time to, each still keeps to its share. */
 const REJOIN_MS = 3000;
@@ -43,7 +43,7 @@ export interface Host {
   readonly random: Random;
   /** The concurrency that no lease has claimed. */
   freeSlots: number;
-  /** These lanes are worth asking about again. */
+  /** These lanes are worth asking about again, as are any that found no free slot. */
   changed(lanes: readonly Lane[]): void;
   /** Redis has failed to answer, or with no error, is back. */
   reached(error?: { readonly cause: unknown; readonly count: number }): void;
@@ -101,6 +101,7 @@ export class Budget {
       untilMs,
       source,
     });
+    // Their timer is due, and brings the round that tells of them.
     for (const lease of seat.expire(nowMs - LEASE_LIFE_MS)) this.#end(lease, 'unsent', nowMs);
     let lease = seat.leaseFor(demand, this.#countsTokens);
     if (!lease) {
@@ -113,9 +114,9 @@ export class Budget {
     if (lease) return lease.dueMs > nowMs + 0.01 ? waitFor(lease.dueMs, lease.source) : undefined;
     // With nothing in the way, a change may as well have its intent written while Redis answers.
     if (!seat.held) return waitFor(nowMs + 1);
-    // Otherwise the time may go to another process, so only a wait that is sure to last is given as one.
+    // A time that is near may go to another process. Only a lease ends such a wait.
     const { hold } = seat.held;
-    return hold.untilMs > nowMs + this.#leadMs ? hold : waitFor(Number.POSITIVE_INFINITY);
+    return hold.untilMs > nowMs + LONG_WAIT_MS ? { ...hold, gate: seat.gate } : waitFor(Number.POSITIVE_INFINITY);
   }
 
   take(demand: Demand, nowMs: number): (feedback: Feedback, endMs: number) => void {
@@ -128,6 +129,9 @@ export class Budget {
       if (typeof feedback !== 'string' && (feedback.signals.throttled || feedback.signals.retryAfterMs)) {
         this.#giveBack(Number.POSITIVE_INFINITY, endMs);
       }
+      // Otherwise the engine is about to ask for the slot, and one round can do both.
+      if (seat.want) this.#begin();
+      this.#schedule();
     };
   }
 
@@ -180,7 +184,6 @@ export class Budget {
     this.#open.delete(lease);
     this.#host.freeSlots += 1;
     this.#endings.push({ lease, feedback, atMs });
-    this.#wakeAt(0);
   }
 
   #giveBack(dueBeforeMs: number, nowMs: number): void {
@@ -327,7 +330,6 @@ export class Budget {
   }
 
   #apply({ endingCount, bookings, leases }: Draft): void {
-    const { state, id } = this.#replica;
     const nowMs = this.#nowMs;
     this.#forgets = false;
     this.#endings.splice(0, endingCount);
@@ -337,21 +339,26 @@ export class Budget {
       lease.dueMs += lateMs;
       this.#open.add(lease);
     }
-    // A reply may have ended any wait.
-    const seats = [...(endingCount > 0 ? this.#seats.values() : bookings.keys())];
-    for (const seat of seats) if (seat.held) seat.held = { ...seat.held, lookMs: 0 };
-    const mayHearReply = othersIn(state, id).some((other) => other.inFlight > 0);
-    for (const [seat, { leases: own, hold, yields }] of bookings) {
-      seat.leases.push(...own);
-      seat.want = undefined;
-      if (!yields) seat.yieldsUntilMs = undefined;
-      const waitMs = (hold?.untilMs ?? 0) - nowMs;
-      const pollMs = Number.isFinite(waitMs) ? clamp(waitMs / LOOKS_PER_WAIT, POLL_MS, HEARTBEAT_MS) : POLL_MS;
-      const dueMs = hold?.gate === TURN_GATE ? waitMs : waitMs - this.#leadMs;
-      seat.held = hold && { hold, lookMs: nowMs + Math.min(dueMs, mayHearReply ? pollMs : HEARTBEAT_MS) };
+    const changed: Lane[] = [];
+    for (const seat of this.#seats.values()) {
+      const booking = bookings.get(seat);
+      if (booking && seat.receive(booking, this.#lookMs(booking.hold, nowMs), nowMs)) changed.push(seat.lane);
+      // A reply may have ended any wait.
+      else if (!booking && seat.held && endingCount > 0) seat.held = { ...seat.held, lookMs: 0 };
     }
     for (const pause of this.#pauses) this.#options.onPause(pause);
-    this.#host.changed(seats.map(({ lane }) => lane));
+    this.#host.changed(changed);
+  }
+
+  /** When another round is worth it, for a lane that is held. */
+  #lookMs(hold: Hold | undefined, nowMs: number): number {
+    if (!hold) return nowMs;
+    const { state, id } = this.#replica;
+    const { untilMs } = hold;
+    const dueMs = hold.gate === TURN_GATE || isOthersTime(state, id, untilMs) ? untilMs : untilMs - this.#leadMs;
+    const mayHearReply = othersIn(state, id).some((other) => other.inFlight > 0);
+    const pollMs = Number.isFinite(untilMs) ? Math.max(SLOW_POLL_MS, (untilMs - nowMs) / LOOKS_PER_WAIT) : POLL_MS;
+    return Math.min(dueMs, nowMs + HEARTBEAT_MS, mayHearReply ? nowMs + pollMs : dueMs);
   }
 
   /** The steps that Redis never confirmed stand in the copy, which from now on has to allow for the others. */

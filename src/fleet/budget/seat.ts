@@ -1,8 +1,10 @@
 import type { Demand, Hold, Lane } from '../../pacing/pacer.js';
-import type { Lease } from './booking.js';
+import type { Booking, Lease } from './booking.js';
 
 /** An unused lease is given back after this long, since a pause may have begun meanwhile. */
 export const LEASE_LIFE_MS = 50;
+/** The engine is told when a wait longer than this will end. */
+export const LONG_WAIT_MS = 250;
 /** A lane that asks again this soon had another request ready. */
 const AT_ONCE_MS = 2;
 const MOST_LEASES = 64;
@@ -45,6 +47,19 @@ export class Seat {
     if (taken) this.size = isAtOnce ? Math.min(MOST_LEASES, this.size * 2) : Math.ceil(this.size / 2);
     this.#taken = undefined;
     this.want = demand;
+  }
+
+  /** Takes in a round's result. Returns whether it is news to the engine; if not, the seat goes on asking by itself. */
+  receive({ leases, hold, yields }: Booking, lookMs: number, nowMs: number): boolean {
+    const before = this.held?.hold;
+    this.leases.push(...leases);
+    this.held = hold && { hold, lookMs };
+    if (!yields) this.yieldsUntilMs = undefined;
+    const isLong = ({ untilMs }: Hold): boolean => Number.isFinite(untilMs) && untilMs > nowMs + LONG_WAIT_MS;
+    const isSameWait = hold && before && !isLong(hold) && !isLong(before);
+    if (leases.length === 0 && isSameWait) return false;
+    this.want = undefined;
+    return true;
   }
 
   /** Takes out the leases that were due before then. */

@@ -42,6 +42,7 @@ export class SharedPacer implements Pacer {
   readonly #budgetOfLane = new WeakMap<Lane, Budget>();
   readonly #recent = new Set<Budget>();
   #isRedisDown = false;
+  #isAnyWithoutSlot = false;
 
   constructor(options: SharedPacingOptions, store: Store, clock: Clock, random: Random) {
     this.#options = options;
@@ -52,7 +53,10 @@ export class SharedPacer implements Pacer {
       random,
       freeSlots: options.concurrency,
       changed: (lanes) => {
-        for (const owner of new Set([...lanes.map((lane) => lane.scope), FULL.owner])) this.onChange?.(owner);
+        for (const { scope } of lanes) this.onChange?.(scope);
+        if (!this.#isAnyWithoutSlot || this.#host.freeSlots <= 0) return;
+        this.#isAnyWithoutSlot = false;
+        this.onChange?.(FULL.owner);
       },
       reached: (failure) => {
         if (failure && !this.#isRedisDown) options.onRedisDown(failure.cause, failure.count);
@@ -72,6 +76,7 @@ export class SharedPacer implements Pacer {
     if (own) return own;
     const offsetMs = this.#offsetMs;
     const hold = budget.hold(demand, nowMs + offsetMs);
+    this.#isAnyWithoutSlot ||= hold === 'full';
     return hold === 'full' ? FULL : hold && { ...hold, owner: demand.lane.scope, untilMs: hold.untilMs - offsetMs };
   }
 
