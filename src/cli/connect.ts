@@ -4,12 +4,16 @@ import { createSecureContext } from 'node:tls';
 import type { Clock } from '../clock.js';
 import type { ConnectionOptions } from '../http/connections.js';
 import { HttpSender } from '../http/http-sender.js';
+import { readSave } from '../request/save-path.js';
+import { TemplateReader } from '../request/template.js';
 import { BearerTokens } from '../tasks/bearer.js';
 import type { Wrappers } from '../tasks/task-maker.js';
+import { makeWritableFolder } from '../tasks/writable-folder.js';
 import { formatDuration } from '../units.js';
 import { codeOf, messageOf, UserError } from '../user-error.js';
 import { VERSION } from '../version.js';
 import type { Flags } from './flags.js';
+import type { PlacedFlags } from './saved-flags.js';
 import type { Settings } from './settings.js';
 
 /** A reply is judged on this much, even when less of it is kept. */
@@ -30,13 +34,15 @@ export function openSender(settings: Settings, tlsFlags: Flags = settings.flags)
   });
 }
 
-/** Gets the first token and opens the cache. `notice` is told of trouble with either later on. */
+/** Readies the folder for downloads, the first token and the cache. `notice` is told of trouble later on. */
 export async function openWrappers(
   settings: Settings,
   clock: Clock,
   notice: (code: string, message: string) => void,
 ): Promise<Wrappers> {
-  const { authCommand, cache } = settings.flags;
+  const { authCommand, cache, save, cwd = process.cwd() }: PlacedFlags = settings.flags;
+  if (save !== undefined)
+    makeWritableFolder('--save', readSave(save, cwd, new TemplateReader(process.env, false)).folder);
   const renew = (command: string): Promise<string | undefined> =>
     mintToken(command).catch((error: unknown) => void notice('auth-command', messageOf(error)));
   const tokens =

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import { accessSync, constants, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import type { Headers } from '../exchange.js';
-import { codeOf, messageOf, UserError } from '../user-error.js';
+import { messageOf } from '../user-error.js';
+import { makeWritableFolder } from './writable-folder.js';
 
 /** Each format has a folder of its own, so that a later one can read or migrate this. */
 const FORMAT_FOLDER = 'v1';
@@ -29,12 +30,7 @@ export interface CacheStore {
  */
 export function openCacheStore(folder: string, warn: (message: string) => void): CacheStore {
   const root = join(folder, FORMAT_FOLDER);
-  try {
-    mkdirSync(root, { recursive: true, mode: 0o700 });
-    accessSync(root, constants.W_OK);
-  } catch (error) {
-    throw new UserError(`--cache: cannot write to ${folder} (${codeOf(error)}). Name a folder of your own.`);
-  }
+  makeWritableFolder('--cache', root, 0o700);
   const pathOf = (key: string): string => join(root, key.slice(0, 2), key.slice(2));
   let warned = false;
   const write = (action: () => void): void => {

@@ -2,6 +2,7 @@ import { existsSync, renameSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { saveFault } from '../http/faults.js';
 import type { Answer } from '../journal/records.js';
+import { scrub } from '../request/secrets.js';
 import { isWanted, type JudgeOptions, judge, wholeReply } from './judge.js';
 import { digest } from './keys.js';
 import type { Fetch, Hop, Script } from './task.js';
@@ -27,18 +28,15 @@ export function* download(
     return answer;
   }
   const { status, headers, finalUrl } = whole;
+  const { secrets } = exchange.request;
   try {
     renameSync(partPath, path);
-    return { ...answer, reply: { status, headers, finalUrl, savedTo: path } };
+    return { ...answer, reply: { status, headers, finalUrl, savedTo: scrub(path, secrets) } };
   } catch (error) {
     removePart(partPath);
-    return judge(
-      entries,
-      method,
-      { ...exchange, fault: saveFault(error), doubtful: hop.keyTag !== 0 },
-      { status },
-      options,
-    );
+    const { code, message } = saveFault(error);
+    const unsaved = { ...exchange, fault: { code, message: scrub(message, secrets) }, doubtful: hop.keyTag !== 0 };
+    return judge(entries, method, unsaved, { status }, options);
   }
 }
 

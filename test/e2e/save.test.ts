@@ -97,3 +97,28 @@ it('fails only the rows whose paths cannot be written', async () => {
   expect(w.results().map(({ error }) => error?.code)).toEqual(['save', 'http-404', 'save', undefined]);
   expect(files()).toEqual(['file', 'fine', 'folder']);
 });
+
+it('refuses a folder that cannot be made, before sending', async () => {
+  const { api, w, args } = await downloads(['a.txt'], () => ({}));
+  w.write('files', 'a file');
+  expect((await w.exits(2, args)).stderr).toContain('--save: cannot write to its folder');
+  expect(api.seen).toEqual([]);
+});
+
+it('does not take many paths that cannot be written for an outage', async () => {
+  const { w, args } = await downloads(
+    Array.from({ length: 40 }, (_, at) => `file/${at}`),
+    () => ({}),
+  );
+  mkdirSync(w.path('files'));
+  w.write('files/file', '');
+  await w.exits(1, [...args, '--max-outage', '1ms']);
+  expect(w.outcomes()).toEqual(Array(40).fill('failed'));
+});
+
+it('keeps a variable in the path out of the run folder', async () => {
+  const { w } = await downloads(['a.txt'], () => ({ body: 'whole' }));
+  await w.exits(0, ['run', 'jobs.csv', '--save', '{{env.SHARE}}/{{name}}'], { env: { SHARE: 'the-secret' } });
+  expect(w.read('the-secret/a.txt')).toBe('whole');
+  expect(w.everythingIn('jobs.ratebatch')).not.toContain('the-secret');
+});

@@ -53,16 +53,21 @@ function stepsToGoOn({ rows, state, causes }: Report, command: string): NextStep
     (sum, cause) => sum + (cause.applied && cause.outcome === 'failed' ? cause.rows : 0),
     0,
   );
-  const toSend = Object.entries({ pending: rows.pending, failed: rows.failed - applied, skipped: rows.skipped })
-    .filter(([outcome, count]) => count > 0 && (outcome !== 'skipped' || rows.failed > applied || rows.pending > 0))
-    .map(([outcome, count]) => counted(count, `${outcome} row`));
+  const toSend = Object.entries({ pending: rows.pending, failed: rows.failed - applied, skipped: rows.skipped }).filter(
+    ([outcome, count]) => count > 0 && (outcome !== 'skipped' || rows.failed > applied || rows.pending > 0),
+  );
   const steps: NextStep[] = [];
   if (toSend.length > 0) {
     const isRejected = causes.some(
       ({ outcome, status }) => outcome === 'failed' && status && status >= 400 && status < 500,
     );
     const mend = isRejected ? 'Correct what the API rejected. Then, to' : 'To';
-    steps.push({ text: `${mend} send only the ${toSend.join(' and ')}:`, command });
+    const total = toSend.reduce((sum, [, count]) => sum + count, 0);
+    const outcomes = toSend
+      .map(([outcome]) => outcome)
+      .join(', ')
+      .replace(/, (?=\w+$)/, ' and ');
+    steps.push({ text: `${mend} send only the ${counted(total, `${outcomes} row`)}:`, command });
   } else if (state === 'killed') steps.push({ text: 'To finish, and write the result files:', command });
   if (applied > 0) {
     const text = `The API took ${counted(applied, 'change')} that then failed by --fail-if. Such a row is sent again only`;

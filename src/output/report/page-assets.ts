@@ -17,7 +17,7 @@ body { margin: 0; background: var(--page); color: var(--ink); font: 15px/1.5 sys
 main { max-width: 1040px; margin: auto; padding: 28px 20px 40px; display: grid; gap: 16px; }
 main > *, .details > * { min-width: 0; }
 h1, h2, p, figure, dl, dd, ul { margin: 0; padding: 0; }
-h1 { font-size: clamp(21px, 3.4vw, 30px); line-height: 1.25; letter-spacing: -.015em; margin: 4px 0 14px; }
+h1 { font-size: clamp(21px, 3.4vw, 30px); line-height: 1.25; letter-spacing: -.015em; margin: 4px 0 14px; text-wrap: balance; }
 h2 { font-size: 16px; margin-bottom: 8px; overflow-wrap: anywhere; }
 h2 .soft { font-weight: 400; margin-left: 4px; }
 p, li, td { overflow-wrap: break-word; }
@@ -86,7 +86,7 @@ input { flex: 0 1 340px; min-width: 0; font: inherit; font-size: 16px; color: in
   figcaption b { flex-basis: 100%; }
   tr:has(.prose):not([hidden]) { display: flex; flex-wrap: wrap; padding: 5px 0; }
   tr:has(td.prose) { border-top: 1px solid var(--rule); }
-  tr:has(.prose) > *:not(.prose) { flex: 0 1 auto; width: auto; min-width: 68px; text-align: left; }
+  tr:has(.prose) > *:not(.prose) { flex: 0 1 auto; width: auto; min-width: 78px; text-align: left; }
   tr:has(.prose) > * { border: 0; padding-block: 1px; position: static; }
   .prose { flex-basis: 100%; }
   .n + :not(.n) { padding-left: 0; }

@@ -36,7 +36,11 @@ export function figuresOf({ requests, time, waits, latencyMs, savings, retriedRo
       detail: `${formatDuration(waits.totalMs)} of it held back${over}`,
     },
     { label: 'Requests', value: formatCount(requests.sent), detail: `${rate} a second${unsent}` },
-    { label: 'Retries', value: formatCount(requests.retried), detail: `for ${counted(retriedRows.total, 'row')}` },
+    {
+      label: 'Retries',
+      value: formatCount(requests.retried),
+      detail: retriedRows.total > 0 ? `for ${counted(retriedRows.total, 'row')}` : '',
+    },
     {
       label: 'Throttled',
       value: formatCount(requests.throttled),

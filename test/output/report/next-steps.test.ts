@@ -37,7 +37,7 @@ it('gives the reason for a stop, and then the way on', () => {
   batch.fail(1, 404, 'gone');
   const steps = nextSteps(batch.end([{ reason: 'outage', message: 'api.example is down.' }]), FOLDER);
   expect(steps[0]).toBe('api.example is down.');
-  expect(steps[1]).toMatch(/2 pending rows and 1 failed row.*: ratebatch resume jobs.ratebatch$/);
+  expect(steps[1]).toMatch(/the 3 pending and failed rows.*: ratebatch resume jobs.ratebatch$/);
 });
 
 it('stays short when thousands of hosts were stopped', () => {
