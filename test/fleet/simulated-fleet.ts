@@ -70,8 +70,16 @@ export function simulatedFleet() {
 }
 
 /** Divides a server's rows among processes, and scores them together from the server's side. */
-export async function playTogether(spec: ServerSpec, count: number, flags: Flags = {}, roundTripMs?: number) {
-  const { clock, link, start } = simulatedFleet();
+export async function playTogether(
+  spec: ServerSpec,
+  count: number,
+  flags: Flags = {},
+  roundTripMs?: number,
+  meddle?: (fleet: ReturnType<typeof simulatedFleet>) => void,
+) {
+  const fleet = simulatedFleet();
+  const { clock, link, start } = fleet;
+  meddle?.(fleet);
   const { ledger, receive } = createServer(spec, clock);
   const tokens = rowTokens(spec);
   const rows = numberedRows(spec.rows, (number) => ({ tokens: tokens[number - 1] }));
