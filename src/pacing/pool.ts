@@ -5,14 +5,7 @@ import type { Meter } from './advertised/meter.js';
 import { CONCURRENCY_UNIT, explainsRefusal, observeAll } from './advertised/meters.js';
 import { type Arrival, type ClockOffset, newClockOffset, readClock } from './advertised/reading.js';
 import { holdMeter, takeMeter } from './advertised/spend.js';
-import {
-  holdLearner,
-  type Learner,
-  learnAccepted,
-  learnRefused,
-  newLearner,
-  takeLearner,
-} from './learned/learner.js';
+import { holdLearner, type Learner, learnAccepted, learnRefused, newLearner, takeLearner } from './learned/learner.js';
 import { probeAtMs } from './learned/probe.js';
 import { type Ask, later, NEVER, type Rules, type Wait, waitUntil } from './step.js';
 import { aloneAtMs, depart, type Flight, inFlight, land, newTraffic, type Traffic, timeReply } from './traffic.js';

@@ -14,7 +14,9 @@ export interface Estimate {
 
 /** A pause may be a penalty or an outage, whose length says nothing of the limit. */
 const PENALTY_ODDS = 0.005;
+const UNLIKE_PENALTY_ODDS = 0.1;
 const SHORTEST_PENALTY_MS = 900;
+const USUAL_PENALTY_MS = 60_000;
 /** When a limit changes, its period mostly stays. */
 const SAME_PERIOD_ODDS = 30;
 const SAME_PERIOD_RATIO = 1.4;
@@ -38,9 +40,14 @@ function weightOf(suspects: readonly Suspect[]): number {
 
 function withPenalties(evidence: Evidence): Suspect[] {
   const suspects = suspectsFor(evidence);
-  if (evidence.walls.every(({ firstMs, dryMs }) => dryMs - firstMs < SHORTEST_PENALTY_MS)) return suspects;
+  const pausesMs = evidence.walls.map(({ firstMs, dryMs }) => dryMs - firstMs);
+  const longestMs = Math.max(...pausesMs);
+  if (longestMs < SHORTEST_PENALTY_MS) return suspects;
+  // A penalty is the same each time, and seldom long.
+  const unlike = pausesMs.filter((ms) => ms < longestMs / 2 - SHORTEST_PENALTY_MS).length;
+  const odds = PENALTY_ODDS * Math.min(1, USUAL_PENALTY_MS / longestMs) * UNLIKE_PENALTY_ODDS ** unlike;
   const walls = evidence.walls.map((wall) => ({ ...wall, dryMs: wall.firstMs }));
-  return [...suspects, ...weighted(suspectsFor({ ...evidence, walls }), () => PENALTY_ODDS)];
+  return [...suspects, ...weighted(suspectsFor({ ...evidence, walls }), () => odds)];
 }
 
 function atShare(slowestFirst: readonly Suspect[], share: number): number {
@@ -72,7 +79,14 @@ export function estimateFrom(evidence: Evidence, knownPeriodMs: number): Estimat
     );
   if (best) {
     const { kind, count, periodMs, spare } = best;
-    return { kind, count, periodMs, doubt: Math.max(spare, atShare(suspects, DOUBT_SHARE) / perMs - 1), walls, sinceMs };
+    return {
+      kind,
+      count,
+      periodMs,
+      doubt: Math.max(spare, atShare(suspects, DOUBT_SHARE) / perMs - 1),
+      walls,
+      sinceMs,
+    };
   }
   const later = sinceMs < (walls[0]?.firstMs ?? 0) ? walls : walls.slice(1);
   return later[0] && estimateFrom({ ...evidence, walls: later, sinceMs: later[0].firstMs }, knownPeriodMs);

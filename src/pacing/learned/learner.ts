@@ -2,8 +2,8 @@ import { NEVER, nextSlotMs, TIMER_SLACK_MS, type Wait, waitUntil } from '../step
 import { aloneAtMs, type Flight, inFlight, jitterMs, type Traffic } from '../traffic.js';
 import { type Cap, levelAfter, nextCap } from './cap.js';
 import { estimateFrom } from './estimate.js';
-import { forgetBefore, type History, record, sentMsOf, totalOf, type Wall } from './history.js';
-import { blameChance, earn, isChance, type Noise, newNoise, restartCount } from './noise.js';
+import { forgetBefore, type History, record, sentMsOf, totalAt, totalOf, type Wall } from './history.js';
+import { blameChance, doubtChance, earn, isChance, type Noise, newNoise, restartCount } from './noise.js';
 import { guessPlan, type Plan, planFor, speedOf, windowOpensMs } from './plan.js';
 
 /** Finds a limit that no header gives, from the refusals that it causes. Until the first, it only keeps a history. */
@@ -62,6 +62,8 @@ const SURPRISES_TO_BLAME_CHANCE = 4;
 const SURPRISE_FADE = 0.75;
 /** Under a real cap, only jitter lets requests through at its level. */
 const CROWDED_SHARE = 0.04;
+/** A limit would have refused some of so many requests that left just after a refused one. */
+const OVERTAKERS_OF_A_STRAY = 3;
 /** The pace at a wall is measured over this many requests. */
 const PACE_SAMPLE = 16;
 
@@ -138,6 +140,8 @@ function replan(learner: Learner, refusing: Refusing, traffic: Traffic, { sentMs
   const latencyMs = Math.max(1, traffic.typicalMs);
   const pauseMs = sentMs - firstMs;
   const total = totalOf(history) - 1;
+  const overtakers = total - totalAt(history, firstMs);
+  if (!learner.plan && !learner.cap && refusing.refusals === 1 && overtakers >= OVERTAKERS_OF_A_STRAY) return;
   if (reviseCap(learner, refusing, pauseMs / latencyMs)) return;
 
   const sample = Math.min(stint.accepted, Math.max(PACE_SAMPLE, 2 * refusing.level));
@@ -146,7 +150,9 @@ function replan(learner: Learner, refusing: Refusing, traffic: Traffic, { sentMs
   learner.surprises =
     refusing.isSurprise && refusing.probes < 2 ? learner.surprises + 1 : learner.surprises * SURPRISE_FADE;
   if (learner.surprises < 1) restartCount(noise);
-  if (learner.surprises >= SURPRISES_TO_BLAME_CHANCE) {
+  doubtChance(noise);
+  // A wait of about the gap between requests is what a real limit would ask for.
+  if (learner.surprises >= SURPRISES_TO_BLAME_CHANCE && (!isTimed || pauseMs * perMs > 3 || pauseMs < 500)) {
     blameChance(noise);
     Object.assign(learner, { walls: [], sinceMs: sentMs, surprises: 0, plan: guessPlan(perMs, latencyMs) });
     return;

@@ -12,6 +12,9 @@ export interface Noise {
   odds: number;
   /** How many may be passed over now. */
   credit: number;
+  /** A fading count of the refusals that were passed over and led to no wall, and whether another may prove so. */
+  strays: number;
+  isPending: boolean;
   /** Until then, another refusal that names a wait costs too much to pass over. */
   waryUntilMs: number;
 }
@@ -20,10 +23,12 @@ const CREDIT_PER_SUCCESS = 1 / 40;
 /** Chance gives clusters, so it earns more than its mean, and may save up. */
 const CHANCE_ALLOWANCE = 2.5;
 const MOST_CREDIT = { blamed: 7, free: 4, paced: 1 };
+const COMMON_STRAYS = 2;
+const MOST_STRAYS_REMEMBERED = 8;
 const TIME_PER_WAIT = 20;
 
 export function newNoise(): Noise {
-  return { accepted: 0, refusals: 0, odds: 0, credit: 0, waryUntilMs: -NEVER };
+  return { accepted: 0, refusals: 0, odds: 0, credit: 0, strays: 0, isPending: false, waryUntilMs: -NEVER };
 }
 
 export function earn(noise: Noise, isPaced: boolean): void {
@@ -31,18 +36,26 @@ export function earn(noise: Noise, isPaced: boolean): void {
   const usual = Math.min(noise.odds, noise.refusals / noise.accepted);
   const most = MOST_CREDIT[noise.odds > 0 ? 'blamed' : isPaced ? 'paced' : 'free'];
   noise.credit = Math.min(most, noise.credit + Math.max(CREDIT_PER_SUCCESS, CHANCE_ALLOWANCE * usual));
+  if (noise.isPending && noise.credit === most) Object.assign(noise, { strays: noise.strays + 1, isPending: false });
 }
 
-/** Whether to pass over a refusal. One that was to be expected is passed over only once chance has been blamed. */
+/** Whether to pass over a refusal. One that was to be expected is passed over only where strays are common. */
 export function isChance(noise: Noise, wasExpected: boolean, waitMs: number, nowMs: number): boolean {
-  const isPassed = noise.credit >= 1 && (noise.odds > 0 || (!wasExpected && nowMs >= noise.waryUntilMs));
+  const isPassed = noise.credit >= 1 && (noise.odds > 0 || ((!wasExpected || noise.strays >= COMMON_STRAYS) && nowMs >= noise.waryUntilMs));
   noise.waryUntilMs = nowMs + TIME_PER_WAIT * waitMs;
+  noise.isPending = isPassed;
   if (isPassed) noise.credit -= 1;
   return isPassed;
 }
 
 export function restartCount(noise: Noise): void {
   if (noise.odds === 0) Object.assign(noise, { accepted: 0, refusals: 0 });
+}
+
+/** A wall has come in spite of the allowance for chance, so there may be a real limit. */
+export function doubtChance(noise: Noise): void {
+  noise.strays = Math.min(MOST_STRAYS_REMEMBERED, noise.strays) * 0.8;
+  noise.odds = noise.odds > CREDIT_PER_SUCCESS ? noise.odds / 3 : 0;
 }
 
 export function blameChance(noise: Noise): void {

@@ -84,7 +84,7 @@ export function planFor(estimate: Estimate | undefined, lesson: Lesson, total: n
   const { kind, count, periodMs } = estimate;
   const perMs = perMsOf(estimate);
   if (estimate.walls.length === 1) {
-    const guessPerMs = Math.max(perMs * (kind === 'bucket' ? 1 : 2), lesson.perMs * GUESS_SHARE_OF_PACE);
+    const guessPerMs = lesson.perMs * clamp(perMs / lesson.perMs, GUESS_SHARE_OF_PACE, 2 * GUESS_SHARE_OF_PACE);
     // If it is a window, the next wall comes after as many again.
     const window = { count: accepted, periodMs: NEVER, skipped: total };
     return { ...guessPlan(guessPerMs, latencyMs, Math.min(accepted, count)), window: accepted > 1 ? window : null };
@@ -98,7 +98,8 @@ export function planFor(estimate: Estimate | undefined, lesson: Lesson, total: n
     const hurried = Math.min(hold, Math.floor(2 * SPENT_SHARE_OF_GAIN * gained));
     return { ...plan, perMs: Math.min(perMs, lesson.isSurprise ? lesson.perMs : NEVER) * share, window: null, hurried };
   }
-  const marginMs = clamp(jitterMs * (1 + surprises), Math.min(latencyMs, periodMs / 200), periodMs * MOST_MARGIN_SHARE);
+  const isPunished = lesson.dryForMs > 2 * periodMs;
+  const marginMs = clamp(isPunished ? NEVER : jitterMs * (1 + surprises), Math.min(latencyMs, periodMs / 200), periodMs * MOST_MARGIN_SHARE);
   const window = { count, periodMs: periodMs + marginMs, skipped: kind === 'sliding' ? 0 : total };
   return {
     ...plan,

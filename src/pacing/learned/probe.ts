@@ -39,7 +39,8 @@ export function probeAtMs(learner: Learner, traffic: Traffic, backoff: Backoff, 
   const stoodMs = nowMs - refusing.firstMs;
   const stepMs = Math.min(backoff.capMs, PROBE_GROWTH * stoodMs);
   const periodMs = plan?.limit?.periodMs ?? 0;
-  if (stoodMs < periodMs * 1.5) return nowMs + Math.min(stepMs, Math.max(periodMs / PROBES_PER_KNOWN_PERIOD, stoodMs / 4));
+  if (stoodMs < periodMs * 1.5)
+    return nowMs + Math.min(stepMs, Math.max(periodMs / PROBES_PER_KNOWN_PERIOD, stoodMs / 4));
   const originMs = stint.startMs + Math.max(jitterMs(traffic), traffic.typicalMs / 2);
   const roundMs = ROUND_PERIODS_MS.find((ms) => originMs + ms > nowMs) ?? NEVER;
   return Math.min(originMs + roundMs, refusing.dryMs + stepMs);

@@ -44,7 +44,10 @@ const ODD_PERIOD_ODDS = 0.003;
 const BRIEF_SHARE_OF_PERIOD = 0.3;
 const BRIEF_WALL_ODDS = 0.05;
 const PHASES_TRIED = 24;
-const MOST_WINDOWS_REPLAYED = 200;
+const WINDOWS_REPLAYED_PER_WALL = 40;
+const INSTANT_MS = 0.01;
+/** What other programs spend makes a window's count seem to vary by about this share. */
+const RIVALS_BLUR = 0.04;
 const SLOWEST_PER_MS = 1e-8;
 const FASTEST_PER_MS = 1e3;
 /** Rates are tried this finely where they begin or cease to fit, and this coarsely elsewhere. */
@@ -66,7 +69,7 @@ function roomIn({ floor, ceiling, blur }: Bounds): number {
 
 function suspect(kind: Suspect['kind'], bounds: Bounds, periodMs: number, odds: number): Suspect[] {
   const count = Math.max(1, Math.min(bounds.floor, bounds.ceiling - (kind === 'bucket' ? 0.5 : 1)));
-  const spare = kind === 'bucket' ? 0 : (bounds.ceiling - 1 - count) / count / 2;
+  const spare = kind === 'bucket' ? 0 : Math.max(0, bounds.ceiling - 1 - count) / count / 2;
   const weight = (KIND_ODDS[kind] * odds * roomIn(bounds)) / bounds.ceiling;
   return roomIn(bounds) > 1e-6 && bounds.ceiling > 1 ? [{ kind, count, periodMs, spare, weight }] : [];
 }
@@ -76,18 +79,25 @@ function totalAtWall({ history, jitterMs }: Evidence, wall: Wall): number {
   return Math.min(wall.total, totalAt(history, wall.dryMs + jitterMs));
 }
 
+function raiseFloor(bounds: Bounds, held: number): void {
+  if (held > bounds.floor) Object.assign(bounds, { floor: held, blur: held * RIVALS_BLUR });
+}
+
 function replaySliding(evidence: Evidence, periodMs: number): Bounds {
   const { history, walls, sinceMs, jitterMs } = evidence;
-  const held = (wall: Wall): number => totalAtWall(evidence, wall) - totalAt(history, wall.dryMs - periodMs - jitterMs);
-  const bounds = { floor: 1, ceiling: Math.min(...walls.map(held)) + 1, blur: 0 };
+  const heldAt = (wall: Wall): number => {
+    const gone = totalAt(history, wall.dryMs - periodMs - jitterMs);
+    const hasMadeRoom = totalAt(history, wall.openMs - periodMs + jitterMs) > gone;
+    return hasMadeRoom ? totalAtWall(evidence, wall) - gone : -NEVER;
+  };
+  const bounds = { floor: 1, ceiling: Math.min(...walls.map(heldAt)) + 1, blur: 0 };
   const spanMs = periodMs - jitterMs;
   const lastMs = history.atMs.at(-1) ?? 0;
   for (const ms of history.atMs) {
-    for (const endMs of [ms, Math.min(lastMs, ms + spanMs - 1e-3)]) {
-      if (endMs < sinceMs) continue;
-      bounds.floor = Math.max(bounds.floor, totalAt(history, endMs) - totalAt(history, endMs - spanMs));
+    if (bounds.ceiling < bounds.floor / 2) break;
+    for (const endMs of [ms, Math.min(lastMs, ms + spanMs - INSTANT_MS)]) {
+      if (endMs >= sinceMs) raiseFloor(bounds, totalAt(history, endMs) - totalAt(history, endMs - spanMs));
     }
-    if (roomIn(bounds) <= 0) break;
   }
   return bounds;
 }
@@ -95,23 +105,27 @@ function replaySliding(evidence: Evidence, periodMs: number): Bounds {
 function replayWindows(evidence: Evidence, periodMs: number, firstMs: number, opensOnRequest: boolean): Bounds {
   const { history, walls, sinceMs, jitterMs } = evidence;
   const bounds = { floor: 1, ceiling: NEVER, blur: 0 };
-  const lastMs = history.atMs.at(-1) ?? 0;
   // An edge of the clock's is met by one request's jitter, an edge that a request set by two.
-  const blurMs = opensOnRequest ? jitterMs : jitterMs / 2;
-  for (let startMs = firstMs; startMs <= lastMs && roomIn(bounds) > 0; ) {
-    const endMs = startMs + periodMs;
-    const sure =
-      totalAt(history, endMs - blurMs) - totalAt(history, opensOnRequest ? startMs - 1e-3 : startMs + blurMs);
-    if (endMs > sinceMs) bounds.floor = Math.max(bounds.floor, sure);
-    const nextMs = opensOnRequest ? sentMsOf(history, totalAt(history, endMs - blurMs) + 1) : endMs;
-    for (const wall of walls) {
-      if (wall.dryMs < startMs + blurMs || wall.dryMs >= nextMs + blurMs) continue;
-      const held = wall.dryMs > endMs + blurMs ? 0 : totalAtWall(evidence, wall) - totalAt(history, startMs - blurMs);
-      bounds.ceiling = Math.min(bounds.ceiling, held + 1);
+  const slackMs = opensOnRequest ? jitterMs : jitterMs / 2;
+  let startMs = firstMs;
+  for (const wall of walls) {
+    startMs += Math.max(0, Math.floor((wall.firstMs - startMs) / periodMs) - WINDOWS_REPLAYED_PER_WALL) * periodMs;
+    for (let isPast = false; !isPast; ) {
+      const endMs = startMs + periodMs;
+      const total = totalAt(history, endMs - slackMs);
+      if (endMs > sinceMs) raiseFloor(bounds, total - totalAt(history, startMs + (opensOnRequest ? -INSTANT_MS : slackMs)));
+      const nextMs = opensOnRequest ? sentMsOf(history, total + 1) : endMs;
+      isPast = wall.dryMs < nextMs + slackMs;
+      if (isPast) {
+        const endsWall = wall.dryMs <= endMs + slackMs && wall.openMs >= endMs - slackMs;
+        const held = totalAtWall(evidence, wall) - totalAt(history, startMs - slackMs);
+        bounds.ceiling = Math.min(bounds.ceiling, endsWall ? held + 1 : 0);
+      }
+      startMs = nextMs;
     }
-    startMs = nextMs;
+    if (bounds.ceiling < bounds.floor / 2) break;
   }
-  return bounds.ceiling < NEVER ? bounds : { ...bounds, ceiling: 0 };
+  return bounds;
 }
 
 function windowSuspects(evidence: Evidence, last: Wall, periodMs: number, periodOdds: number): Suspect[] {
@@ -119,8 +133,9 @@ function windowSuspects(evidence: Evidence, last: Wall, periodMs: number, period
   // With jitter allowed for, some window fits any even flow. It is a real pause that speaks for one.
   const isBrief = ({ firstMs, dryMs }: Wall): boolean => dryMs - firstMs < 5 * jitterMs;
   const brief = walls.filter((wall) => isBrief(wall) && wall.openMs - wall.firstMs < periodMs * BRIEF_SHARE_OF_PERIOD);
+  if (brief.length > 1) return [];
   const odds = periodOdds * BRIEF_WALL_ODDS ** brief.length;
-  const fromMs = Math.max(history.atMs[0] ?? 0, last.openMs - MOST_WINDOWS_REPLAYED * periodMs);
+  const fromMs = history.atMs[0] ?? 0;
   // A fixed window must have ended while the last wall stood.
   const doubtMs = Math.min(periodMs, last.openMs - last.firstMs + jitterMs, last.openMs - last.dryMs + 2 * jitterMs);
   const fixed = Array.from({ length: PHASES_TRIED }, (_, phase) => {
