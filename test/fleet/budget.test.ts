@@ -200,6 +200,25 @@ describe.each([
     expect(fleet.between(9000, 15_000)).toBeGreaterThan(100);
   });
 
+  it('a pause that one meets meanwhile holds them all afterwards', async () => {
+    let isRefused = false;
+    const fleet = setUp(20, () => {
+      if (isRefused || fleet.clock.nowMs() < 10_000) return {};
+      isRefused = true;
+      return { status: 429, headers: { 'retry-after': 60 } };
+    });
+    outage(fleet);
+    await fleet.finish(...['a', 'b', 'c'].map((name) => fleet.start(name, 100, { qps: '10' })));
+    expect(fleet.between(17_000, 70_000)).toBe(0);
+  });
+
+  it('one that was waiting for a first reply goes on', async () => {
+    const fleet = setUp(60_000);
+    fleet.clock.after(100, () => Object.assign(fleet.link, { isDown: true }));
+    await fleet.finish(fleet.start('a', 40, { qps: '20' }));
+    expect(fleet.arrivals).toHaveLength(40);
+  });
+
   it('a pause outlasts it', async () => {
     const fleet = setUp(20, (count) => (count === 10 ? { status: 429, headers: { 'retry-after': 60 } } : {}));
     outage(fleet);

@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import type { Random } from '../../clock.js';
 import { createPacer } from '../../pacing/create-pacer.js';
 import type { Demand, Feedback, Hold, Lane, LimitView, Pacer, PacingOptions, Pause } from '../../pacing/pacer.js';
-import { newScope } from '../../pacing/scope.js';
+import { newScope, type ScopePause } from '../../pacing/scope.js';
 import { type Booking, book, fleetLaneOf, type Lease, TURN_GATE } from './booking.js';
-import { Replica } from './replica.js';
+import { type OnReach, Replica } from './replica.js';
 import { LEASE_LIFE_MS, LONG_WAIT_MS, Seat } from './seat.js';
 import { shareOf } from './share.js';
 import {
@@ -16,6 +16,7 @@ import {
   loadState,
   type Member,
   othersIn,
+  servedCountAfter,
 } from './state.js';
 import type { Store } from './store.js';
 
@@ -25,9 +26,6 @@ const LEAD_MS = 12;
 const POLL_MS = 10;
 const SLOW_POLL_MS = 60;
 const LOOKS_PER_WAIT = 32;
-const RETRY_MS = 500;
-/** Processes find Redis again one by one. Until all have had the time to, each still keeps to its share. */
-const REJOIN_MS = 3000;
 
 export interface BudgetOptions extends PacingOptions {
   /** `--retry-now`: a budget that is paused at the start is learned anew. */
@@ -45,8 +43,7 @@ export interface Host {
   freeSlots: number;
   /** These lanes are worth asking about again, as are any that found no free slot. */
   changed(lanes: readonly Lane[]): void;
-  /** Redis has failed to answer, or with no error, is back. */
-  reached(error?: { readonly cause: unknown; readonly count: number }): void;
+  readonly reached: OnReach;
 }
 
 /** The steps of one round, which stand only if no other process has written meanwhile. */
@@ -70,23 +67,22 @@ export class Budget {
   /** Booked and not yet ended, oldest first. */
   readonly #open = new Set<Lease>();
   readonly #endings: { readonly lease: Lease; readonly feedback: Feedback; readonly atMs: number }[] = [];
+  /** Those that the present draft has found. */
   #pauses: Pause[] = [];
+  /** Those that only our copy knows of, since they came during an outage. */
+  #lonePauses: ScopePause[] = [];
   #round: Promise<void> | undefined;
   #isInRound = false;
   #timer: { readonly atMs: number; readonly cancel: () => void } | undefined;
   #servedMs = 0;
   #countsTokens = false;
   #forgets: boolean;
-  #isClosed = false;
-  #aloneSinceMs: number | undefined;
-  /** How many processes there were when Redis went away, and until when that still divides the limits. */
-  #outage = { count: 1, untilMs: 0 };
 
   constructor(key: string, options: BudgetOptions, host: Host) {
     this.#options = options;
     this.#host = host;
     this.#forgets = options.retryNow;
-    this.#replica = new Replica(host.store, key);
+    this.#replica = new Replica(host.store, key, host.reached);
     const onPause = (pause: Pause): unknown => this.#pauses.push(pause);
     const shared = { ...options, onlyBetween: undefined, pauses: [], onPause };
     this.#pacer = createPacer(shared, host.store.clock, host.random, this.#replica.state);
@@ -108,12 +104,14 @@ export class Budget {
       if (this.#host.freeSlots <= 0) return 'full';
       seat.ask(demand, nowMs);
       if (seat.want && nowMs >= (seat.held?.lookMs ?? 0)) this.#begin();
-      this.#schedule();
+      // Without Redis the round is over already, too soon for the engine to be told to ask again.
       lease = seat.leaseFor(demand, this.#countsTokens);
+      if (!lease) seat.ask(demand, nowMs);
+      this.#schedule();
     }
     if (lease) return lease.dueMs > nowMs + 0.01 ? waitFor(lease.dueMs, lease.source) : undefined;
     // With nothing in the way, a change may as well have its intent written while Redis answers.
-    if (!seat.held) return waitFor(nowMs + 1);
+    if (!seat.held || !seat.want) return waitFor(nowMs + 1);
     // A time that is near may go to another process. Only a lease ends such a wait.
     const { hold } = seat.held;
     return hold.untilMs > nowMs + LONG_WAIT_MS ? { ...hold, gate: seat.gate } : waitFor(Number.POSITIVE_INFINITY);
@@ -149,7 +147,7 @@ export class Budget {
 
   /** Gives back what is unused, tells of the last replies, and leaves. */
   async close(): Promise<void> {
-    this.#isClosed = true;
+    this.#replica.isClosed = true;
     this.#timer?.cancel();
     await this.#round;
     this.#giveBack(Number.POSITIVE_INFINITY, this.#nowMs);
@@ -206,7 +204,7 @@ export class Budget {
   }
 
   #wakeAt(atMs: number): void {
-    if (this.#isClosed || atMs >= (this.#timer?.atMs ?? Number.POSITIVE_INFINITY)) return;
+    if (this.#replica.isClosed || atMs >= (this.#timer?.atMs ?? Number.POSITIVE_INFINITY)) return;
     this.#timer?.cancel();
     const cancel = this.#host.store.clock.after(Math.max(0, atMs - this.#nowMs) + 0.01, () => {
       this.#timer = undefined;
@@ -224,9 +222,9 @@ export class Budget {
   async #play(): Promise<void> {
     this.#isInRound = true;
     let draft = this.#draft();
-    for (let losses = 0; this.#aloneSinceMs === undefined; losses++) {
+    for (let losses = 0; !this.#replica.isAlone; losses++) {
       const claimMs = losses > 0 ? this.#leadMs : 0;
-      if (await this.#replica.commit(draft.isChanged, claimMs).catch((error) => this.#goAlone(error))) break;
+      if (await this.#replica.commit(draft.isChanged, claimMs)) break;
       this.#host.freeSlots += draft.leases.length;
       draft = this.#draft();
     }
@@ -241,6 +239,7 @@ export class Budget {
     this.#pauses = [];
     if (this.#forgets && this.#isPaused(nowMs))
       loadState(state, { ...state, scope: newScope(), lineage: randomUUID() });
+    if (!this.#replica.isAlone) state.scope.pauses.push(...this.#lonePauses);
     for (const { lease, feedback, atMs } of this.#endings) {
       state.steppedMs = Math.max(state.steppedMs, atMs);
       if (lease.generation === generation) lease.permit.settle(feedback, state.steppedMs);
@@ -253,8 +252,8 @@ export class Budget {
     const before = state.members[id];
     const member = this.#member(bookings, leases, nowMs);
     const isChanged =
-      this.#isClosed ||
-      this.#endings.length + leases.length > 0 ||
+      this.#replica.isClosed ||
+      this.#endings.length + leases.length + this.#lonePauses.length > 0 ||
       typeof before?.awaits !== typeof member.awaits ||
       nowMs >= (before?.seenMs ?? 0) + HEARTBEAT_MS;
     if (isChanged) this.#sign(member, nowMs);
@@ -270,10 +269,10 @@ export class Budget {
     const { state, id, generation } = this.#replica;
     const { lane } = seat;
     const ready = this.#options.readyIn?.(lane) ?? lane.backlog.requests;
-    const sharers = nowMs < this.#outage.untilMs ? this.#outage.count : 1;
+    const sharers = this.#replica.sharersAt(nowMs);
     const count = Math.min(this.#host.freeSlots, sharers > 1 ? 1 : seat.size, Math.max(1, ready));
     const hold = sharers > 1 ? this.#holdForShare(demand, sharers, nowMs) : undefined;
-    if (hold || count <= 0 || this.#isClosed) return { leases: [], hold };
+    if (hold || count <= 0 || this.#replica.isClosed) return { leases: [], hold };
     const yieldsUntilMs = (atMs: number): number | undefined => {
       if (atMs > nowMs + 1 && isOthersTime(state, id, atMs)) return atMs;
       if (!isOthersPlace(state, id, this.#open.size)) return undefined;
@@ -307,6 +306,7 @@ export class Budget {
     return {
       seenMs: nowMs,
       servedMs: leases.at(-1)?.bookedMs ?? this.#servedMs,
+      servedCount: servedCountAfter(this.#replica.state, this.#replica.id, leases.length),
       awaits: waits.length === 0 ? null : Number.isFinite(soonestMs) ? soonestMs : 'reply',
       inFlight: this.#open.size + leases.length,
       busySinceMs: oldest?.bookedMs ?? nowMs,
@@ -317,7 +317,7 @@ export class Budget {
   #sign(member: Member, nowMs: number): void {
     const { state, id } = this.#replica;
     state.members[id] = member;
-    if (this.#isClosed) delete state.members[id];
+    if (this.#replica.isClosed) delete state.members[id];
     lapseDead(state, nowMs);
     const limits = this.limits(nowMs);
     this.#countsTokens = limits.some(({ unit }) => unit.includes('token'));
@@ -346,7 +346,12 @@ export class Budget {
       // A reply may have ended any wait.
       else if (!booking && seat.held && endingCount > 0) seat.held = { ...seat.held, lookMs: 0 };
     }
-    for (const pause of this.#pauses) this.#options.onPause(pause);
+    if (!this.#replica.isAlone) this.#lonePauses = [];
+    for (const pause of this.#pauses) {
+      const untilMs = nowMs + pause.untilWallMs - this.#host.store.clock.wallMs();
+      if (this.#replica.isAlone) this.#lonePauses.push({ routes: pause.routes ?? null, source: pause.source, untilMs });
+      this.#options.onPause(pause);
+    }
     this.#host.changed(changed);
   }
 
@@ -359,33 +364,5 @@ export class Budget {
     const mayHearReply = othersIn(state, id).some((other) => other.inFlight > 0);
     const pollMs = Number.isFinite(untilMs) ? Math.max(SLOW_POLL_MS, (untilMs - nowMs) / LOOKS_PER_WAIT) : POLL_MS;
     return Math.min(dueMs, nowMs + HEARTBEAT_MS, mayHearReply ? nowMs + pollMs : dueMs);
-  }
-
-  /** The steps that Redis never confirmed stand in the copy, which from now on has to allow for the others. */
-  #goAlone(cause: unknown): true {
-    const { state, id } = this.#replica;
-    const nowMs = this.#nowMs;
-    const count = Math.max(1 + othersIn(state, id).length, nowMs < this.#outage.untilMs ? this.#outage.count : 1);
-    this.#outage = { count, untilMs: Number.POSITIVE_INFINITY };
-    this.#aloneSinceMs = nowMs;
-    state.members = {};
-    this.#host.reached({ cause, count });
-    void this.#seekRedis(nowMs);
-    return true;
-  }
-
-  async #seekRedis(aloneSinceMs: number): Promise<void> {
-    const rejoins = (): Promise<boolean> =>
-      this.#replica.rejoin(aloneSinceMs).then(
-        () => true,
-        () => false,
-      );
-    do {
-      if (this.#isClosed) return;
-      await new Promise<void>((resolve) => this.#host.store.clock.after(RETRY_MS, resolve));
-    } while (!(await rejoins()));
-    this.#aloneSinceMs = undefined;
-    this.#outage.untilMs = this.#nowMs + REJOIN_MS;
-    this.#host.reached();
   }
 }

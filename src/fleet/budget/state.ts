@@ -22,6 +22,8 @@ export interface Member {
   readonly seenMs: number;
   /** When it was last given a permit. */
   readonly servedMs: number;
+  /** How many it has been given, counted from about where the others stood when it came. */
+  readonly servedCount: number;
   /** What it is waiting for: a time, or a reply to anyone. */
   readonly awaits: number | 'reply' | null;
   /** Its open permits. */
@@ -73,19 +75,32 @@ export function lapseDead(state: BudgetState, nowMs: number): void {
   state.agedMs = Math.max(nowMs, state.steppedMs);
 }
 
-/** Whether a member that has waited longer than this one has its turn at `atMs`. */
+/** A member that has fallen behind is owed no more than two such runs, however long it has been idle. */
+export function servedCountAfter(state: BudgetState, id: string, count: number): number {
+  const own = state.members[id]?.servedCount ?? 0;
+  const most = Math.max(0, ...othersIn(state, id).map(({ servedCount }) => servedCount));
+  return count === 0 ? own : Math.max(own, most - 2 * count) + count;
+}
+
+/** The member that has had fewest permits goes first, and then the one that has waited longest. */
+function isAhead(other: Member, own: Member | undefined): boolean {
+  return own !== undefined && (other.servedCount - own.servedCount || other.servedMs - own.servedMs) < 0;
+}
+
+/** Whether a member that is ahead of this one has its turn at `atMs`. */
 export function isOthersTime(state: BudgetState, id: string, atMs: number): boolean {
-  const servedMs = state.members[id]?.servedMs ?? 0;
+  const own = state.members[id];
   return othersIn(state, id).some(
-    (other) => typeof other.awaits === 'number' && other.awaits <= atMs + SAME_TURN_MS && other.servedMs < servedMs,
+    (other) => typeof other.awaits === 'number' && other.awaits <= atMs + SAME_TURN_MS && isAhead(other, own),
   );
 }
 
-/** Whether a member that waits for a place under a cap has fewer of them than this one, or as many and an older one. */
+/** Whether a member that waits for a place under a cap has fewer of them than this one, or as many and is ahead. */
 export function isOthersPlace(state: BudgetState, id: string, inFlight: number): boolean {
-  const servedMs = state.members[id]?.servedMs ?? 0;
+  const own = state.members[id];
   return othersIn(state, id).some(
-    (other) => other.awaits === 'reply' && (other.inFlight - inFlight || other.servedMs - servedMs) < 0,
+    (other) =>
+      other.awaits === 'reply' && (other.inFlight === inFlight ? isAhead(other, own) : other.inFlight < inFlight),
   );
 }
 
