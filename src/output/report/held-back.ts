@@ -36,7 +36,7 @@ export function findHeldBack(
   start: StartRecord | undefined,
 ): HeldBack {
   const msOf = ({ holders }: Suspect): number => holders.reduce((total, holder) => total + (heldMs[holder] ?? 0), 0);
-  const [worst] = start ? suspectsOf(start, requests).sort((one, other) => msOf(other) - msOf(one)) : [];
+  const [worst] = start ? suspectsOf(start, requests, heldMs).sort((one, other) => msOf(other) - msOf(one)) : [];
   if (!worst || msOf(worst) < Math.max(LEAST_MS, runningMs * LEAST_SHARE)) {
     return { by: 'nothing', share: 0, flag: null, explanation: 'Nothing held the run back for long.' };
   }
@@ -44,18 +44,25 @@ export function findHeldBack(
   return { by: worst.by, share, flag: worst.flag, explanation: worst.explain(`for ${formatShare(share)} of the time`) };
 }
 
-function suspectsOf({ options, concurrency }: StartRecord, { throttled, errors, unsent }: Requests): Suspect[] {
+function suspectsOf(
+  { options, concurrency }: StartRecord,
+  { throttled, errors, unsent }: Requests,
+  heldMs: HeldMs,
+): Suspect[] {
   // A backoff follows a bare refusal as well as an error, and is put down to the commoner of the two.
   const backsOffFromQuota = throttled > errors + unsent;
   const isSet = (name: string): boolean => [options[name] ?? []].flat().length > 0;
   const limitFlag = isSet('limit') ? '--limit' : isSet('tokenLimit') ? '--token-limit' : '--config';
   const quotaAdvice = isSet('reserve') ? 'a smaller --reserve would leave it more' : 'no flag would make it faster';
+  // A learned limit is our guess, and is not to be passed off as the API's word.
+  const toldMs = (heldMs['retry-after'] ?? 0) + (heldMs.reset ?? 0) + (heldMs.quota ?? 0);
+  const quota = (heldMs.learned ?? 0) > toldMs ? "A limit learned from the API's refusals" : "The API's own limits";
   return [
     {
       by: 'quota',
       holders: ['retry-after', 'reset', 'quota', 'learned', ...(backsOffFromQuota ? (['backoff'] as const) : [])],
       flag: isSet('reserve') ? '--reserve' : null,
-      explain: (during) => `The API's own limits held the run back ${during}; ${quotaAdvice}.`,
+      explain: (during) => `${quota} held the run back ${during}; ${quotaAdvice}.`,
     },
     {
       by: 'outage',
@@ -87,6 +94,12 @@ function suspectsOf({ options, concurrency }: StartRecord, { throttled, errors, 
       holders: ['schedule'],
       flag: '--only-between',
       explain: (during) => `--only-between held the run back ${during}; longer hours would finish sooner.`,
+    },
+    {
+      by: 'redis',
+      holders: ['redis'],
+      flag: null,
+      explain: (during) => `The shared budget held the run back ${during}; check that Redis is up and near.`,
     },
     {
       by: 'workers',

@@ -43,7 +43,7 @@ rect { fill: var(--fill); }
 code span { display: inline-block; }
 code { font: 13px/1.5 ui-monospace, SFMono-Regular, Menlo, Consolas, monospace; background: var(--well); border-radius: 5px; padding: 3px 7px; display: inline-block; overflow-wrap: anywhere; user-select: all; }
 .figures { display: flex; flex-wrap: wrap; gap: 10px; }
-.figures > div { flex: 1 1 145px; padding: 12px 14px; }
+.figures > div { flex: 1 1 auto; min-width: 145px; padding: 12px 14px; }
 .value { font-size: 24px; font-weight: 650; line-height: 1.3; }
 .figures > .flagged { border-color: var(--throttled-fill); }
 .flagged dd { color: var(--unknown); }

@@ -82,6 +82,7 @@ export interface HeldBack {
     | 'stated-limit'
     | 'schedule'
     | 'concurrency'
+    | 'redis'
     | 'workers'
     | 'nothing';
   /** Of the running time. */

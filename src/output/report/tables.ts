@@ -49,8 +49,8 @@ export function figuresOf({ requests, time, waits, latencyMs, savings, retriedRo
     },
   ];
   if (latencyMs) {
-    const [p50 = '', p90, p99, max] = [latencyMs.p50, latencyMs.p90, latencyMs.p99, latencyMs.max].map(formatDuration);
-    figures.push({ label: 'Median latency', value: p50, detail: `p90 ${p90}, p99 ${p99}, max ${max}` });
+    const [p50 = '', p90, p99] = [latencyMs.p50, latencyMs.p90, latencyMs.p99].map(formatDuration);
+    figures.push({ label: 'Median latency', value: p50, detail: `p90 ${p90}, p99 ${p99}` });
   }
   if (savings.total > 0 || savings.cacheLookups > 0) {
     const { cache, revalidated, dedupe, batch, cacheHitRate } = savings;

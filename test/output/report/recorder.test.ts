@@ -240,6 +240,7 @@ describe('time', () => {
     [{ breaker: 9000, qps: 100 }, {}, 'outage', null],
     [{ replies: 9000, backoff: 1000 }, {}, 'nothing', null],
     [{ concurrency: 200 }, {}, 'nothing', null],
+    [{ redis: 5000 }, {}, 'redis', null],
   ])('blames %j under %j on %s, and offers %s', (heldMs, options, by, flag) => {
     const batch = new ScriptedBatch(1, options);
     batch.spend(heldMs);
@@ -256,6 +257,12 @@ describe('time', () => {
     throttled ? batch.throttle(1) : batch.attempt(1, { status: 500 });
     batch.spend({ backoff: 5000 });
     expect(batch.end().heldBack.by).toBe(by);
+  });
+
+  it("does not pass a learned limit off as the API's word", () => {
+    const batch = new ScriptedBatch(1);
+    batch.spend({ learned: 5000, quota: 1000 });
+    expect(batch.end().heldBack.explanation).toMatch(/^A limit learned from/);
   });
 
   it('lists each limit once, though its estimate drifts, with the least that was left', () => {
