@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { systemClock as clock } from '../clock.js';
 import { Engine } from '../engine/engine.js';
 import type { RunStatus } from '../engine/status.js';
@@ -41,6 +42,8 @@ export interface Runner {
 /** Sends a checked batch and writes its results. The folder is opened last, when nothing else can refuse the run. */
 export async function send(batch: CheckedBatch, open: () => Promise<OpenFolder>): Promise<number> {
   const { settings, jobs, survey, start, input } = batch;
+  // V8 would let garbage reach three times what is live. Set this late, because a flag slows the loading of modules.
+  setFlagsFromString('--heap-growing-percent=50');
   const closers: (() => unknown)[] = [];
   let journal: Journal | undefined;
   let runner: Runner | undefined;
