@@ -103,7 +103,7 @@ function settleRefused(pool: Pool, arrival: Arrival, outcome: Outcome): void {
     pool.meters = observeAll(pool.meters, signals, arrival);
   }
   if (retryAfterMs) pauseUntil(pool, { untilMs: nowMs + retryAfterMs, source: 'retry-after' });
-  const counts = isExplained || learnRefused(pool.learner, traffic, flight, retryAfterMs ?? 0);
+  const counts = isExplained || learnRefused(pool.learner, traffic, flight, signals);
   if (!counts || flight.number <= pool.lastUnaware) return;
   pool.strikes += 1;
   pool.lastUnaware = traffic.sent.requests;

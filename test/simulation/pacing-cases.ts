@@ -24,6 +24,7 @@ type Case = [
 
 const hidden = true;
 const slow = { latencyMs: [100, 500], concurrency: 32, tokens: [50, 950] } satisfies Partial<ServerSpec>;
+const spiky = { spikes: 0.05 };
 const tokens = (limit: number, windowS: number) => bucket(limit, windowS, { unit: 'tokens' });
 
 /** Servers with a twist, in runs of about half a minute, where there is little time to learn. */
@@ -41,7 +42,7 @@ const CASES: Case[] = [
   ['tokens with coarse resets', 650, 'anthropic', [bucket(200, 3), tokens(35_000, 3)], slow],
   ['tokens that cost three times the estimate', 650, 'openai', [tokens(100_000, 3)], { ...slow, tokenFactor: 3 }],
   ['tokens that cost a third of the estimate', 650, 'openai', [tokens(12_000, 3)], { ...slow, tokenFactor: 0.33 }],
-  ['requests that cost five each', 600, 'seconds', [fixed(300, 3)], { price: 5 }],
+  ['requests that cost five each', 630, 'seconds', [fixed(300, 3)], { price: 5 }],
   ['an advertised limit that falls', 900, 'seconds', [fixed(150, 3, { change: { atMs: 10_000, limit: 60 } })]],
   ['a penalty for overrunning', 800, 'seconds', [fixed(85, 3)], { penaltyMs: 5000 }],
   ['a bucket hidden behind a roomy quota', 900, 'epoch', [fixed(5000, 3600), bucket(30, 1, { hidden })]],
@@ -76,6 +77,16 @@ const CASES: Case[] = [
   ['a cap on concurrency with Retry-After', 2400, 'retry-after', [], { mostInFlight: 8, latencyMs: [50, 150] }],
   ['one request at a time', 600, 'silent', [], { mostInFlight: 1, refusalStatus: 503 }],
   ['a silent penalty', 3000, 'silent', [sliding(25, 1)], { penaltyMs: 4000 }],
+  ['a spell of refusals with quota left', 1300, 'seconds', [fixed(150, 5)], { spellMs: [8000, 12_000] }],
+  ['a silent spell of refusals', 10_000, 'silent', [], { spellMs: [8000, 10_000] }],
+  ['spikes: a fixed window', 940, 'seconds', [fixed(100, 3)], spiky],
+  ['spikes: epoch resets', 940, 'epoch', [fixed(110, 4)], spiky],
+  ['spikes: a sliding window', 900, 'policy', [sliding(95, 3)], spiky],
+  ['spikes: two limits', 800, 'policy', [fixed(60, 1), fixed(170, 6)], spiky],
+  ['spikes: a bucket with no reset', 700, 'shopify', [bucket(40, 2)], spiky],
+  ['spikes: a silent bucket', 1200, 'silent', [bucket(12, 0.3)], spiky],
+  ['spikes: a bucket with Retry-After', 900, 'retry-after', [bucket(32, 1)], spiky],
+  ['spikes: a silent sliding window', 1000, 'silent', [sliding(70, 2)], spiky],
   ['one 429 in a hundred by chance', 10_000, 'silent', [], { strays: 0.01 }],
   ['one 503 in ten by chance', 10_000, 'silent', [], { strays: 0.1, refusalStatus: 503 }],
 ];

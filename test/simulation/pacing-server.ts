@@ -17,6 +17,10 @@ export interface ServerSpec {
   mostInFlight?: number;
   /** The share of requests refused by chance. */
   strays?: number;
+  /** Everything is refused for this stretch. */
+  spellMs?: [number, number];
+  /** The share of requests and replies that are held up on their way, by up to `SPIKE_MS`. */
+  spikes?: number;
   /** The range of a row's tokens, and how many the server counts for each that the row declares. */
   tokens?: [number, number];
   tokenFactor?: number;
@@ -27,7 +31,9 @@ export interface ServerSpec {
 type Shown = Standing & LimiterSpec;
 type Dialect = (quotas: Shown[], waitMs: number, clockMs: number) => Record<string, string | number>;
 
-const seconds = (ms: number) => Math.ceil(ms / 1000);
+const SPIKE_MS = 120;
+
+const seconds = (ms: number) => Math.ceil(ms / 1000 - 1e-9);
 const retryAfter = (waitMs: number) => (waitMs > 0 ? { 'retry-after': seconds(waitMs) } : {});
 const tightest = (quotas: Shown[]) => quotas.reduce((one, other) => (other.remaining < one.remaining ? other : one));
 const each = (quotas: Shown[], fields: (quota: Shown, unit: string) => object) =>
@@ -99,15 +105,19 @@ export function rowTokens(spec: ServerSpec) {
 /** Admits a request under all the limiters, or under none. */
 function createGate(spec: ServerSpec) {
   const limiters = spec.limiters.map(createLimiter);
-  return (nowMs: number, tokens: number) => {
+  return (nowMs: number, tokens: number, onlyLooks = false) => {
     const costs = spec.limiters.map(({ unit }) =>
       unit === 'tokens' ? Math.round(tokens * (spec.tokenFactor ?? 1)) : (spec.price ?? 1),
     );
     const waitMs = Math.max(0, ...limiters.map((limiter, i) => limiter.look(nowMs, costs[i]).waitMs));
-    if (waitMs === 0) for (const [i, limiter] of limiters.entries()) limiter.spend(nowMs, costs[i]);
+    if (waitMs === 0 && !onlyLooks) for (const [i, limiter] of limiters.entries()) limiter.spend(nowMs, costs[i]);
     const quotas = limiters.map((limiter, i) => ({ ...spec.limiters[i], ...limiter.look(nowMs, 0) }));
     return { waitMs, quotas: quotas.filter(({ hidden }) => !hidden) };
   };
+}
+
+function spellLeftMsAt({ spellMs: [fromMs, toMs] = [0, 0] }: ServerSpec, nowMs: number) {
+  return nowMs >= fromMs && nowMs < toMs ? toMs - nowMs : 0;
 }
 
 /** The time taken by a client that knows the server's state. It leaves rivals their share of a window. */
@@ -123,6 +133,7 @@ export function idealMs(spec: ServerSpec) {
   let nowMs = 0;
   for (const [row, tokens] of rowTokens(spec).entries()) {
     nowMs = Math.max(nowMs, freeAtMs[row % freeAtMs.length]);
+    nowMs += spellLeftMsAt(spec, nowMs);
     for (let { waitMs } = admit(nowMs, tokens); waitMs > 0; { waitMs } = admit(nowMs, tokens)) nowMs += waitMs + 1e-6;
     freeAtMs[row % freeAtMs.length] = nowMs + latencyMs;
   }
@@ -146,7 +157,9 @@ export function createServer(spec: ServerSpec, clock: Timeline) {
   let inFlight = 0;
 
   function judge(nowMs: number, tokens: number, isCrowded: boolean) {
-    if (isCrowded || random.chance(spec.strays ?? 0)) return { ...admit(nowMs, 0), waitMs: 1 };
+    if (isCrowded || random.chance(spec.strays ?? 0)) return { ...admit(nowMs, 0, true), waitMs: 1 };
+    const spellLeftMs = spellLeftMsAt(spec, nowMs);
+    if (spellLeftMs > 0) return { ...admit(nowMs, 0, true), waitMs: spellLeftMs };
     if (nowMs < lockedUntilMs) return locked(nowMs);
     const verdict = admit(nowMs, tokens);
     if (verdict.waitMs === 0 || !spec.penaltyMs) return verdict;
@@ -160,7 +173,10 @@ export function createServer(spec: ServerSpec, clock: Timeline) {
   }
 
   function receive(tokens: number, respond: (status: number, headers: Record<string, string>) => void) {
-    const [upMs, downMs] = [0, 0].map(() => random.between(...spec.latencyMs) / 2);
+    const [upMs, downMs] = [0, 0].map(
+      () =>
+        random.between(...spec.latencyMs) / 2 + (spec.spikes && random.chance(spec.spikes) ? random() * SPIKE_MS : 0),
+    );
     ledger.requests += 1;
     if (clock.nowMs() < toldUntilMs) ledger.early += 1;
     const isCrowded = inFlight >= (spec.mostInFlight ?? Number.POSITIVE_INFINITY);

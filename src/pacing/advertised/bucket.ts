@@ -12,9 +12,9 @@ const NEARLY_FULL_MS = 1000;
 /** Spreading runs this far ahead of the last moment, since the end of a batch cannot go infinitely fast. */
 const SPREAD_AHEAD = 1.1;
 
-/** What came back lately, less the one unit that rounding can add. */
-function measuredPerMs({ recent, scale }: Meter): number {
-  return recent.ms > 0 ? Math.max(0, recent.weight * scale - recent.fall - 1) / recent.ms : 0;
+/** What came back lately, less what rounding and requests that overtook each other can add. */
+function measuredPerMs({ recent, scale, last }: Meter): number {
+  return recent.ms > 0 ? Math.max(0, recent.weight * scale - recent.fall - 1 - last.beside / 4) / recent.ms : 0;
 }
 
 export function refillPerMs(meter: Meter): number {

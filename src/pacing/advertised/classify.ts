@@ -17,6 +17,8 @@ const SURE_RATIO = 1.3;
 /** A reset that proves early is put off by this, doubling, up to the second that rounding down can hide. */
 const FIRST_LATENESS_MS = 50;
 const MOST_LATENESS_MS = 1000;
+/** In a smaller sliding window, one request leaving can move the reset as far. */
+const LEAST_LIMIT_TO_SEE_FADING = 12;
 
 /** How a reading differs from the one before it. */
 export interface Change {
@@ -36,6 +38,14 @@ function resetGrewWithUse(meter: Meter, reading: Reading, isEarly: boolean, isWh
   return grew && !reading.refused && reading.remaining < meter.last.remaining && (isEarly || !isWhole);
 }
 
+/** A new window has begun, and the counter is as low as before. */
+function resetJumpedAlone({ last, limit, longestResetMs }: Meter, { quota, remaining, flight }: Reading): boolean {
+  if (quota.resetMs === null || last.resetMs === null || quota.refills || limit < LEAST_LIMIT_TO_SEE_FADING)
+    return false;
+  const jumped = quota.resetMs - last.resetMs > Math.max(longestResetMs / 2, quota.resetAtMs === null ? 0 : 1000);
+  return jumped && Math.max(remaining, last.remaining) < limit / 4 && flight.sentMs - last.sentMs < quota.resetMs / 2;
+}
+
 function isWaitShorterThanReset({ refused, remaining, retryAfterMs, earliestMs, nowMs }: Reading): boolean {
   return refused && remaining === 0 && Boolean(retryAfterMs) && nowMs + (retryAfterMs ?? 0) + 1000 < earliestMs;
 }
@@ -50,7 +60,9 @@ function reconcileLog(meter: Meter, reading: Reading): boolean {
   const most = leftByLog(meter, nowMs + traffic.typicalMs + logSliceMs(meter)) - remaining;
   const least = leftByLog(meter, flight.sentMs) - remaining - (reading.refused ? 0 : unsure);
   const rise = least - meter.foreign;
-  meter.foreign = Math.max(0, rise > 0 ? most : Math.min(most, meter.foreign));
+  // Requests that left later may be in the log already, and not in the counter.
+  const later = (traffic.sent[meter.measure] - flight.through[meter.measure]) * meter.scale;
+  meter.foreign = Math.max(0, rise > 0 ? most : Math.min(most + later, meter.foreign));
   const tolerance = meter.limit * LOG_TOLERANCE_SHARE;
   return most >= -tolerance - unsure && (meter.kind !== 'sliding' || rise <= tolerance + 1);
 }
@@ -58,11 +70,19 @@ function reconcileLog(meter: Meter, reading: Reading): boolean {
 /** Of the two gradual kinds, a sliding window is believed for as long as our own log explains the counter. */
 function followGradual(meter: Meter, reading: Reading): void {
   const windowMs = logWindowMs(meter);
-  if (!meter.fillsByReset && !reconcileLog(meter, reading)) meter.logDoubtedUntilMs = reading.nowMs + windowMs;
-  const slides = !meter.fillsByReset && windowMs > 0 && reading.nowMs > meter.logDoubtedUntilMs;
+  const mayBeLog = !meter.fillsByReset && !meter.fades;
+  const hasFailed = reading.refused && meter.kind === 'sliding';
+  if (hasFailed) meter.logFailures += 1;
+  if (mayBeLog && (!reconcileLog(meter, reading) || (hasFailed && meter.logFailures > 1)))
+    meter.logDoubtedUntilMs = reading.nowMs + windowMs * 4 ** Math.min(meter.logFailures, 8);
+  const slides = mayBeLog && windowMs > 0 && reading.nowMs > meter.logDoubtedUntilMs;
   meter.kind = slides ? 'sliding' : 'bucket';
   const { earliestMs, latestMs, nowMs } = reading;
-  meter.edge = newEdge({ earliestMs, latestMs }, meter.edge.statedPeriodMs, nowMs);
+  meter.edge = newEdge(
+    meter.fades ? { earliestMs: nowMs, latestMs: NEVER } : { earliestMs, latestMs },
+    meter.edge.statedPeriodMs,
+    nowMs,
+  );
 }
 
 /** A bucket that lacks `used` and is full in `resetMs` refills at their ratio. The counter is rounded down. */
@@ -99,14 +119,17 @@ export function classify(meter: Meter, reading: Reading, { rose, returned, wasUs
   const moved = reading.earliestMs > latestEndMs(edge) + EDGE_TOLERANCE_MS && reading.quota.resetMs !== null;
 
   const isWhole = returned > wasUsed * WHOLE_RETURN_SHARE;
-  if (resetGrewWithUse(meter, reading, isEarly, isWhole) || isWaitShorterThanReset(reading)) meter.fillsByReset = true;
+  if (resetJumpedAlone(meter, reading) && (!refused || isWaitShorterThanReset(reading)))
+    Object.assign(meter, { fades: true, fillsByReset: false, refillPerMs: 0, roseMs: nowMs });
+  else if (!meter.fades && (resetGrewWithUse(meter, reading, isEarly, isWhole) || isWaitShorterThanReset(reading)))
+    meter.fillsByReset = true;
 
   // Much more at once than either gradual kind would give.
   const expired = leftByLog(meter, nowMs + logSliceMs(meter)) - leftByLog(meter, meter.last.sentMs);
   const refilled = refillPerMs(meter) * (nowMs - meter.last.sentMs);
   const unsure = (reading.flight.beside[meter.measure] * meter.scale + amountOf(meter, reading.flight)) * 2;
   const jumped = isWhole && returned > 2 * (meter.kind === 'sliding' ? expired : refilled) + unsure;
-  const mayBeWindow = !meter.fillsByReset && (meter.kind === 'window' || jumped);
+  const mayBeWindow = !meter.fillsByReset && !meter.fades && (meter.kind === 'window' || jumped);
   const seen = { earliestMs: reading.earliestMs, latestMs: Math.min(NEVER, reading.latestMs + meter.lateMs) };
 
   if (mayBeWindow && !rose && (!moved || refused)) {

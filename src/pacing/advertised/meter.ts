@@ -19,7 +19,7 @@ export interface Meter {
   balance: number;
   balanceAtMs: number;
   /** The reply to the latest-sent request so far. */
-  last: { number: number; sentMs: number; remaining: number; through: number; resetMs: number | null };
+  last: { number: number; sentMs: number; remaining: number; through: number; beside: number; resetMs: number | null };
   /** Replies in a row that left this quota out. */
   missed: number;
 
@@ -51,6 +51,10 @@ export interface Meter {
   foreign: number;
   /** Until then, the log is not believed. */
   logDoubtedUntilMs: number;
+  /** How often it has been believed, and has led to a refusal. */
+  logFailures: number;
+  /** Its reset is the edge of a window, but the last window's count fades out over the next. */
+  fades: boolean;
 
   /** Its reset is when the bucket will be full. */
   fillsByReset: boolean;

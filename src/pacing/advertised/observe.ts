@@ -37,6 +37,7 @@ function remember(meter: Meter, reading: Reading): void {
     sentMs: flight.sentMs,
     remaining,
     through: flight.through[meter.measure],
+    beside: flight.beside[meter.measure] * meter.scale,
     resetMs,
   };
   meter.balanceAtMs = nowMs;
@@ -62,7 +63,7 @@ export function newMeter(reading: Reading): Meter {
     kind: 'window',
     balance: 0,
     balanceAtMs: nowMs,
-    last: { number: 0, sentMs: 0, remaining, through: 0, resetMs: null },
+    last: { number: 0, sentMs: 0, remaining, through: 0, beside: 0, resetMs: null },
     missed: 0,
     isExact: scale === 1,
     scale,
@@ -78,6 +79,8 @@ export function newMeter(reading: Reading): Meter {
     longestResetMs: 0,
     foreign: 0,
     logDoubtedUntilMs: -NEVER,
+    logFailures: 0,
+    fades: false,
     fillsByReset: false,
     refillPerMs: 0,
     isRefillSure: false,
@@ -157,7 +160,9 @@ export function observe(meter: Meter, reading: Reading): void {
   if (isNewWindow) meter.balance = least;
   else if (meter.isExact && !refused && (meter.kind === 'window' || meter.refillPerMs > 0)) {
     meter.balance = clamp(expected, least, most);
-  } else meter.balance = meter.kind === 'sliding' ? least : remaining - unseen(meter, reading).after;
+  } else
+    meter.balance =
+      meter.kind === 'sliding' ? least : remaining - unseen(meter, reading).after - (meter.isExact ? beside / 2 : 0);
   if (isNewWindow || refused || meter.kind !== 'window' || flight.sentMs >= traffic.lastSentMs) meter.pastEdge = 0;
   if (isNewWindow) meter.dueMs = Math.min(meter.dueMs, nowMs);
   remember(meter, reading);

@@ -50,7 +50,8 @@ function resetInterval(quota: Quota, arrival: Arrival, hasDate: boolean): Interv
     const isTold = arrival.refused && quota.remaining === 0 && retryAfterMs;
     return isTold ? after(retryAfterMs, DATE_STEP_MS) : { earliestMs: flight.sentMs, latestMs: NEVER };
   }
-  if (resetAtMs === null) return after(resetMs, resetStepMs);
+  // Only rounding down gives a reset of 0 to a quota that is in use.
+  if (resetAtMs === null) return after(resetMs === 0 && !quota.refills ? resetStepMs : resetMs, resetStepMs);
   // An instant owes nothing to the reply's latency, so the lead that will be taken off it is added here.
   const latestMs = (hasDate ? resetAtMs - offset.leastMs : nowMs + resetMs) + leadMs(arrival.traffic);
   const earliestMs = (hasDate ? resetAtMs - offset.mostMs : nowMs + resetMs) - resetStepMs;

@@ -1,3 +1,4 @@
+import type { Signals } from '../../signals/signals.js';
 import { NEVER, nextSlotMs, TIMER_SLACK_MS, type Wait, waitUntil } from '../step.js';
 import { aloneAtMs, type Flight, inFlight, jitterMs, type Traffic } from '../traffic.js';
 import { type Cap, levelAfter, nextCap } from './cap.js';
@@ -214,15 +215,17 @@ export function learnAccepted(learner: Learner, traffic: Traffic, flight: Flight
   stint.topLevel = Math.max(stint.topLevel, flight.beside.requests);
 }
 
-/** Returns whether the refusal counts as a wall, or as part of one. `waitMs` is the server's, or 0. */
-export function learnRefused(learner: Learner, traffic: Traffic, flight: Flight, waitMs: number): boolean {
+/** Returns whether the refusal counts as a wall, or as part of one. */
+export function learnRefused(learner: Learner, traffic: Traffic, flight: Flight, signals: Signals): boolean {
+  const { throttled: isThrottle } = signals;
+  const waitMs = signals.retryAfterMs ?? 0;
   const { stint, plan, cap, noise } = learner;
   const { sentMs, beside } = flight;
   noise.refusals += 1;
   if (stint.refusing === null) {
     if (flight.number <= learner.lastUnaware) return false;
     const isTest = plan ? stint.accepted >= plan.hold : cap !== null && beside.requests >= cap.level;
-    if (isChance(noise, isTest, waitMs, sentMs)) return false;
+    if (isChance(noise, isTest, isThrottle ? waitMs : 0, sentMs)) return false;
     learner.lastUnaware = traffic.sent.requests;
     const isSurprise = plan !== null && !isTest;
     stint.refusing = {

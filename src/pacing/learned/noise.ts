@@ -41,7 +41,9 @@ export function earn(noise: Noise, isPaced: boolean): void {
 
 /** Whether to pass over a refusal. One that was to be expected is passed over only where strays are common. */
 export function isChance(noise: Noise, wasExpected: boolean, waitMs: number, nowMs: number): boolean {
-  const isPassed = noise.credit >= 1 && (noise.odds > 0 || ((!wasExpected || noise.strays >= COMMON_STRAYS) && nowMs >= noise.waryUntilMs));
+  const isPassed =
+    noise.credit >= 1 &&
+    (noise.odds > 0 || ((!wasExpected || noise.strays >= COMMON_STRAYS) && nowMs >= noise.waryUntilMs));
   noise.waryUntilMs = nowMs + TIME_PER_WAIT * waitMs;
   noise.isPending = isPassed;
   if (isPassed) noise.credit -= 1;

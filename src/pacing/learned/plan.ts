@@ -41,6 +41,7 @@ const CUT_PER_SURPRISE = 0.03;
 /** One wall cannot show how fast the allowance comes back. A second, met at this share of the pace, can. */
 const GUESS_SHARE_OF_PACE = 0.3;
 const LONGEST_GUESS_RAMP = 150;
+const LONGEST_GUESS_RAMP_MS = 2500;
 const SHORTEST_RAMP = 12;
 /** A refusal takes a round trip to be seen, so a ramp lasts several. */
 const ROUND_TRIPS_PER_RAMP = 6;
@@ -58,7 +59,8 @@ const SHORTEST_HOLD = 10;
 const SPENT_SHARE_OF_GAIN = 0.75;
 
 export function guessPlan(perMs: number, latencyMs: number, burst = 0): Plan {
-  const ramp = Math.max(clamp(2 * burst, SHORTEST_RAMP, LONGEST_GUESS_RAMP), ROUND_TRIPS_PER_RAMP * perMs * latencyMs);
+  const longest = Math.min(LONGEST_GUESS_RAMP, perMs * LONGEST_GUESS_RAMP_MS);
+  const ramp = Math.max(2, clamp(2 * burst, SHORTEST_RAMP, longest), ROUND_TRIPS_PER_RAMP * perMs * latencyMs);
   return { limit: null, perMs, window: null, hurried: 0, hold: 0, creep: 0, ramp };
 }
 
@@ -74,7 +76,7 @@ function holdFor(estimate: Estimate, { pauseMs, dryForMs, isTimed, latencyMs }: 
     isWindow ? 2.5 * count + SUCCESSES_PER_TEST : 0,
   );
   // Two walls cannot tell a window from a penalty for speed. A third, met at a slower pace, can.
-  const sure = Math.max(isWindow && walls.length === 2 ? count : least, TIME_PER_TIME_LOST * lost);
+  const sure = Math.max(walls.length > 2 ? least : isWindow ? count : least / 3, TIME_PER_TIME_LOST * lost);
   return Math.min(sure, Math.max(SHORTEST_HOLD * 3 ** (walls.length - 2), (lost + COST_OF_REFUSAL) / (doubt + 1e-9)));
 }
 
@@ -84,7 +86,8 @@ export function planFor(estimate: Estimate | undefined, lesson: Lesson, total: n
   const { kind, count, periodMs } = estimate;
   const perMs = perMsOf(estimate);
   if (estimate.walls.length === 1) {
-    const guessPerMs = lesson.perMs * clamp(perMs / lesson.perMs, GUESS_SHARE_OF_PACE, 2 * GUESS_SHARE_OF_PACE);
+    const share = clamp(perMs / lesson.perMs, GUESS_SHARE_OF_PACE, 2 * GUESS_SHARE_OF_PACE);
+    const guessPerMs = clamp(1 / lesson.pauseMs, lesson.perMs * share, lesson.perMs);
     // If it is a window, the next wall comes after as many again.
     const window = { count: accepted, periodMs: NEVER, skipped: total };
     return { ...guessPlan(guessPerMs, latencyMs, Math.min(accepted, count)), window: accepted > 1 ? window : null };
@@ -99,7 +102,11 @@ export function planFor(estimate: Estimate | undefined, lesson: Lesson, total: n
     return { ...plan, perMs: Math.min(perMs, lesson.isSurprise ? lesson.perMs : NEVER) * share, window: null, hurried };
   }
   const isPunished = lesson.dryForMs > 2 * periodMs;
-  const marginMs = clamp(isPunished ? NEVER : jitterMs * (1 + surprises), Math.min(latencyMs, periodMs / 200), periodMs * MOST_MARGIN_SHARE);
+  const marginMs = clamp(
+    isPunished ? NEVER : jitterMs * (1 + surprises),
+    Math.min(latencyMs, periodMs / 200),
+    periodMs * MOST_MARGIN_SHARE,
+  );
   const window = { count, periodMs: periodMs + marginMs, skipped: kind === 'sliding' ? 0 : total };
   return {
     ...plan,

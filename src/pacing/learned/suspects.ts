@@ -113,7 +113,8 @@ function replayWindows(evidence: Evidence, periodMs: number, firstMs: number, op
     for (let isPast = false; !isPast; ) {
       const endMs = startMs + periodMs;
       const total = totalAt(history, endMs - slackMs);
-      if (endMs > sinceMs) raiseFloor(bounds, total - totalAt(history, startMs + (opensOnRequest ? -INSTANT_MS : slackMs)));
+      if (endMs > sinceMs)
+        raiseFloor(bounds, total - totalAt(history, startMs + (opensOnRequest ? -INSTANT_MS : slackMs)));
       const nextMs = opensOnRequest ? sentMsOf(history, total + 1) : endMs;
       isPast = wall.dryMs < nextMs + slackMs;
       if (isPast) {
