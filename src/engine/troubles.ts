@@ -12,6 +12,8 @@ import { ThrottleBlame } from './throttle-blame.js';
 
 const DOUBT_WINDOW = 50;
 const DOUBTS_TO_STOP = 10;
+/** Faults that every request to the host will meet, however long we wait. */
+const HOPELESS_FOR_HOST = new Set(['certificate', 'proxy-login', 'origin-not-allowed']);
 
 export interface TroubleOptions extends BreakerOptions {
   readonly maxWaitMs: number;
@@ -128,8 +130,13 @@ export class Troubles {
       this.#stopHost(lane, stops.outOfCredit(lane.host, fault), fault);
       return true;
     }
+    // A fault that is permanent though a reply came, such as a file that cannot be saved, is ours.
+    const isOurs = seen.permanent && seen.status !== undefined;
     const alive =
-      happening === 'throttled' || happening === 'in-progress' || (happening === 'answered' && seen.status !== 401);
+      isOurs ||
+      happening === 'throttled' ||
+      happening === 'in-progress' ||
+      (happening === 'answered' && seen.status !== 401);
     if (fault && !alive) return this.#failed(flight, seen, fault, nowMs);
     breaker.close();
     this.#open.delete(host);
@@ -177,7 +184,7 @@ export class Troubles {
     const { breaker } = host;
     const { okRows, backlog } = lane.site;
     const { status, sentMs, isProbe } = seen;
-    const permanent = seen.permanent && (fault.code === 'certificate' || fault.code === 'origin-not-allowed');
+    const permanent = HOPELESS_FOR_HOST.has(fault.code);
     const rowsLeft = backlog.requests + host.inFlight;
     const failure = { fault, status, sentMs, permanent, isProbe, isNews: !flight.troubled, rowsLeft, okRows };
     const reason = breaker.fail(failure, nowMs, this.random);
