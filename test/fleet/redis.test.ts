@@ -104,7 +104,7 @@ describeWithRedis('run --redis', () => {
     await space.redis[mishap]();
     await until(() => api.seen.length === 60 && run.output.stderr.includes('out of reach'));
     await (mishap === 'stop' ? space.redis.restart() : space.redis.thaw());
-    await until(() => run.output.stderr.includes('is back'));
+    await until(() => run.output.stderr.includes(`${space.redis.port} is back`));
 
     expect(await (await fetch(`http://127.0.0.1:${port}/metrics`)).text()).toMatch(
       /^ratebatch_notices_total{code="redis-down"} [1-9]/m,

@@ -76,6 +76,8 @@ export class Budget {
   #timer: { readonly atMs: number; readonly cancel: () => void } | undefined;
   #servedMs = 0;
   #countsTokens = false;
+  /** As they were last known to all. A share is a share of these. */
+  #agreedLimits: readonly LimitView[] = [];
   #forgets: boolean;
 
   constructor(key: string, options: BudgetOptions, host: Host) {
@@ -292,7 +294,7 @@ export class Budget {
     const { gapMs, concurrency } = shareOf(
       count,
       demand,
-      this.limits(nowMs),
+      this.#agreedLimits,
       this.#options.statedFor(origin).concurrency,
     );
     const untilMs = this.#open.size >= concurrency ? Number.POSITIVE_INFINITY : this.#servedMs + gapMs;
@@ -321,6 +323,7 @@ export class Budget {
     lapseDead(state, nowMs);
     const limits = this.limits(nowMs);
     this.#countsTokens = limits.some(({ unit }) => unit.includes('token'));
+    if (this.#replica.sharersAt(nowMs) === 1) this.#agreedLimits = limits;
     const spansMs = [
       ...limits.flatMap(({ windowMs, resetMs }) => [windowMs ?? 0, resetMs ?? 0]),
       ...this.#pauses.map(({ untilWallMs }) => untilWallMs - this.#host.store.clock.wallMs()),

@@ -75,13 +75,16 @@ export class Replica {
       stored = await this.store.swap(this.key, this.id, UNKNOWN_VERSION).catch(() => undefined);
     }
     if (!stored || this.isClosed) return;
-    // Our copy has allowed for the others' spending, so it stands unless one of them has written since.
     const theirs: BudgetState | undefined = stored.json ? JSON.parse(stored.json) : undefined;
-    if (!theirs || theirs.steppedMs < sinceMs + HEARTBEAT_MS) this.#offer(stored.version);
+    if (theirs && theirs.steppedMs > sinceMs + HEARTBEAT_MS) this.#adopt(stored);
     else {
-      this.#adopt(stored);
-      this.generation += 1;
+      // Nobody else is back. Our count of the stated limits has allowed for them, but what one process has made of the
+      // server from a part of the traffic is worth less than what all had learned before.
+      const { scope }: BudgetState = JSON.parse(this.#agreed.json);
+      loadState(this.state, { ...this.state, scope });
+      this.#offer(stored.version);
     }
+    this.generation += 1;
     this.isAlone = false;
     this.#outage.untilMs = clock.nowMs() + REJOIN_MS;
     this.onReach();

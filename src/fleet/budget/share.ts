@@ -7,9 +7,12 @@ export interface Share {
   readonly concurrency: number;
 }
 
+/** A batch may well be spending a longer quota faster than evenly, because it fits in what is left. */
+const LONGEST_EVEN_WINDOW_MS = 60_000;
+
 /**
- * Quotas with a balance are divided by spending `count` times over for each request. This divides the rest: rates and
- * caps, which count requests whatever they weigh, and quotas too small to hold a request for each process.
+ * Spaces requests evenly at their part of each rate, and divides the caps. A quota's balance is divided besides, by
+ * spending `count` times over for each request.
  */
 export function shareOf(
   count: number,
@@ -23,7 +26,8 @@ export function shareOf(
     if (limit === null) continue;
     if (unit === 'concurrent-requests') caps.push(limit);
     const amount = count * (remaining === null ? 1 : unit.includes('token') ? tokens : cost);
-    if (remaining === null || amount > limit) gapMs = Math.max(gapMs, ((windowMs ?? 0) * amount) / limit);
+    const isEven = remaining === null || amount > limit || (windowMs ?? 0) <= LONGEST_EVEN_WINDOW_MS;
+    if (isEven) gapMs = Math.max(gapMs, ((windowMs ?? 0) * amount) / limit);
   }
   return { gapMs, concurrency: Math.max(1, Math.floor(Math.min(...caps) / count)) };
 }
