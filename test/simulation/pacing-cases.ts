@@ -35,6 +35,7 @@ const CASES: Case[] = [
   ['a sliding window with epoch resets', 900, 'epoch', [sliding(70, 2)]],
   ['a weighted window', 900, 'seconds', [weighted(100, 3)]],
   ['windows that open on a request, with epoch resets', 1000, 'epoch', [opening(70, 2)]],
+  ['resets reckoned as the reply leaves', 420, 'seconds', [fixed(40, 2)], { reckonsLate: true, latencyMs: [78, 82] }],
   ['a bucket with no reset', 700, 'shopify', [bucket(40, 2)]],
   ['a bucket shared with a rival', 700, 'policy', [bucket(90, 2, { rivals: 0.5 })]],
   ['a window shared with a rival', 700, 'seconds', [fixed(120, 3, { rivals: 0.4 })]],

@@ -11,6 +11,8 @@ export interface ServerSpec {
   concurrency: number;
   skewMs?: number;
   refusalStatus?: number;
+  /** Resets are reckoned as the reply leaves, after all the latency. */
+  reckonsLate?: boolean;
   /** A refusal locks the client out for this long. */
   penaltyMs?: number;
   /** More requests at once than this are refused. */
@@ -185,7 +187,9 @@ export function createServer(spec: ServerSpec, clock: Timeline) {
       startMs ??= clock.nowMs();
       const nowMs = clock.nowMs() - startMs;
       const { waitMs, quotas } = judge(nowMs, tokens, isCrowded);
-      const clockMs = clock.wallMs() + (spec.skewMs ?? 0);
+      const workMs = spec.reckonsLate ? downMs : 0;
+      const clockMs = clock.wallMs() + workMs + (spec.skewMs ?? 0);
+      for (const quota of quotas) quota.resetMs = Math.max(0, quota.resetMs - workMs);
       const fields = { date: new Date(clockMs).toUTCString(), ...DIALECTS[spec.dialect](quotas, waitMs, clockMs) };
       const headers = Object.fromEntries(Object.entries(fields).map(([name, value]) => [name, String(value)]));
       if (waitMs > 0) ledger.refused += 1;

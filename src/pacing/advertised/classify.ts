@@ -134,7 +134,11 @@ export function classify(meter: Meter, reading: Reading, { rose, returned, wasUs
 
   if (mayBeWindow && !rose && (!moved || refused)) {
     if (refused && meter.pastEdge > 0 && !moved) allowForLateEdge(meter, reading);
-    narrow(edge, { ...seen, latestMs: Math.min(NEVER, reading.latestMs + meter.lateMs) });
+    const toldMs = reading.remaining === 0 && reading.retryAfterMs && refused ? nowMs + reading.retryAfterMs : NEVER;
+    narrow(edge, {
+      ...seen,
+      latestMs: clamp(toldMs, seen.earliestMs, Math.min(NEVER, reading.latestMs + meter.lateMs)),
+    });
     return false;
   }
   if (mayBeWindow && !isEarly && (isWhole || (moved && meter.edgesSeen > 1 && !meter.isExact))) {

@@ -42,8 +42,12 @@ export function periodMs(edge: Edge): number | null {
   return wholeMs <= edge.longestMs && wholeMs + 1000 > edge.longestMs ? wholeMs : null;
 }
 
-export function latestEndMs(edge: Edge): number {
-  return Math.min(edge.latestMs, edge.openedMs + (periodMs(edge) ?? edge.longestMs));
+/**
+ * With a lead, when a request may leave to be counted after the edge. A reset gets no lead: the server may have
+ * reckoned it just before replying, long after it counted the request.
+ */
+export function latestEndMs(edge: Edge, leadMs = 0): number {
+  return Math.min(edge.latestMs, edge.openedMs + (periodMs(edge) ?? edge.longestMs) - leadMs);
 }
 
 export function earliestEndMs(edge: Edge): number {

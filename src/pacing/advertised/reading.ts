@@ -1,6 +1,6 @@
 import type { Quota } from '../../signals/signals.js';
 import { clamp, NEVER } from '../step.js';
-import { type Flight, leadMs, type Traffic } from '../traffic.js';
+import type { Flight, Traffic } from '../traffic.js';
 import type { Interval } from './edge.js';
 
 /** Bounds on how far the server's clock is ahead of ours. Each tick of its `Date` header tightens them. */
@@ -52,8 +52,7 @@ function resetInterval(quota: Quota, arrival: Arrival, hasDate: boolean): Interv
   }
   // Only rounding down gives a reset of 0 to a quota that is in use.
   if (resetAtMs === null) return after(resetMs === 0 && !quota.refills ? resetStepMs : resetMs, resetStepMs);
-  // An instant owes nothing to the reply's latency, so the lead that will be taken off it is added here.
-  const latestMs = (hasDate ? resetAtMs - offset.leastMs : nowMs + resetMs) + leadMs(arrival.traffic);
+  const latestMs = hasDate ? resetAtMs - offset.leastMs : nowMs + resetMs;
   const earliestMs = (hasDate ? resetAtMs - offset.mostMs : nowMs + resetMs) - resetStepMs;
   return { earliestMs: Math.max(flight.sentMs, earliestMs), latestMs };
 }

@@ -20,7 +20,7 @@ export function windowLengthMs(meter: Meter): number {
 
 /** From then on, a request is sure to meet the next window. */
 export function reopensMs(meter: Meter, traffic: Traffic): number {
-  return latestEndMs(meter.edge) - leadMs(traffic) + EDGE_TOLERANCE_MS;
+  return latestEndMs(meter.edge, leadMs(traffic)) + EDGE_TOLERANCE_MS;
 }
 
 /**
