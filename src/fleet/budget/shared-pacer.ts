@@ -26,7 +26,7 @@ export interface SharedPacingOptions extends BudgetOptions {
 }
 
 /** A scope is a digest, so the key gives away no host and no credential. */
-export function budgetKey({ scope, keyed }: Pick<Lane, 'scope' | 'keyed'>, name: string | undefined): string {
+function budgetKey({ scope, keyed }: Pick<Lane, 'scope' | 'keyed'>, name: string | undefined): string {
   return BUDGET_PREFIX + (name === undefined ? scope : digest(`budget ${name} ${keyed ? scope : ''}`).slice(0, 16));
 }
 

@@ -22,10 +22,7 @@ export interface WorkOptions {
 }
 
 /** Why this worker can do nothing for a batch. */
-export function objectionTo(
-  { protocol, origins, standIns }: Terms,
-  { origins: allowed, env }: Allowance,
-): string | undefined {
+function objectionTo({ protocol, origins, standIns }: Terms, { origins: allowed, env }: Allowance): string | undefined {
   if (protocol !== PROTOCOL) return 'it is another release of ratebatch than the coordinator. Install the same on both';
   const lacking = Object.keys(standIns.words).filter((name) => !Object.hasOwn(env, name));
   const [origin] = origins;

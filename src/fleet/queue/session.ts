@@ -33,6 +33,7 @@ export class Session {
     this.#queue = new Queue(name, {
       connection: redis,
       prefix: QUEUE_PREFIX,
+      skipWaitingForReady: true,
       // Outcomes come by a list of their own, so neither events nor finished jobs need be kept.
       streams: { events: { maxLen: 1 } },
       defaultJobOptions: { removeOnComplete: true },

@@ -19,8 +19,11 @@ export interface Filled {
   readonly request: Request;
   /** As a job has it, so that workers share a budget with plain runs. */
   readonly credential: string;
-  /** Takes the credentials out of a reply's text. A link that repeats one keeps its stand-in, and so still works. */
-  hide(text: string): string;
+  /**
+   * Takes the credentials out of a reply's text. A link that repeats one keeps its stand-in, and so still works.
+   * `latin1` is for bytes that have been read one to a character.
+   */
+  hide(text: string, encoding?: 'latin1'): string;
 }
 
 const ESCAPES = {
@@ -30,7 +33,7 @@ const ESCAPES = {
 };
 
 /** The login in a Basic header, or else the value as it is. */
-export function unwrapped(headerValue: string): string {
+function unwrapped(headerValue: string): string {
   const [, login] = /^Basic ([A-Za-z\d+/]+=*)$/.exec(headerValue) ?? [];
   return login === undefined ? headerValue : Buffer.from(login, 'base64').toString();
 }
@@ -67,6 +70,10 @@ export function fillIn(
   return {
     request: { ...given, path, body, headers: Object.fromEntries(entries), secrets },
     credential: owner && digestOf(owner),
-    hide: (text) => secrets.reduce((hidden, secret) => hidden.replaceAll(secret, () => wordFor(secret)), text),
+    hide: (text, encoding) =>
+      secrets.reduce(
+        (hidden, secret) => hidden.replaceAll(Buffer.from(secret).toString(encoding), () => wordFor(secret)),
+        text,
+      ),
   };
 }
