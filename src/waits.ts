@@ -20,7 +20,7 @@ export const WAIT_SOURCES = [
   'learned',
   /** Waiting for the first reply, which will tell the quota. */
   'first-reply',
-  /** Booking a permit in the shared budget, or keeping to a share of it while Redis is away. */
+  /** Booking a permit in the shared budget. */
   'redis',
   /** `--distribute`: no worker is free. */
   'workers',

@@ -181,7 +181,7 @@ describe.each([
     outage(fleet);
     await fleet.finish(...processes);
     expect(fleet.busiest(windowMs)).toBeLessThanOrEqual(most);
-    expect(fleet.between(7000, 15_000, 'a')).toBeGreaterThan(70);
+    expect(fleet.between(9000, 15_000, 'a')).toBeGreaterThan(56);
     expect(fleet.between(20_000, 28_000)).toBeGreaterThan(300);
     for (const { notices } of processes) expect(notices).toEqual(['down 1/4', 'back']);
   });

@@ -25,6 +25,8 @@ export interface Order {
   /** How far ahead the first may be booked. The rest may go twice as far, so that they come in runs. */
   readonly leadMs: number;
   readonly generation: number;
+  /** What the lane has been waiting for so far. */
+  readonly source: WaitSource;
   /** Asked before the first is booked. Gives the time until which it is left to another process, if it is. */
   readonly yieldsUntilMs: (atMs: number) => number | undefined;
 }
@@ -52,7 +54,7 @@ export function book(pacer: Pacer, state: BudgetState, order: Order, nowMs: numb
   const { demand, lane, standsFor, leadMs, generation } = order;
   const paid = { lane, cost: demand.cost * standsFor, tokens: demand.tokens * standsFor };
   const leases: Lease[] = [];
-  let source: WaitSource = 'redis';
+  let { source } = order;
   for (let atMs = Math.max(nowMs, state.steppedMs); ; ) {
     const hold = pacer.hold(paid, atMs);
     const horizonMs = nowMs + (leases.length > 0 ? 2 : 1) * leadMs;

@@ -6,7 +6,7 @@ import { newScope, type ScopePause } from '../../pacing/scope.js';
 import { type Booking, book, fleetLaneOf, type Lease, TURN_GATE } from './booking.js';
 import { type OnReach, Replica } from './replica.js';
 import { LEASE_LIFE_MS, LONG_WAIT_MS, Seat } from './seat.js';
-import { shareOf } from './share.js';
+import { holdShare } from './share.js';
 import {
   crowding,
   HEARTBEAT_MS,
@@ -283,7 +283,17 @@ export class Budget {
     };
     const standsFor = Math.max(1, sharers / (1 + othersIn(state, id).length));
     const fleetLane = fleetLaneOf(lane, this.#crowding() * standsFor);
-    const order = { demand, lane: fleetLane, count, standsFor, leadMs: this.#leadMs, generation, yieldsUntilMs };
+    const source = seat.held?.hold.source ?? 'redis';
+    const order = {
+      demand,
+      lane: fleetLane,
+      count,
+      standsFor,
+      leadMs: this.#leadMs,
+      generation,
+      source,
+      yieldsUntilMs,
+    };
     const booking = book(this.#pacer, state, order, nowMs);
     this.#host.freeSlots -= booking.leases.length;
     return booking;
@@ -291,14 +301,15 @@ export class Budget {
 
   #holdForShare(demand: Demand, count: number, nowMs: number): Hold | undefined {
     const { origin, scope } = demand.lane;
-    const { gapMs, concurrency } = shareOf(
+    const sharer = {
       count,
-      demand,
-      this.#agreedLimits,
-      this.#options.statedFor(origin).concurrency,
-    );
-    const untilMs = this.#open.size >= concurrency ? Number.POSITIVE_INFINITY : this.#servedMs + gapMs;
-    return untilMs > nowMs ? { owner: scope, gate: TURN_GATE, untilMs, source: 'redis' } : undefined;
+      limits: this.#agreedLimits.length > 0 ? this.#agreedLimits : this.limits(nowMs),
+      statedConcurrency: this.#options.statedFor(origin).concurrency,
+      inFlight: this.#open.size,
+      lastSentMs: this.#servedMs,
+    };
+    const wait = holdShare(sharer, demand, nowMs);
+    return wait && { ...wait, owner: scope, gate: TURN_GATE };
   }
 
   #member(bookings: Draft['bookings'], leases: readonly Lease[], nowMs: number): Member {

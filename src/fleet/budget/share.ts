@@ -1,33 +1,44 @@
 import type { Demand, LimitView } from '../../pacing/pacer.js';
+import { later, type Wait } from '../../pacing/step.js';
+import type { WaitSource } from '../../waits.js';
 
-/** What one of `count` processes may do when they cannot agree on each request. */
-export interface Share {
-  /** The least time between its requests. */
-  readonly gapMs: number;
-  readonly concurrency: number;
+/** One of `count` processes that cannot agree on each request, and how it stands. */
+export interface Sharer {
+  readonly count: number;
+  readonly limits: readonly LimitView[];
+  readonly statedConcurrency: number | undefined;
+  readonly inFlight: number;
+  readonly lastSentMs: number;
 }
 
 /** A batch may well be spending a longer quota faster than evenly, because it fits in what is left. */
 const LONGEST_EVEN_WINDOW_MS = 60_000;
+const SOURCES: Record<LimitView['basis'], WaitSource> = {
+  advertised: 'quota',
+  learned: 'learned',
+  stated: 'stated-limit',
+};
 
 /**
  * Spaces requests evenly at their part of each rate, and divides the caps. A quota's balance is divided besides, by
  * spending `count` times over for each request.
  */
-export function shareOf(
-  count: number,
-  { lane, cost, tokens }: Demand,
-  limits: readonly LimitView[],
-  statedConcurrency: number | undefined,
-): Share {
-  const caps = [statedConcurrency, lane.cap?.concurrency].filter((cap) => cap !== undefined);
-  let gapMs = 0;
-  for (const { limit, windowMs, remaining, unit } of limits) {
+export function holdShare(sharer: Sharer, { lane, cost, tokens }: Demand, nowMs: number): Wait | undefined {
+  const { count, limits, statedConcurrency, inFlight, lastSentMs } = sharer;
+  const isFull = (cap: number | undefined): boolean =>
+    cap !== undefined && inFlight >= Math.max(1, Math.floor(cap / count));
+  if (isFull(statedConcurrency) || isFull(lane.cap?.concurrency)) {
+    return { untilMs: Number.POSITIVE_INFINITY, source: 'stated-limit' };
+  }
+  let wait: Wait | undefined;
+  for (const { limit, windowMs, remaining, unit, basis, name } of limits) {
     if (limit === null) continue;
-    if (unit === 'concurrent-requests') caps.push(limit);
+    const source = basis === 'stated' && name === 'qps' ? 'qps' : SOURCES[basis];
+    if (unit === 'concurrent-requests' && isFull(limit)) return { untilMs: Number.POSITIVE_INFINITY, source };
     const amount = count * (remaining === null ? 1 : unit.includes('token') ? tokens : cost);
     const isEven = remaining === null || amount > limit || (windowMs ?? 0) <= LONGEST_EVEN_WINDOW_MS;
-    if (isEven) gapMs = Math.max(gapMs, ((windowMs ?? 0) * amount) / limit);
+    const untilMs = lastSentMs + ((windowMs ?? 0) * amount) / limit;
+    if (isEven && untilMs > nowMs) wait = later(wait, { untilMs, source });
   }
-  return { gapMs, concurrency: Math.max(1, Math.floor(Math.min(...caps) / count)) };
+  return wait;
 }

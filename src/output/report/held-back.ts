@@ -99,7 +99,8 @@ function suspectsOf(
       by: 'redis',
       holders: ['redis'],
       flag: null,
-      explain: (during) => `The shared budget held the run back ${during}; check that Redis is up and near.`,
+      explain: (during) =>
+        `Booking permits in Redis held the run back ${during}; a higher --concurrency, or a nearer Redis, may be faster.`,
     },
     {
       by: 'workers',
