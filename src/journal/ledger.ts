@@ -29,7 +29,7 @@ export class Ledger {
   rules: string | undefined;
   pauses: Pause[] = [];
   entryCount = 0;
-  /** The words of every entry's fingerprint, one entry after another. */
+  /** The words of every entry's fingerprint, one entry after another, until an invocation has been planned. */
   readonly fingerprints = new Column(Uint32Array);
   /** The entry of each row of the file, as last read. */
   layout = new Uint32Array(0);

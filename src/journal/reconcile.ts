@@ -6,7 +6,8 @@ import type { JournalRecord } from './records.js';
 const REQUEST_WORDS = 3;
 const REQUEST_AND_CELL_WORDS = 5;
 const ID_WORD = 5;
-const ROWS_PER_RECORD = 4096;
+/** Few enough that the record's text is garbage of the kind that is collected at once. */
+const ROWS_PER_RECORD = 512;
 const NONE = 0xffffffff;
 
 /** How the file as it is now lies against the journal. */
@@ -22,6 +23,14 @@ export function reconcile(ledger: Ledger, fingerprints: Column, rowCount: number
   const layout = new Uint32Array(rowCount).fill(NONE);
   const claimed = new Uint8Array(ledger.entryCount);
   let unmatchedCount = Math.min(rowCount, ledger.entryCount);
+  // Most files are as they were, from the top down to any edit, and need no index.
+  for (let row = 0; row < Math.min(rowCount, ledger.layout.length); row++) {
+    const entry = ledger.layout[row] ?? 0;
+    if (!isAlike(fingerprints, row, ledger, entry, REQUEST_AND_CELL_WORDS)) break;
+    layout[row] = entry;
+    claimed[entry] = 1;
+    unmatchedCount -= 1;
+  }
   for (const wordCount of [REQUEST_AND_CELL_WORDS, REQUEST_WORDS]) {
     if (unmatchedCount === 0) break;
     const claim = indexUnclaimed(ledger, claimed, wordCount);
@@ -73,6 +82,12 @@ function wordOf(fingerprints: Column, index: number, word: number): number {
   return fingerprints.get(index * FINGERPRINT_WORDS + word);
 }
 
+function isAlike(fingerprints: Column, row: number, ledger: Ledger, entry: number, wordCount: number): boolean {
+  let word = 0;
+  while (word < wordCount && wordOf(fingerprints, row, word) === wordOf(ledger.fingerprints, entry, word)) word++;
+  return word === wordCount;
+}
+
 /** Returns a function that claims the first free entry whose leading words are a row's, or gives NONE. */
 function indexUnclaimed(ledger: Ledger, claimed: Uint8Array, wordCount: number): (of: Column, row: number) => number {
   const mask = 2 ** Math.ceil(Math.log2(ledger.entryCount + 1)) - 1;
@@ -98,9 +113,7 @@ function indexUnclaimed(ledger: Ledger, claimed: Uint8Array, wordCount: number):
       entry !== NONE;
       before = entry, entry = links[entry] ?? NONE
     ) {
-      let word = 0;
-      while (word < wordCount && wordOf(of, row, word) === wordOf(ledger.fingerprints, entry, word)) word++;
-      if (word < wordCount) continue;
+      if (!isAlike(of, row, ledger, entry, wordCount)) continue;
       if (before === NONE) heads[bucket] = links[entry] ?? NONE;
       else links[before] = links[entry] ?? NONE;
       claimed[entry] = 1;

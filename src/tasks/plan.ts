@@ -54,8 +54,9 @@ export function planBatch(batch: Batch, start: StartRecord, options: PlanOptions
   if (options.retryNow) journal.append({ type: 'unpause' });
   for (const record of recordsFor(ledger, survey.fingerprints, match, (row) => survey.isForeign(row)))
     journal.append(record);
-  // The journal has its own copy now, and these are the bulk of what a row costs in memory.
+  // The rows are matched, and these are the bulk of what a row costs in memory.
   survey.fingerprints.clear();
+  ledger.fingerprints.clear();
 
   const { spared, unjudgedCount } = rejudge(journal, (row) => jobs.shownAt(row).method ?? 'GET', options, atMs);
   const maker = new TaskMaker(jobs, survey, journal, options, wrappers);
