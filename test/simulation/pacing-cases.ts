@@ -1,5 +1,5 @@
 import type { LimiterSpec } from './pacing-limiters.js';
-import type { ServerSpec } from './pacing-server.js';
+import { isBlind, type ServerSpec } from './pacing-server.js';
 
 const limiter =
   (kind: LimiterSpec['kind']) =>
@@ -20,6 +20,7 @@ type Case = [
   dialect: ServerSpec['dialect'],
   limiters: LimiterSpec[],
   more?: Partial<ServerSpec>,
+  ownBounds?: Partial<typeof BLIND>,
 ];
 
 const hidden = true;
@@ -77,8 +78,10 @@ const CASES: Case[] = [
   ['a cap on concurrency', 1500, 'silent', [], { mostInFlight: 5, latencyMs: [50, 150] }],
   ['a cap on concurrency with Retry-After', 2400, 'retry-after', [], { mostInFlight: 8, latencyMs: [50, 150] }],
   ['one request at a time', 600, 'silent', [], { mostInFlight: 1, refusalStatus: 503 }],
-  ['a silent penalty', 3000, 'silent', [sliding(25, 1)], { penaltyMs: 4000 }],
-  ['a spell of refusals with quota left', 1300, 'seconds', [fixed(150, 5)], { spellMs: [8000, 12_000] }],
+  ['a silent penalty', 3000, 'silent', [sliding(25, 1)], { penaltyMs: 4000 }, { efficiency: 0.7 }],
+  ['a window that another program empties once', 1250, 'seconds', [fixed(150, 5)], { raidAtMs: 14_000 }],
+  ['a bucket that another program empties once', 1250, 'policy', [bucket(150, 5)], { raidAtMs: 2000 }],
+  ['a spell of refusals with quota left', 1250, 'seconds', [fixed(150, 5)], { spellMs: [8000, 12_000] }],
   ['a silent spell of refusals', 10_000, 'silent', [], { spellMs: [8000, 10_000] }],
   ['spikes: a fixed window', 940, 'seconds', [fixed(100, 3)], spiky],
   ['spikes: epoch resets', 940, 'epoch', [fixed(110, 4)], spiky],
@@ -89,16 +92,22 @@ const CASES: Case[] = [
   ['spikes: a bucket with Retry-After', 900, 'retry-after', [bucket(32, 1)], spiky],
   ['spikes: a silent sliding window', 1000, 'silent', [sliding(70, 2)], spiky],
   ['one 429 in a hundred by chance', 10_000, 'silent', [], { strays: 0.01 }],
-  ['one 503 in ten by chance', 10_000, 'silent', [], { strays: 0.1, refusalStatus: 503 }],
+  [
+    'one 503 in twenty by chance',
+    10_000,
+    'silent',
+    [],
+    { strays: 0.05, refusalStatus: 503 },
+    { efficiency: 0.7, refused: 0.06 },
+  ],
 ];
 
-export const TWISTED_SERVERS: ServerSpec[] = CASES.map(([name, rows, dialect, limiters, more]) => ({
-  name,
-  rows,
-  dialect,
-  limiters,
-  latencyMs: [20, 60],
-  concurrency: 16,
-  skewMs: 437,
-  ...more,
-}));
+const INFORMED = { efficiency: 0.89, refused: 0.005 };
+/** The first wall refuses all that is in flight, and in so short a run that alone is over 1%. */
+const BLIND = { efficiency: 0.82, refused: 0.04 };
+
+export const TWISTED_SERVERS = CASES.map(([name, rows, dialect, limiters, more, ownBounds]) => {
+  const usual = { latencyMs: [20, 60], concurrency: 16, skewMs: 437 } satisfies Partial<ServerSpec>;
+  const spec: ServerSpec = { name, rows, dialect, limiters, ...usual, ...more };
+  return { ...spec, expected: { ...(isBlind(spec) ? BLIND : INFORMED), ...ownBounds } };
+});

@@ -23,7 +23,8 @@ export async function play(spec: ServerSpec, flags: Flags = {}) {
   return {
     name: spec.name,
     isBlind: isBlind(spec),
-    efficiency: counts.ok === spec.rows ? idealMs(spec) / ledger.spanMs : 0,
+    // Taking a rival's share of a window can beat the ideal, and earns no credit.
+    efficiency: counts.ok === spec.rows ? Math.min(1, idealMs(spec) / ledger.spanMs) : 0,
     refused: ledger.refused / ledger.requests,
     refusals: ledger.refused,
     requests: ledger.requests,

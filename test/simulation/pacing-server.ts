@@ -19,6 +19,8 @@ export interface ServerSpec {
   mostInFlight?: number;
   /** The share of requests refused by chance. */
   strays?: number;
+  /** At this time, another program spends all that is left. */
+  raidAtMs?: number;
   /** Everything is refused for this stretch. */
   spellMs?: [number, number];
   /** The share of requests and replies that are held up on their way, by up to `SPIKE_MS`. */
@@ -107,7 +109,12 @@ export function rowTokens(spec: ServerSpec) {
 /** Admits a request under all the limiters, or under none. */
 function createGate(spec: ServerSpec) {
   const limiters = spec.limiters.map(createLimiter);
+  let raidAtMs = spec.raidAtMs ?? Number.POSITIVE_INFINITY;
   return (nowMs: number, tokens: number, onlyLooks = false) => {
+    if (nowMs >= raidAtMs) {
+      limiters[0].spend(nowMs, limiters[0].look(nowMs, 0).remaining);
+      raidAtMs = Number.POSITIVE_INFINITY;
+    }
     const costs = spec.limiters.map(({ unit }) =>
       unit === 'tokens' ? Math.round(tokens * (spec.tokenFactor ?? 1)) : (spec.price ?? 1),
     );

@@ -1,4 +1,4 @@
-import type { Signals } from '../../signals/signals.js';
+import type { Quota, Signals } from '../../signals/signals.js';
 import { NEVER, type Weight } from '../step.js';
 import { latestEndMs } from './edge.js';
 import { amountOf, type Meter } from './meter.js';
@@ -11,8 +11,15 @@ const MISSES_TO_FORGET = 3;
 const MOST_METERS = 12;
 /** A refusal is no surprise if we thought that less than this share of the quota was left. */
 const NEARLY_SPENT_SHARE = 0.25;
+const ROUNDING_MS = 1000;
 
 export const CONCURRENCY_UNIT = 'concurrent-requests';
+
+/** The refusal lasts just as long as the window, so another program has spent the rest of it. */
+function waitsForEdge({ kind, edge }: Meter, { resetMs }: Quota, { retryAfterMs, nowMs }: Arrival): boolean {
+  const endMs = nowMs + (retryAfterMs ?? resetMs ?? NEVER);
+  return kind === 'window' && endMs > edge.earliestMs - ROUNDING_MS && endMs < latestEndMs(edge) + 2 * ROUNDING_MS;
+}
 
 /** Whether a counter in this refusal is spent, as we might have foreseen. If not, some other limit is at work. */
 export function explainsRefusal(meters: readonly Meter[], signals: Signals, arrival: Arrival): boolean {
@@ -26,7 +33,8 @@ export function explainsRefusal(meters: readonly Meter[], signals: Signals, arri
     const amount = amountOf(meter, flight);
     const expected = meter.kind === 'window' ? meter.balance : availableIn(meter, traffic, nowMs);
     const isSpent = remaining < Math.max(1, amount * (meter.isExact ? 1 : 2));
-    return isSpent && (remaining > 0 || expected < Math.max(2 * amount, meter.limit * NEARLY_SPENT_SHARE));
+    const isForeseen = remaining > 0 || expected < Math.max(2 * amount, meter.limit * NEARLY_SPENT_SHARE);
+    return isSpent && (isForeseen || waitsForEdge(meter, quota, arrival));
   });
 }
 

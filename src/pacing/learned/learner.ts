@@ -146,7 +146,7 @@ function replan(learner: Learner, refusing: Refusing, traffic: Traffic, { sentMs
   if (reviseCap(learner, refusing, pauseMs / latencyMs)) return;
 
   const sample = Math.min(stint.accepted, Math.max(PACE_SAMPLE, 2 * refusing.level));
-  const sampleMs = Math.max(firstMs, sentMsOf(history, total)) - sentMsOf(history, total - sample + 1);
+  const sampleMs = sentMsOf(history, total) - sentMsOf(history, total - sample + 1);
   const perMs = learner.plan ? 1 / gapMsOf(learner.plan, stint) : sample / Math.max(latencyMs, sampleMs);
   learner.surprises =
     refusing.isSurprise && refusing.probes < 2 ? learner.surprises + 1 : learner.surprises * SURPRISE_FADE;
