@@ -1,6 +1,6 @@
 import type { Flags } from '../../src/cli/flags.js';
 import { SharedPacer } from '../../src/fleet/budget/shared-pacer.js';
-import type { Store, Stored } from '../../src/fleet/budget/store.js';
+import { createStore, type Stored } from '../../src/fleet/budget/store.js';
 import { createServer, idealMs, rowTokens, type ServerSpec } from '../simulation/pacing-server.js';
 import { seeded } from '../support/random.js';
 import { numberedRows, type SimulatedReply, type Simulation, startSimulation } from '../support/simulated-run.js';
@@ -22,23 +22,24 @@ export function simulatedFleet() {
     const notices: string[] = [];
     let isDead = false;
     const forever = new Promise<never>(() => {});
-    const store: Store = {
-      clock: { ...clock, nowMs: () => clock.epochMs + clock.nowMs() },
-      roundTripMs,
-      async swap(key, writer, version, write) {
+    const store = createStore(
+      clock,
+      async (key, writer, version, write) => {
         await clock.sleep(roundTripMs * (0.25 + random() / 2));
         if (isDead) return forever;
         if (link.isDown) throw new Error('down');
         link.swapCount += 1;
+        const nowMs = clock.nowMs();
         const now = stored.get(key) ?? { version: '', json: '' };
-        const isClaimed = now.claim && now.claim.writer !== writer && now.claim.endsMs > clock.nowMs();
+        const isClaimed = now.claim && now.claim.writer !== writer && now.claim.endsMs > nowMs;
         const loses = now.version !== version || (write && isClaimed);
-        if (loses && write?.claimMs && !isClaimed) now.claim = { writer, endsMs: clock.nowMs() + write.claimMs };
+        if (loses && write?.claimMs && !isClaimed) now.claim = { writer, endsMs: nowMs + write.claimMs };
         if (!loses && write) stored.set(key, { version: write.version, json: write.json });
         await clock.sleep(roundTripMs / 2);
-        return loses ? { version: now.version, json: now.json } : undefined;
+        return { atMs: clock.epochMs + nowMs, stored: loses ? { version: now.version, json: now.json } : undefined };
       },
-    };
+      clock.epochMs,
+    );
     let pacer: SharedPacer;
     const { ended, engine } = startSimulation({
       ...simulation,

@@ -8,10 +8,10 @@ import { type OnReach, Replica } from './replica.js';
 import { LEASE_LIFE_MS, LONG_WAIT_MS, Seat } from './seat.js';
 import { holdShare } from './share.js';
 import {
+  countAhead,
   crowding,
   HEARTBEAT_MS,
   isOthersPlace,
-  isOthersTime,
   lapseDead,
   loadState,
   type Member,
@@ -26,6 +26,8 @@ const LEAD_MS = 12;
 const POLL_MS = 10;
 const SLOW_POLL_MS = 60;
 const LOOKS_PER_WAIT = 32;
+/** A longer gap may be a pause, which says nothing of the turns after it. */
+const LONGEST_STEADY_GAP_MS = 100;
 
 export interface BudgetOptions extends PacingOptions {
   /** `--retry-now`: a budget that is paused at the start is learned anew. */
@@ -276,7 +278,7 @@ export class Budget {
     const hold = sharers > 1 ? this.#holdForShare(demand, sharers, nowMs) : undefined;
     if (hold || count <= 0 || this.#replica.isClosed) return { leases: [], hold };
     const yieldsUntilMs = (atMs: number): number | undefined => {
-      if (atMs > nowMs + 1 && isOthersTime(state, id, atMs)) return atMs;
+      if (atMs > nowMs + 1 && countAhead(state, id, atMs) > 0) return atMs;
       if (!isOthersPlace(state, id, this.#open.size)) return undefined;
       seat.yieldsUntilMs ??= nowMs + POLL_MS + this.#leadMs;
       return seat.yieldsUntilMs > nowMs ? seat.yieldsUntilMs : undefined;
@@ -374,7 +376,12 @@ export class Budget {
     if (!hold) return nowMs;
     const { state, id } = this.#replica;
     const { untilMs } = hold;
-    const dueMs = hold.gate === TURN_GATE || isOthersTime(state, id, untilMs) ? untilMs : untilMs - this.#leadMs;
+    // The first in line books early, the second stands by in case it does not, and the rest sleep through their turns.
+    const ahead = countAhead(state, id, untilMs);
+    const gapMs = untilMs - Math.max(...Object.values(state.members).map(({ servedMs }) => servedMs));
+    const turnsMs = gapMs < LONGEST_STEADY_GAP_MS ? Math.max(0, ahead - 1) * Math.max(0, gapMs) : 0;
+    const dueMs = ahead > 0 || hold.gate === TURN_GATE ? untilMs + turnsMs : untilMs - this.#leadMs;
+    if (turnsMs > 0) return Math.min(dueMs, nowMs + HEARTBEAT_MS);
     const mayHearReply = othersIn(state, id).some((other) => other.inFlight > 0);
     const pollMs = Number.isFinite(untilMs) ? Math.max(SLOW_POLL_MS, (untilMs - nowMs) / LOOKS_PER_WAIT) : POLL_MS;
     return Math.min(dueMs, nowMs + HEARTBEAT_MS, mayHearReply ? nowMs + pollMs : dueMs);

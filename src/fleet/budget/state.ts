@@ -87,12 +87,12 @@ function isAhead(other: Member, own: Member | undefined): boolean {
   return own !== undefined && (other.servedCount - own.servedCount || other.servedMs - own.servedMs) < 0;
 }
 
-/** Whether a member that is ahead of this one has its turn at `atMs`. */
-export function isOthersTime(state: BudgetState, id: string, atMs: number): boolean {
+/** How many members that are ahead of this one wait for a turn at `atMs`. */
+export function countAhead(state: BudgetState, id: string, atMs: number): number {
   const own = state.members[id];
-  return othersIn(state, id).some(
+  return othersIn(state, id).filter(
     (other) => typeof other.awaits === 'number' && other.awaits <= atMs + SAME_TURN_MS && isAhead(other, own),
-  );
+  ).length;
 }
 
 /** Whether a member that waits for a place under a cap has fewer of them than this one, or as many and is ahead. */

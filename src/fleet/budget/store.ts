@@ -29,6 +29,9 @@ export interface Store {
   swap(key: string, writer: string, version: string, write?: Write): Promise<Stored | undefined>;
 }
 
+/** Permits are booked ahead by the round trip, and a pause cannot recall them. So a longer one costs speed instead. */
+const LONGEST_ROUND_TRIP_MS = 30;
+
 const SWAP_SCRIPT = `
 local writer, expected, version, json, keepMs, claimMs = unpack(ARGV)
 local time = redis.call('TIME')
@@ -50,25 +53,37 @@ return time
 
 type WithSwap = Redis & { swap(key: string, ...values: (string | number)[]): Promise<string[]> };
 
-export async function redisStore(redis: Redis, local: Clock): Promise<Store> {
-  redis.defineCommand('swap', { lua: SWAP_SCRIPT, numberOfKeys: 1 });
-  let offsetMs = 0;
+type Swap = (...args: Parameters<Store['swap']>) => Promise<{ atMs: number; stored: Stored | undefined }>;
+
+/** Keeps time by the swaps, each of which tells when it was made. The first offset is a guess. */
+export function createStore(local: Clock, swap: Swap, firstOffsetMs = 0): Store {
+  let offsetMs = firstOffsetMs;
   const store = {
     clock: { ...local, nowMs: () => local.nowMs() + offsetMs },
     roundTripMs: 0,
-    async swap(key: string, writer: string, expected: string, write?: Write): Promise<Stored | undefined> {
-      const values = write ? [write.version, write.json, Math.ceil(write.keepMs), Math.ceil(write.claimMs)] : [];
+    async swap(...args: Parameters<Swap>): Promise<Stored | undefined> {
       const sentMs = local.nowMs();
-      const [seconds, micros, version, json = ''] = await (redis as WithSwap).swap(key, writer, expected, ...values);
+      const { atMs, stored } = await swap(...args);
       const receivedMs = local.nowMs();
-      const redisMs = Number(seconds) * 1000 + Number(micros) / 1000;
-      // Redis read its clock between the two, so each quick answer tightens the estimate.
-      offsetMs = clamp(offsetMs, redisMs - receivedMs, redisMs - sentMs);
-      // It falls at once and rises slowly, since most slow answers are our own stalls.
-      store.roundTripMs = Math.min(receivedMs - sentMs, store.roundTripMs * 1.1 + 0.5);
-      return version === undefined ? undefined : { version, json };
+      // The other clock was read between the two, so each quick answer tightens the estimate.
+      offsetMs = clamp(offsetMs, atMs - receivedMs, atMs - sentMs);
+      // Our own stalls count too: on a busy machine, booking further ahead is what keeps the pace.
+      store.roundTripMs += (Math.min(receivedMs - sentMs, LONGEST_ROUND_TRIP_MS) - store.roundTripMs) / 16;
+      return stored;
     },
   };
+  return store;
+}
+
+export async function redisStore(redis: Redis, local: Clock): Promise<Store> {
+  redis.defineCommand('swap', { lua: SWAP_SCRIPT, numberOfKeys: 1 });
+  const store = createStore(local, async (key, writer, expected, write) => {
+    const values = write ? [write.version, write.json, Math.ceil(write.keepMs), Math.ceil(write.claimMs)] : [];
+    const [seconds, micros, version, json = ''] = await (redis as WithSwap).swap(key, writer, expected, ...values);
+    const atMs = Number(seconds) * 1000 + Number(micros) / 1000;
+    return { atMs, stored: version === undefined ? undefined : { version, json } };
+  });
+  // Sets the clock.
   await store.swap(BUDGET_PREFIX, '', '');
   return store;
 }
