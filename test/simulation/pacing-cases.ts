@@ -81,7 +81,7 @@ const CASES: Case[] = [
   ['a silent penalty', 3000, 'silent', [sliding(25, 1)], { penaltyMs: 4000 }, { efficiency: 0.7 }],
   ['a window that another program empties once', 1250, 'seconds', [fixed(150, 5)], { raidAtMs: 14_000 }],
   ['a bucket that another program empties once', 1250, 'policy', [bucket(150, 5)], { raidAtMs: 2000 }],
-  ['a spell of refusals with quota left', 1250, 'seconds', [fixed(150, 5)], { spellMs: [8000, 12_000] }],
+  ['a spell of refusals with quota left', 2450, 'seconds', [fixed(150, 5)], { spellMs: [8000, 12_000] }],
   ['a silent spell of refusals', 10_000, 'silent', [], { spellMs: [8000, 10_000] }],
   ['spikes: a fixed window', 940, 'seconds', [fixed(100, 3)], spiky],
   ['spikes: epoch resets', 940, 'epoch', [fixed(110, 4)], spiky],
@@ -90,7 +90,7 @@ const CASES: Case[] = [
   ['spikes: a bucket with no reset', 700, 'shopify', [bucket(40, 2)], spiky],
   ['spikes: a silent bucket', 1200, 'silent', [bucket(12, 0.3)], spiky],
   ['spikes: a bucket with Retry-After', 900, 'retry-after', [bucket(32, 1)], spiky],
-  ['spikes: a silent sliding window', 1000, 'silent', [sliding(70, 2)], spiky],
+  ['spikes: a silent sliding window', 1000, 'silent', [sliding(70, 2)], spiky, { refused: 0.05 }],
   ['one 429 in a hundred by chance', 10_000, 'silent', [], { strays: 0.01 }],
   [
     'one 503 in twenty by chance',

@@ -19,6 +19,8 @@ const FIRST_LATENESS_MS = 50;
 const MOST_LATENESS_MS = 1000;
 /** In a smaller sliding window, one request leaving can move the reset as far. */
 const LEAST_LIMIT_TO_SEE_FADING = 12;
+/** In a window this short, whole seconds hide that sign, and only refusals show that the log is wrong. */
+const LONGEST_UNSEEN_FADE_MS = 2000;
 
 /** How a reading differs from the one before it. */
 export interface Change {
@@ -36,6 +38,13 @@ function resetGrewWithUse(meter: Meter, reading: Reading, isEarly: boolean, isWh
   const noiseMs = resetAtMs === null ? EDGE_TOLERANCE_MS : 1000;
   const grew = resetMs !== null && meter.longestResetMs > 0 && resetMs > meter.longestResetMs + noiseMs;
   return grew && !reading.refused && reading.remaining < meter.last.remaining && (isEarly || !isWhole);
+}
+
+/** A request puts a bucket's reset off by the time that it takes to come back. This one did not. */
+function resetStoodStill(meter: Meter, { quota, flight, earliestMs, refused }: Reading): boolean {
+  if (!meter.fillsByReset || quota.refills || quota.resetMs === null || refused) return false;
+  const putOffMs = (quota.resetMs * flight[meter.measure]) / Math.max(1, meter.limit - meter.last.remaining);
+  return putOffMs > 3000 && earliestMs < meter.edge.latestMs && meter.edge.latestMs < NEVER / 2;
 }
 
 /** A new window has begun, and the counter is as low as before. */
@@ -71,7 +80,7 @@ function reconcileLog(meter: Meter, reading: Reading): boolean {
 function followGradual(meter: Meter, reading: Reading): void {
   const windowMs = logWindowMs(meter);
   const mayBeLog = !meter.fillsByReset && !meter.fades;
-  const hasFailed = reading.refused && meter.kind === 'sliding';
+  const hasFailed = reading.refused && meter.kind === 'sliding' && windowMs <= LONGEST_UNSEEN_FADE_MS;
   if (hasFailed) meter.logFailures += 1;
   if (mayBeLog && (!reconcileLog(meter, reading) || (hasFailed && meter.logFailures > 1)))
     meter.logDoubtedUntilMs = reading.nowMs + windowMs * 4 ** Math.min(meter.logFailures, 8);
@@ -119,6 +128,8 @@ export function classify(meter: Meter, reading: Reading, { rose, returned, wasUs
   const moved = reading.earliestMs > latestEndMs(edge) + EDGE_TOLERANCE_MS && reading.quota.resetMs !== null;
 
   const isWhole = returned > wasUsed * WHOLE_RETURN_SHARE;
+  if (resetStoodStill(meter, reading))
+    Object.assign(meter, { kind: 'window', fillsByReset: false, refillPerMs: 0, isRefillSure: false });
   if (resetJumpedAlone(meter, reading) && (!refused || isWaitShorterThanReset(reading)))
     Object.assign(meter, { fades: true, fillsByReset: false, refillPerMs: 0, roseMs: nowMs });
   else if (!meter.fades && (resetGrewWithUse(meter, reading, isEarly, isWhole) || isWaitShorterThanReset(reading)))

@@ -1,5 +1,5 @@
 import { nextRoundMs } from '../round-periods.js';
-import { NEVER, type Wait, waitUntil } from '../step.js';
+import { clamp, NEVER, type Wait, waitUntil } from '../step.js';
 import { aloneAtMs, leadMs, type Traffic } from '../traffic.js';
 import { EDGE_TOLERANCE_MS, earliestEndMs, latestEndMs, periodMs } from './edge.js';
 import { keptForLooks, type Meter, nextLookMs } from './meter.js';
@@ -10,6 +10,8 @@ const SPARE_SHARE_OF_WINDOW = 0.08;
 /** How much of a new window may be spent before a reply confirms it. The limit may have changed. */
 const UNCONFIRMED_SHARE = 0.3;
 const MOST_SCOUTS = 8;
+const DOUBT_WORTH_A_SCOUT = 0.12;
+const SHARE_OF_DOUBT_SPREAD = 0.6;
 /** A batch shorter than this many windows is mostly its odd part, and hurrying that would spread nothing. */
 const WINDOWS_WORTH_A_HEAD_START = 4;
 const HEAD_START_SPEED = 2;
@@ -31,7 +33,8 @@ function scoutsFor(meter: Meter, { ask, amount, traffic }: Claim): number {
   if (ask.rules.pace === 'burst' || !meter.isExact) return 0;
   const doubtMs = latestEndMs(meter.edge) - earliestEndMs(meter.edge) - traffic.typicalMs;
   const share = Math.max(0, doubtMs) / Math.max(1, doubtMs, windowLengthMs(meter));
-  return Math.min(MOST_SCOUTS, Math.max(0, Math.floor(Math.sqrt((meter.limit / amount) * share)) - 1));
+  const least = meter.limit >= 3 * amount && share > DOUBT_WORTH_A_SCOUT ? 1 : 0;
+  return clamp(Math.floor(Math.sqrt((meter.limit / amount) * share)) - 1, least, MOST_SCOUTS);
 }
 
 /** With no reset to go by, windows are tried at round lengths. A bucket would show itself before the first of them. */
@@ -83,7 +86,10 @@ function gapMs(meter: Meter, claim: Claim): number {
   const lengthMs = windowLengthMs(meter);
   const marginMs = lengthMs * SPARE_SHARE_OF_WINDOW + traffic.typicalMs;
   if (ask.nowMs >= reopensMs(meter, traffic)) return (Math.max(0, lengthMs - marginMs) * amount) / meter.limit;
-  const leftMs = earliestEndMs(meter.edge) - marginMs - ask.nowMs;
+  // Other programs would take what was kept for scouts, so there the spread itself runs into the doubt.
+  const doubtMs = meter.isExact ? 0 : Math.min(1000, latestEndMs(meter.edge) - earliestEndMs(meter.edge));
+  const intoDoubtMs = doubtMs > lengthMs * DOUBT_WORTH_A_SCOUT ? marginMs + doubtMs * SHARE_OF_DOUBT_SPREAD : 0;
+  const leftMs = earliestEndMs(meter.edge) + intoDoubtMs - marginMs - ask.nowMs;
   if (leftMs <= 0 || leftMs > ask.rules.maxWaitMs) return 0;
   const toSpread = Math.max(amount, meter.balance - keep - scoutsFor(meter, claim) * amount);
   return (leftMs * amount) / toSpread / (isHeadStart(meter, claim) ? HEAD_START_SPEED : 1);

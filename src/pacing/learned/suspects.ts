@@ -47,7 +47,10 @@ const PHASES_TRIED = 24;
 const WINDOWS_REPLAYED_PER_WALL = 40;
 const INSTANT_MS = 0.01;
 /** What other programs spend makes a window's count seem to vary by about this share. */
-const RIVALS_BLUR = 0.04;
+const RIVALS_BLUR = 0.02;
+/** And now and then by up to this share. */
+const RIVALS_REACH = 0.3;
+const RIVALS_ODDS = 0.03;
 const SLOWEST_PER_MS = 1e-8;
 const FASTEST_PER_MS = 1e3;
 /** Rates are tried this finely where they begin or cease to fit, and this coarsely elsewhere. */
@@ -70,8 +73,10 @@ function roomIn({ floor, ceiling, blur }: Bounds): number {
 function suspect(kind: Suspect['kind'], bounds: Bounds, periodMs: number, odds: number): Suspect[] {
   const count = Math.max(1, Math.min(bounds.floor, bounds.ceiling - (kind === 'bucket' ? 0.5 : 1)));
   const spare = kind === 'bucket' ? 0 : Math.max(0, bounds.ceiling - 1 - count) / count / 2;
-  const weight = (KIND_ODDS[kind] * odds * roomIn(bounds)) / bounds.ceiling;
-  return roomIn(bounds) > 1e-6 && bounds.ceiling > 1 ? [{ kind, count, periodMs, spare, weight }] : [];
+  const mayHaveRivals = kind !== 'bucket' && bounds.ceiling - 1 > bounds.floor * (1 - RIVALS_REACH);
+  const room = Math.max(roomIn(bounds), mayHaveRivals ? RIVALS_ODDS : 0);
+  const weight = (KIND_ODDS[kind] * odds * room) / bounds.ceiling;
+  return room > 1e-6 && bounds.ceiling > 1 ? [{ kind, count, periodMs, spare, weight }] : [];
 }
 
 /** A request that left just after a refused one may have arrived before it. */
