@@ -101,7 +101,10 @@ export function holdScope(state: ScopeState, ask: ScopeAsk): ScopeWait | undefin
   const key = poolKeyOf(state, ask.route);
   const pool = poolAt(state, key);
   const wait = holdPool(pool, ask);
-  return wait ? { gate: `pool ${key}`, untilMs: wait.untilMs, source: wait.source } : holdOpening(state, pool, ask);
+  if (wait === undefined) return holdOpening(state, pool, ask);
+  // A route that may yet prove to have a pool of its own must not queue behind the others.
+  const gate = state.routes[ask.route]?.pool == null ? `scout ${ask.route}` : `pool ${key}`;
+  return { gate, untilMs: wait.untilMs, source: wait.source };
 }
 
 export function takeScope(state: ScopeState, ask: ScopeAsk): Ticket {

@@ -137,7 +137,10 @@ export function observe(meter: Meter, reading: Reading): void {
   // What the counter would show had nothing come back. An exact count knows better than the last reply.
   const before = isCounted ? meter.balance + after : last.remaining - sent;
   const returned = remaining - before;
-  const noise = isCounted ? half : Math.min(sent, Math.max(sent / 2, (meter.limit - before) / 4)) + half;
+  // A new window starts the count from a floor, short by whatever was in flight then.
+  const noise = isCounted
+    ? half + (meter.edgesSeen > 0 ? last.beside + beside : 0)
+    : Math.min(sent, Math.max(sent / 2, (meter.limit - before) / 4)) + half;
   const rose = !refused && returned > beside + noise;
   if (reading.quota.limit === null) meter.limit = Math.max(meter.limit, remaining + 2 * half);
   if (rose) meter.roseMs = nowMs;
