@@ -121,7 +121,7 @@ async function runToEnd(
   const signals = watchSignals({
     drain(signal) {
       progress?.note(
-        'Stopping: the requests in flight are finishing. Once more leaves at once, and changes among them in doubt.',
+        'Stopping when the requests in flight have finished. A second signal stops now, and leaves changes in flight unknown.',
       );
       runner.stop({ reason: 'signal', message: `Stopped by ${signal}.` });
     },
@@ -139,7 +139,7 @@ async function runToEnd(
     const counts = ledger.counts(plan.selection.askedRows);
     const unsent = counts.pending > 0 || plan.source.lanes.some((lane) => lane.backlog.requests > 0);
     const stopped = ending.failure !== undefined || (stops.length > 0 && unsent);
-    if (ending.report && !quiet) process.stderr.write(summarize(ending.report, folder.path, plan));
+    if (ending.report && !quiet) process.stderr.write(summarize(ending.report, folder.path, plan, ending.blankPicks));
     else if (stopped)
       for (const message of new Set([...stops, ending.failure ?? []].flat().map((stop) => stop.message)))
         process.stderr.write(`${message}\n`);
@@ -155,14 +155,14 @@ async function finish(
   { folder, recorder }: OpenFolder,
   jobs: Jobs,
   settings: Settings,
-): Promise<{ report?: Report; failure?: Stop }> {
+): Promise<{ report?: Report; blankPicks?: string[]; failure?: Stop }> {
   const { journal } = folder;
   if (journal.log.failure) return { failure: diskFailed(journal.log.failure.message) };
   if (jobs.table.hasChanged()) return { failure: INPUT_CHANGED };
   try {
     const report = recorder.report(journal, false);
-    await writeResultFiles({ folder: folder.path, journal, report, jobs }, settings);
-    return { report };
+    const blankPicks = await writeResultFiles({ folder: folder.path, journal, report, jobs }, settings);
+    return { report, blankPicks };
   } catch (error) {
     if (error instanceof InputChanged) return { failure: INPUT_CHANGED };
     if (error instanceof Error && 'syscall' in error) return { failure: diskFailed(messageOf(error)) };

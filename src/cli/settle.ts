@@ -10,10 +10,16 @@ import { UserError } from '../user-error.js';
 import { type OpenFolder, openFolder } from './batch.js';
 import { isCopy, locateInput, stampOf } from './input.js';
 import { loadSettings } from './saved-flags.js';
+import type { Settings } from './settings.js';
 
 interface Verdicts {
   readonly done?: readonly string[];
   readonly notDone?: readonly string[];
+}
+
+interface SavedJobs {
+  readonly jobs: Jobs;
+  readonly settings: Settings;
 }
 
 export async function settle(target: string, { done = [], notDone = [] }: Verdicts): Promise<void> {
@@ -22,9 +28,15 @@ export async function settle(target: string, { done = [], notDone = [] }: Verdic
   const opened = await openFolder(findRunFolder(target), false);
   const { journal, path } = opened.folder;
   const { ledger } = journal;
+  let saved: SavedJobs | undefined;
   try {
     const moved = (row: number): boolean => (ledger.resultsLayout ?? ledger.layout)[row] !== ledger.layout[row];
-    const [doneRows = [], notDoneRows = []] = [done, notDone].map((lists) => rowsNamed(lists, ledger));
+    // Beside a list of rows, `all` means all the others.
+    const rowsFor = (own: readonly string[], other: readonly string[]): number[] => {
+      const others = new Set(own.includes('all') && !other.includes('all') ? rowsNamed(other, ledger) : []);
+      return rowsNamed(own, ledger).filter((row) => !others.has(row));
+    };
+    const [doneRows, notDoneRows] = [rowsFor(done, notDone), rowsFor(notDone, done)];
     if ([...done, ...notDone].some((list) => list !== 'all') && [...doneRows, ...notDoneRows].some(moved)) {
       throw new UserError(
         `The file has been edited since the last results, so its row numbers have moved. Bring them up to date first: ratebatch resume ${path} --max-rows 0`,
@@ -35,9 +47,10 @@ export async function settle(target: string, { done = [], notDone = [] }: Verdic
     if (both !== undefined)
       throw new UserError(`Row ${both + 1} is in both --done and --not-done. Nothing was changed.`);
 
+    saved = await openSavedJobs(opened);
     const echoes = [...doneRows, ...notDoneRows].map((row) => {
-      const { url } = journal.standingOf(ledger.layout[row] ?? 0);
-      return `row ${row + 1}: unknown -> ${notDoneSet.has(row) ? 'pending' : 'ok'}${url ? `  ${plainText(url)}` : ''}\n`;
+      const words = saved?.jobs.shownAt(row).cells.join(', ') ?? journal.standingOf(ledger.layout[row] ?? 0).url ?? '';
+      return `row ${row + 1}: unknown -> ${notDoneSet.has(row) ? 'pending' : 'ok'}  ${plainText(words)}\n`;
     });
     const answerFor = (rows: number[], outcome: Answer['outcome']): Answer => ({
       entries: rows.map((row) => ledger.layout[row] ?? 0),
@@ -48,13 +61,17 @@ export async function settle(target: string, { done = [], notDone = [] }: Verdic
     await journal.log.sync();
     if (journal.log.failure) throw journal.log.failure;
     process.stdout.write(echoes.join('') || 'No row is unknown.\n');
-    const rewritten = await rewriteResults(opened);
-    if (notDoneRows.length > 0 || !rewritten) {
+    if (saved) {
+      const report = opened.recorder.report(journal, false);
+      await writeResultFiles({ folder: path, journal, report, jobs: saved.jobs }, saved.settings);
+    }
+    if (notDoneRows.length > 0 || !saved) {
       process.stderr.write(
         `To ${notDoneRows.length > 0 ? 'send what is pending' : 'bring the results up to date'}: ratebatch resume ${path}\n`,
       );
     }
   } finally {
+    saved?.jobs.table.close();
     opened.folder.close();
   }
 }
@@ -80,26 +97,22 @@ function rowsNamed(lists: readonly string[], ledger: Ledger): number[] {
   return [...rows];
 }
 
-/** Needs no credentials, but does need the file as it was. Returns whether that was at hand. */
-async function rewriteResults({ folder, recorder }: OpenFolder): Promise<boolean> {
-  const { journal } = folder;
-  const start = journal.ledger.lastStart;
+/** Needs no credentials, but does need the file as it was. Gives nothing if that is not at hand. */
+async function openSavedJobs({ folder }: OpenFolder): Promise<SavedJobs | undefined> {
+  const { lastStart: start, layout } = folder.journal.ledger;
   const path = start && locateInput(folder.path, start.input);
-  if (!start || !path || !(isCopy(start.input.path) || stampOf(path) === start.input.stamp)) return false;
+  if (!start || !path || !(isCopy(start.input.path) || stampOf(path) === start.input.stamp)) return undefined;
   let jobs: Jobs | undefined;
   try {
-    const settings = await loadSettings(start.options);
+    const settings = await loadSettings(start.options, { remembered: true });
     jobs = openJobs(path, { ...settings.flags, withoutCredentials: true }, {});
     let rowCount = 0;
     for (const _ of jobs.check()) rowCount += 1;
-    if (rowCount !== journal.ledger.layout.length) return false;
-    await writeResultFiles({ folder: folder.path, journal, report: recorder.report(journal, false), jobs }, settings);
-    return true;
+    if (rowCount === layout.length) return { jobs, settings };
   } catch (error) {
-    // The verdicts are safe in the journal, and the next resume will name whatever is wrong here.
-    if (error instanceof UserError) return false;
-    throw error;
-  } finally {
-    jobs?.table.close();
+    // The verdicts need only the journal, and the next resume will name whatever is wrong here.
+    if (!(error instanceof UserError)) throw error;
   }
+  jobs?.table.close();
+  return undefined;
 }

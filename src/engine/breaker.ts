@@ -4,8 +4,8 @@ import type { Fault } from '../exchange.js';
 
 /** So many different rows failing, with no success between, look like the host's fault and not theirs. */
 const ROWS_TO_OPEN = 8;
-/** A token is dead once rows from all over the file have been turned away too. */
-const PROBES_OF_A_TOKEN = 3;
+/** A token is dead, or a balance empty, once rows from all over the file have been turned away too. */
+const PROBES_OF_AN_ACCOUNT = 4;
 /** A last few rows that fail, after more than that have succeeded, are left to use up their own attempts. */
 const FEW_ROWS = 25;
 /** With the last try's connect timeout on top, a host that never answers is given up within 30 s. */
@@ -16,9 +16,14 @@ export interface BreakerOptions {
   readonly maxOutageMs: number;
 }
 
+export type Trouble = 'outage' | 'unauthorized' | 'out-of-credit';
+
 export interface Failure {
   readonly fault: Fault;
-  readonly status: number | undefined;
+  /** What it would mean if every row met it. */
+  readonly kind: Trouble;
+  /** The host has been reached before, and now cannot be: no row can be the cause of that. */
+  readonly isCutOff: boolean;
   readonly sentMs: number;
   /** It was never sent, and never will be. */
   readonly permanent: boolean;
@@ -27,7 +32,8 @@ export interface Failure {
   readonly isProbe: boolean;
   /** The host's rows that have no outcome yet, this one aside. */
   readonly rowsLeft: number;
-  readonly okRows: number;
+  /** Those rows all wait their turn in groups, so none can show whose fault this is. */
+  readonly lacksWitnesses: boolean;
 }
 
 /** Watches one host for trouble that hits every row. While it is open, requests go singly, as probes. */
@@ -40,6 +46,7 @@ export class Breaker {
   lastFault: Fault | undefined;
   readonly #options: BreakerOptions;
   #streak = 0;
+  #servedCount = 0;
   #openedMs: number | undefined;
   #probeMs = 0;
   #probeWaitMs = 0;
@@ -65,6 +72,11 @@ export class Breaker {
   }
 
   /** The host is alive, and knows us. */
+  served(): void {
+    this.#servedCount += 1;
+    this.close();
+  }
+
   close(): void {
     this.#streak = 0;
     this.#openedMs = undefined;
@@ -73,26 +85,27 @@ export class Breaker {
   }
 
   /** Returns the reason to stop the host, if this failure gives one. */
-  fail(failure: Failure, nowMs: number, random: Random): 'outage' | 'unauthorized' | undefined {
+  fail(failure: Failure, nowMs: number, random: Random): Trouble | undefined {
     const { backoff, maxOutageMs } = this.#options;
-    const unauthorized = failure.status === 401;
+    const { kind, rowsLeft } = failure;
     this.lastFault = failure.fault;
     const patienceMs = failure.permanent ? 0 : Math.min(NEVER_CONNECTED_MS, maxOutageMs);
     this.#giveUpMs = Math.min(this.#giveUpMs, failure.sentMs + patienceMs);
-    if (failure.rowsLeft < Math.min(FEW_ROWS, failure.okRows)) {
+    if (kind === 'outage' && !failure.isCutOff && rowsLeft < Math.min(FEW_ROWS, this.#servedCount)) {
       this.close();
       return undefined;
     }
-    if (failure.isNews || unauthorized) this.#streak += 1;
+    if (failure.isNews || kind === 'unauthorized') this.#streak += 1;
     if (this.#openedMs === undefined) {
-      if (this.#streak < ROWS_TO_OPEN) return undefined;
+      const holdsManyRows = failure.lacksWitnesses && !failure.isNews && rowsLeft >= FEW_ROWS;
+      const rowsToOpen = kind === 'out-of-credit' ? 0 : !holdsManyRows ? ROWS_TO_OPEN : failure.isCutOff ? 1 : 2;
+      if (this.#streak < rowsToOpen) return undefined;
       // The first probe goes at once, so that a run of bad rows costs a healthy host no wait.
       this.#openedMs = nowMs;
       this.#probeMs = nowMs;
     }
     if (failure.isProbe) this.failedProbes += 1;
-    if (unauthorized)
-      return this.failedProbes >= PROBES_OF_A_TOKEN || failure.rowsLeft === 0 ? 'unauthorized' : undefined;
+    if (kind !== 'outage') return this.failedProbes >= PROBES_OF_AN_ACCOUNT || rowsLeft === 0 ? kind : undefined;
     if (!failure.isProbe) return undefined;
     const deadlineMs = this.#openedMs + maxOutageMs;
     if (nowMs >= deadlineMs && this.connected) return 'outage';

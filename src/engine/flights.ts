@@ -25,9 +25,9 @@ export class Flights {
 
   /** The line's next task. A row is read only now, and may turn out to need no request. */
   headOf(line: Line): Flight | undefined {
-    if (line.waiting.length === 0 || line.freshFrom) {
-      const task = this.ports.source.take(line.lane, line.freshFrom ?? 'front');
-      line.freshFrom = undefined;
+    if (line.waiting.length === 0 || line.freshDepth !== undefined) {
+      const task = this.ports.source.take(line.lane, line.freshDepth ?? 0);
+      line.freshDepth = undefined;
       if (task) this.#begin(task, 'first');
     }
     return line.waiting[0];
@@ -69,6 +69,10 @@ export class Flights {
     flight.last = { endedMs: nowMs, waitMs, source, reply };
     if (source === 'retry-after' && waitMs > this.options.maxWaitMs) {
       this.troubles.stopLine(this.lines.of(hop.lane), stops.longWait(hop.lane.host, waitMs, clock.wallMs()));
+      // The pacer remembers the waits of throttles, but not one that came with an error.
+      if (pacer.hold(hop, nowMs)?.source !== source) {
+        journal.append({ type: 'pause', scope: hop.lane.scope, untilWallMs: clock.wallMs() + waitMs, source });
+      }
     }
     // While the breaker is open it does the spacing, and a row must be at hand when a probe is due.
     const restMs = source === 'breaker' ? 0 : Math.min(waitMs, this.troubles.giveUpMs(hop.lane) - nowMs);

@@ -11,8 +11,8 @@ export class Line {
   inFlight = 0;
   /** Tasks that are sitting out a wait of their own. */
   resting = 0;
-  /** Send a row that has not been tried, from this end, before any that is waiting. */
-  freshFrom: 'front' | 'back' | undefined;
+  /** Send a row that has not been tried, from this depth in the lane, before any that is waiting. */
+  freshDepth: number | undefined;
   place: 'idle' | 'ready' | 'closed' | Gate = 'idle';
   /** The gate that it was let out of, until it is known whether the next in that queue may follow. */
   cameFrom: Gate | undefined;

@@ -5,7 +5,7 @@ import { counted, formatDuration } from '../units.js';
 // Each reason to leave rows unsent, with its cause and the way on.
 
 export function outage(host: string, maxOutageMs: number, { message }: Fault): Stop {
-  const cause = `${host} has failed every request for ${formatDuration(maxOutageMs)} (--max-outage), the last with ${message}.`;
+  const cause = `${host} has failed every request for ${formatDuration(maxOutageMs)} (--max-outage), the last with ${sentenceEnd(message)}`;
   return { reason: 'outage', host, message: `${cause} Resume when it is back.` };
 }
 
@@ -13,7 +13,7 @@ export function unauthorized(host: string, { message }: Fault): Stop {
   return {
     reason: 'unauthorized',
     host,
-    message: `${host} turns away every row with ${message}. Renew the credential, then resume.`,
+    message: `${host} turns away every row with ${sentenceEnd(message)} Renew the credential, then resume.`,
   };
 }
 
@@ -22,7 +22,7 @@ export function outOfCredit(host: string, { message }: Fault): Stop {
   return {
     reason: 'out-of-credit',
     host,
-    message: `${host} says that the balance or allowance is spent: ${message}. ${way}`,
+    message: `${host} says that the balance or allowance is spent: ${sentenceEnd(message)} ${way}`,
   };
 }
 
@@ -33,14 +33,15 @@ export function longWait(host: string, waitMs: number, wallMs: number): Stop {
 }
 
 export function spentQuota(host: string, dryMs: number, { message }: Fault): Stop {
-  const cause = `${host} has refused every request for ${formatDuration(dryMs)} (--max-wait), the last with ${message}.`;
+  const cause = `${host} has refused every request for ${formatDuration(dryMs)} (--max-wait), the last with ${sentenceEnd(message)}`;
   return { reason: 'long-wait', host, message: `${cause} Its quota seems spent. Resume when it has returned.` };
 }
 
-export function tooMuchDoubt(host: string, unknownCount: number, { message }: Fault): Stop {
-  const cause = `${host} has left ${unknownCount} recent changes in doubt, the last with ${message}.`;
+export function tooMuchDoubt(host: string, unknownCount: number, { code, message }: Fault): Stop {
+  const cause = `${host} has left ${unknownCount} recent changes in doubt, the last with ${sentenceEnd(message)}`;
   const way =
-    'If that status means that nothing was done, resume with --retry-on STATUS. ' +
+    (code === 'timeout' ? 'If the API is merely slow, raise --timeout. ' : '') +
+    'If a status means that nothing was done, resume with --retry-on STATUS. ' +
     'If the API honours idempotency keys, resume with --idempotent.';
   return { reason: 'doubt', host, message: `${cause} ${way}` };
 }
@@ -63,6 +64,10 @@ export const INPUT_CHANGED: Stop = {
   reason: 'input-changed',
   message: 'Stopped, because the input file changed during the run. Finish editing it, then resume.',
 };
+
+function sentenceEnd(words: string): string {
+  return /[.!?]$/.test(words) ? words : `${words}.`;
+}
 
 /** Such as `2026-03-04 11:20:30`, rounded up. */
 function localTime(wallMs: number): string {

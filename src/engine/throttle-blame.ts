@@ -26,8 +26,8 @@ export interface Verdict {
   readonly blamed: boolean;
   /** For how long nothing has got through. */
   readonly dryMs: number;
-  /** Only an untried row can show whether the quota or this row is at fault. Where to take it from. */
-  readonly witnessFrom: 'front' | 'back' | undefined;
+  /** Only an untried row can show whether the quota or this row is at fault. How far down the lane to take it. */
+  readonly witnessDepth: number | undefined;
 }
 
 /** Tells a row that the server will never take from a quota that refuses whichever row comes. */
@@ -78,9 +78,9 @@ export class ThrottleBlame {
       : unsuspectedLeft < MANY_ROWS && scope.recoveries < MANY_ROWS;
     const blamed = singledOut || lacksWitnesses;
     const dryMs = nowMs - Math.min(scope.drySinceMs, history.drySinceMs);
-    if (blamed || !before) return { blamed, dryMs, witnessFrom: undefined };
+    if (blamed || !before) return { blamed, dryMs, witnessDepth: undefined };
     history.witnesses += 1;
     // Bad rows stand together, so when the next rows are refused too, the far end of the file is asked.
-    return { blamed, dryMs, witnessFrom: history.witnesses % 3 === 0 ? 'back' : 'front' };
+    return { blamed, dryMs, witnessDepth: history.witnesses % 3 === 0 ? 1 : 0 };
   }
 }

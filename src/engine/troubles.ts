@@ -3,7 +3,7 @@ import type { Fault } from '../exchange.js';
 import type { Answer, Stop } from '../journal/records.js';
 import type { Happening } from '../retry/classify.js';
 import type { Site, WorkLane } from '../tasks/lanes.js';
-import { Breaker, type BreakerOptions } from './breaker.js';
+import { Breaker, type BreakerOptions, type Failure } from './breaker.js';
 import type { Flight } from './flight.js';
 import type { Line, Lines, Obstacle } from './lines.js';
 import type { RunStatus } from './status.js';
@@ -12,6 +12,7 @@ import { ThrottleBlame } from './throttle-blame.js';
 
 const DOUBT_WINDOW = 50;
 const DOUBTS_TO_STOP = 10;
+const [NEW_CHANGES_PER_ROUND, PROBES_PER_ROUND] = [4, 20];
 /** Faults that every request to the host will meet, however long we wait. */
 const HOPELESS_FOR_HOST = new Set(['certificate', 'proxy-login', 'origin-not-allowed']);
 
@@ -35,6 +36,8 @@ interface Host {
   inFlight: number;
   /** Entries that have failed since the last success. If the host is stopped, the fault was not theirs. */
   casualties: number[];
+  /** When the latest request that it served had left. */
+  servedMs: number;
   changeCount: number;
   /** Which of its recent changes, by count, ended `unknown`. */
   doubts: number[];
@@ -91,11 +94,7 @@ export class Troubles {
     if (!breaker.isOpen) return undefined;
     if (breaker.nextMs > nowMs) return held('breaker', breaker.nextMs);
     // A probe that may leave a change in doubt is the last resort.
-    const hasWork = (other: WorkLane): boolean => {
-      const otherLine = this.lines.of(other);
-      return otherLine.place !== 'closed' && this.lines.nextRowOf(otherLine) !== undefined;
-    };
-    const givesWay = !lane.safe && lane.site.lanes.some((other) => other.safe && hasWork(other));
+    const givesWay = !lane.safe && lane.site.lanes.some((other) => other.safe && this.#hasWork(other));
     return givesWay ? held('safe-probes-first', Number.POSITIVE_INFINITY) : undefined;
   }
 
@@ -126,9 +125,13 @@ export class Troubles {
     if (seen.happening !== 'unsent') breaker.connected = true;
     const { happening, fault } = seen;
 
-    if (fault && happening === 'out-of-credit') {
-      this.#stopHost(lane, stops.outOfCredit(lane.host, fault), fault);
+    // A 402 may be about the row's own payment. It is, if the host has served another since the row last got one.
+    if (fault && happening === 'out-of-credit' && seen.status !== 402) {
+      this.#stopAccount(lane, stops.outOfCredit(lane.host, fault), fault);
       return true;
+    }
+    if (happening === 'out-of-credit' && flight.last?.reply?.status === 402 && host.servedMs >= flight.last.endedMs) {
+      return false;
     }
     // A fault that is permanent though a reply came, such as a file that cannot be saved, is ours.
     const isOurs = seen.permanent && seen.status !== undefined;
@@ -138,7 +141,8 @@ export class Troubles {
       happening === 'in-progress' ||
       (happening === 'answered' && seen.status !== 401);
     if (fault && !alive) return this.#failed(flight, seen, fault, nowMs);
-    breaker.close();
+    breaker.served();
+    host.servedMs = Math.max(host.servedMs, seen.sentMs);
     this.#open.delete(host);
     if (host.casualties.length > 0) host.casualties = [];
     if (!fault || happening !== 'throttled') {
@@ -146,9 +150,9 @@ export class Troubles {
       return false;
     }
     const rowsLeft = lane.scopeBacklog.requests + scopeInFlight;
-    const { blamed, dryMs, witnessFrom } = this.#blame.throttled(flight, rowsLeft, nowMs);
+    const { blamed, dryMs, witnessDepth } = this.#blame.throttled(flight, rowsLeft, nowMs);
     const line = this.lines.of(lane);
-    line.freshFrom ??= witnessFrom;
+    line.freshDepth ??= witnessDepth;
     if (!blamed && dryMs > this.options.maxWaitMs) this.stopLine(line, stops.spentQuota(lane.host, dryMs, fault));
     return !blamed;
   }
@@ -182,22 +186,56 @@ export class Troubles {
     const { lane } = flight.hop;
     const host = this.#hostOf(lane);
     const { breaker } = host;
-    const { okRows, backlog } = lane.site;
-    const { status, sentMs, isProbe } = seen;
-    const permanent = HOPELESS_FOR_HOST.has(fault.code);
-    const rowsLeft = backlog.requests + host.inFlight;
-    const failure = { fault, status, sentMs, permanent, isProbe, isNews: !flight.troubled, rowsLeft, okRows };
+    const line = this.lines.of(lane);
+    const isStopped = (): boolean => line.place === 'closed';
+    if (isStopped()) return true;
+    const { status, sentMs, isProbe, happening } = seen;
+    const kind = happening === 'out-of-credit' ? happening : status === 401 ? 'unauthorized' : 'outage';
+    const failure: Failure = {
+      fault,
+      kind,
+      sentMs,
+      isProbe,
+      isCutOff: happening === 'unsent' && !seen.permanent && breaker.connected,
+      permanent: HOPELESS_FOR_HOST.has(fault.code),
+      isNews: !flight.troubled,
+      rowsLeft: lane.site.backlog.requests + host.inFlight,
+      lacksWitnesses: !lane.site.lanes.some((other) => this.#hasWork(other)),
+    };
     const reason = breaker.fail(failure, nowMs, this.random);
     flight.troubled = true;
     if (reason === 'outage') this.#stopHost(lane, stops.outage(lane.host, this.options.maxOutageMs, fault), fault);
-    if (reason === 'unauthorized') this.#stopHost(lane, stops.unauthorized(lane.host, fault), fault);
+    if (reason === 'unauthorized') this.#stopAccount(lane, stops.unauthorized(lane.host, fault), fault);
+    if (reason === 'out-of-credit') this.#stopAccount(lane, stops.outOfCredit(lane.host, fault), fault);
     if (!breaker.isOpen) this.#open.delete(host);
     else {
       this.#open.add(host);
-      // Bad rows stand together, so the probes come from both ends of the file in turn.
-      this.lines.of(lane).freshFrom = breaker.failedProbes % 2 === 0 ? 'back' : 'front';
+      // Bad rows stand together, so the probes come from all over the file: its end, and then golden-ratio steps back.
+      const depth = 1 - ((breaker.failedProbes * 0.618) % 1);
+      // But each new change that is tried falls into doubt too, so after the first few the same ones take turns.
+      const sparesNewRows = flight.hop.keyTag !== 0 && breaker.failedProbes % PROBES_PER_ROUND >= NEW_CHANGES_PER_ROUND;
+      line.freshDepth = sparesNewRows ? undefined : depth;
     }
-    return host.stop !== undefined || (breaker.isOpen && seen.happening !== 'answered' && !seen.permanent);
+    return isStopped() || (breaker.isOpen && happening !== 'answered' && !seen.permanent);
+  }
+
+  #hasWork(lane: WorkLane): boolean {
+    const line = this.lines.of(lane);
+    return line.place !== 'closed' && this.lines.nextRowOf(line) !== undefined;
+  }
+
+  /** Stops the rows with this lane's credential. Those with another on the same host go on. */
+  #stopAccount(lane: WorkLane, stop: Stop, fault: Fault): void {
+    const own = lane.site.lanes.filter((other) => other.keyed || other.scope === lane.scope);
+    if (lane.keyed || own.length === lane.site.lanes.length) {
+      this.#stopHost(lane, stop, fault);
+      return;
+    }
+    const host = this.#hostOf(lane);
+    for (const other of own) this.stopLine(this.lines.of(other), stop);
+    if (host.casualties.length > 0) this.reprieve(host.casualties.splice(0), fault);
+    host.breaker.close();
+    this.#open.delete(host);
   }
 
   #stopHost(lane: WorkLane, stop: Stop, fault: Fault): void {
@@ -212,7 +250,7 @@ export class Troubles {
     let host = this.#hosts.get(site);
     if (!host) {
       const breaker = new Breaker(this.options, site.okRows > 0);
-      host = { name, breaker, inFlight: 0, casualties: [], changeCount: 0, doubts: [], stop: undefined };
+      host = { name, breaker, inFlight: 0, casualties: [], servedMs: -1, changeCount: 0, doubts: [], stop: undefined };
       this.#hosts.set(site, host);
     }
     return host;

@@ -58,7 +58,14 @@ export class Journal {
     if (record.type === 'answers') return { ...answer, outcome, attempts };
     const { durationMs, url, status } = record;
     if (!answer)
-      return { outcome, attempts, durationMs, url, error: record.error, reply: status ? { status } : undefined };
+      return {
+        outcome,
+        attempts,
+        durationMs,
+        url,
+        error: record.error ?? (record.applied && INTERRUPTED),
+        reply: status ? { status } : undefined,
+      };
     const { error, reply, applied, pages } = answer;
     return { outcome, attempts, durationMs, url, error, reply, applied, pages };
   }

@@ -3,8 +3,11 @@ import { FINGERPRINT_WORDS } from '../request/job.js';
 import type { Ledger } from './ledger.js';
 import type { JournalRecord } from './records.js';
 
-const REQUEST_WORDS = 3;
-const REQUEST_AND_CELL_WORDS = 5;
+// The words of a fingerprint. The owner is the row's own key and its credential, which may change under a row.
+const [REQUEST, CELLS, OWNER] = [[0, 1, 2], [3, 4], [6]];
+const ALL_ALIKE = [...REQUEST, ...CELLS, ...OWNER];
+/** What a row and an entry must share, from the surest match down. */
+const LIKENESSES = [ALL_ALIKE, [...REQUEST, ...CELLS], [...REQUEST, ...OWNER], REQUEST];
 const ID_WORD = 5;
 /** Few enough that the record's text is garbage of the kind that is collected at once. */
 const ROWS_PER_RECORD = 512;
@@ -16,34 +19,70 @@ export interface Match {
   readonly layout: Uint32Array;
   /** A row that was sent and has gone, with a new row that it may have been edited into. */
   readonly suspect: { readonly goneEntry: number; readonly newRow: number; readonly goneCount: number } | undefined;
+  /** How many rows were taken for changes already made, though their other cells differ. */
+  readonly lookalikes: number;
 }
 
-/** Recognises rows by their request, then among equal ones by their cells, and last by their count. */
-export function reconcile(ledger: Ledger, fingerprints: Column, rowCount: number): Match {
+/**
+ * Recognises rows by their request, then among equal ones by their cells or keys, and last by their count.
+ * `idsCompare` is false when ids are no longer made as they were, and so tell nothing apart.
+ */
+export function reconcile(
+  ledger: Ledger,
+  fingerprints: Column,
+  rowCount: number,
+  { idsCompare }: { readonly idsCompare: boolean },
+): Match {
   const layout = new Uint32Array(rowCount).fill(NONE);
   const claimed = new Uint8Array(ledger.entryCount);
-  let unmatchedCount = Math.min(rowCount, ledger.entryCount);
+  let unclaimedCount = ledger.entryCount;
+  let lookalikes = 0;
+  const assign = (row: number, entry: number): void => {
+    const before = layout[row] ?? NONE;
+    if (before === NONE) unclaimedCount -= 1;
+    else claimed[before] = 0;
+    layout[row] = entry;
+    claimed[entry] = 1;
+  };
   // Most files are as they were, from the top down to any edit, and need no index.
   for (let row = 0; row < Math.min(rowCount, ledger.layout.length); row++) {
     const entry = ledger.layout[row] ?? 0;
-    if (!isAlike(fingerprints, row, ledger, entry, REQUEST_AND_CELL_WORDS)) break;
-    layout[row] = entry;
-    claimed[entry] = 1;
-    unmatchedCount -= 1;
+    if (!isAlike(fingerprints, row, ledger, entry, ALL_ALIKE)) break;
+    assign(row, entry);
   }
-  for (const wordCount of [REQUEST_AND_CELL_WORDS, REQUEST_WORDS]) {
-    if (unmatchedCount === 0) break;
-    const claim = indexUnclaimed(ledger, claimed, wordCount);
+  const isSettled = new Uint8Array(rowCount);
+  const offer = (
+    words: readonly number[],
+    isFree: (entry: number) => boolean,
+    wants: (entry: number) => boolean,
+  ): void => {
+    if (unclaimedCount === 0) return;
+    const take = indexEntries(ledger, (entry) => !claimed[entry] && isFree(entry), words);
     for (let row = 0; row < rowCount; row++) {
-      if (layout[row] !== NONE) continue;
-      layout[row] = claim(fingerprints, row);
-      if (layout[row] !== NONE) unmatchedCount -= 1;
+      const entry = !isSettled[row] && wants(layout[row] ?? NONE) ? take(fingerprints, row) : NONE;
+      if (entry !== NONE) assign(row, entry);
     }
+  };
+  const wasSent = (entry: number): boolean => ledger.outcomeOf(entry) === 'ok' || ledger.mayHaveActed(entry);
+  for (const words of LIKENESSES) {
+    offer(
+      words,
+      () => true,
+      (entry) => entry === NONE,
+    );
+    // Where equal rows have become fewer, there is no telling which went. Those left count as the ones that were sent.
+    offer(words, wasSent, (entry) => entry !== NONE && !wasSent(entry));
+    for (let row = 0; row < rowCount; row++) isSettled[row] = Number(layout[row] !== NONE);
   }
   let nextEntry = ledger.entryCount;
-  for (let row = 0; row < rowCount; row++) if (layout[row] === NONE) layout[row] = nextEntry++;
+  layout.forEach((entry, row) => {
+    if (entry === NONE) layout[row] = nextEntry++;
+    else if (ledger.firstSentMsOf(entry) > 0 && wasSent(entry) && !isAlike(fingerprints, row, ledger, entry, CELLS))
+      lookalikes += 1;
+  });
   const hasNewRows = nextEntry > ledger.entryCount;
-  return { layout, suspect: hasNewRows ? findSuspect(ledger, claimed, fingerprints, layout) : undefined };
+  const suspect = hasNewRows ? findSuspect(ledger, claimed, fingerprints, layout, idsCompare) : undefined;
+  return { layout, suspect, lookalikes };
 }
 
 /** The records that bring the journal in line with the file. */
@@ -82,17 +121,19 @@ function wordOf(fingerprints: Column, index: number, word: number): number {
   return fingerprints.get(index * FINGERPRINT_WORDS + word);
 }
 
-function isAlike(fingerprints: Column, row: number, ledger: Ledger, entry: number, wordCount: number): boolean {
-  let word = 0;
-  while (word < wordCount && wordOf(fingerprints, row, word) === wordOf(ledger.fingerprints, entry, word)) word++;
-  return word === wordCount;
+function isAlike(fingerprints: Column, row: number, ledger: Ledger, entry: number, words: readonly number[]): boolean {
+  return words.every((word) => wordOf(fingerprints, row, word) === wordOf(ledger.fingerprints, entry, word));
 }
 
-/** Returns a function that claims the first free entry whose leading words are a row's, or gives NONE. */
-function indexUnclaimed(ledger: Ledger, claimed: Uint8Array, wordCount: number): (of: Column, row: number) => number {
+/** Returns a function that takes out the first of some entries that shares these words with a row, or gives NONE. */
+function indexEntries(
+  ledger: Ledger,
+  includes: (entry: number) => boolean,
+  words: readonly number[],
+): (of: Column, row: number) => number {
   const mask = 2 ** Math.ceil(Math.log2(ledger.entryCount + 1)) - 1;
   const bucketOf = (of: Column, index: number): number =>
-    (wordOf(of, index, 0) ^ wordOf(of, index, wordCount - 1)) & mask;
+    words.reduce((mixed, word) => mixed ^ wordOf(of, index, word), 0) & mask;
   const heads = new Uint32Array(mask + 1).fill(NONE);
   const links = new Uint32Array(ledger.entryCount);
   const inLastFile = new Uint8Array(ledger.entryCount);
@@ -100,7 +141,7 @@ function indexUnclaimed(ledger: Ledger, claimed: Uint8Array, wordCount: number):
   // Added last to first, so that chains run in order, and rows of the last file come before those long gone.
   for (const wanted of [0, 1]) {
     for (let entry = ledger.entryCount - 1; entry >= 0; entry--) {
-      if (claimed[entry] || inLastFile[entry] !== wanted) continue;
+      if (inLastFile[entry] !== wanted || !includes(entry)) continue;
       const bucket = bucketOf(ledger.fingerprints, entry);
       links[entry] = heads[bucket] ?? NONE;
       heads[bucket] = entry;
@@ -113,17 +154,22 @@ function indexUnclaimed(ledger: Ledger, claimed: Uint8Array, wordCount: number):
       entry !== NONE;
       before = entry, entry = links[entry] ?? NONE
     ) {
-      if (!isAlike(of, row, ledger, entry, wordCount)) continue;
+      if (!isAlike(of, row, ledger, entry, words)) continue;
       if (before === NONE) heads[bucket] = links[entry] ?? NONE;
       else links[before] = links[entry] ?? NONE;
-      claimed[entry] = 1;
       return entry;
     }
     return NONE;
   };
 }
 
-function findSuspect(ledger: Ledger, claimed: Uint8Array, fingerprints: Column, layout: Uint32Array): Match['suspect'] {
+function findSuspect(
+  ledger: Ledger,
+  claimed: Uint8Array,
+  fingerprints: Column,
+  layout: Uint32Array,
+  idsCompare: boolean,
+): Match['suspect'] {
   const isNew = (entry: number | undefined): boolean => entry !== undefined && entry >= ledger.entryCount;
   const gone = [];
   for (let entry = 0; entry < ledger.entryCount; entry++) {
@@ -139,7 +185,7 @@ function findSuspect(ledger: Ledger, claimed: Uint8Array, fingerprints: Column, 
   const firstNewRow = layout.findIndex(isNew);
   const newRowLike = (entry: number): number | undefined => {
     const id = wordOf(ledger.fingerprints, entry, ID_WORD);
-    if (id !== 0) return newRowsById.get(id) ?? newRowsById.get(0);
+    if (id !== 0 && idsCompare) return newRowsById.get(id) ?? newRowsById.get(0);
     const samePlace = ledger.rowNumberOf(entry) - 1;
     return isNew(layout[samePlace]) ? samePlace : firstNewRow;
   };

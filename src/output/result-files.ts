@@ -18,15 +18,18 @@ export interface Results {
   readonly folder: string;
   readonly journal: Journal;
   readonly report: Report;
-  /** Absent when the input is no longer at hand, and only the report can be brought up to date. */
-  readonly jobs: Jobs | undefined;
+  readonly jobs: Jobs;
 }
 
-/** Writes every file of the run folder anew. None replaces its old self until all are whole. */
+/**
+ * Writes every file of the run folder anew. None replaces its old self until all are whole.
+ * Returns the names of the picks that found nothing in any row.
+ */
 export async function writeResultFiles(
   { folder, journal, report, jobs }: Results,
   options: ResultOptions,
-): Promise<void> {
+): Promise<string[]> {
+  let blankPicks: string[];
   const drafts = new Map<string, DraftFile>();
   const open = (name: string): DraftFile => {
     const draft = new DraftFile(join(folder, name));
@@ -34,9 +37,9 @@ export async function writeResultFiles(
     return draft;
   };
   try {
-    if (jobs) await writeRows(open('results.ndjson'), open('results.csv'), journal, jobs, options);
+    blankPicks = await writeRows(open('results.ndjson'), open('results.csv'), journal, jobs, options);
     for (const outcome of EXCERPTS) {
-      if (!jobs || report.rows[outcome] === 0) continue;
+      if (report.rows[outcome] === 0) continue;
       const { write } = open(`${outcome}.${jobs.table.extension}`);
       for (const piece of jobs.table.excerpt(rowsWith(outcome, journal))) write(piece);
     }
@@ -48,11 +51,11 @@ export async function writeResultFiles(
     throw error;
   }
   for (const draft of drafts.values()) draft.publish();
-  if (!jobs) return;
   for (const name of readdirSync(folder)) {
     if (/^(failed|unknown)\.[a-z]+$/.test(name) && !drafts.has(name)) rmSync(join(folder, name));
   }
   journal.append({ type: 'results' });
+  return blankPicks;
 }
 
 async function writeRows(
@@ -61,7 +64,8 @@ async function writeRows(
   journal: Journal,
   jobs: Jobs,
   options: ResultOptions,
-): Promise<void> {
+): Promise<string[]> {
+  let blank = options.picks.map((_, at) => at);
   const { ledger } = journal;
   const { columns } = jobs.table;
   // A spreadsheet that saved with semicolons expects them back.
@@ -75,7 +79,9 @@ async function writeRows(
     const result = resultOf(journal, row, jobs.shownAt(row), options);
     writeJsonLine(result, options, ndjson.write);
     csv.write(csvLine([...result.shown.cells, ...addedCells(result)], delimiter));
+    if (blank.length > 0) blank = blank.filter((at) => result.picks[at] === 'null');
   }
+  return options.picks.filter((_, at) => blank.includes(at)).map(({ name }) => name);
 }
 
 function* rowsWith(outcome: (typeof EXCERPTS)[number], { ledger }: Journal): Iterable<number> {

@@ -11,7 +11,12 @@ const PROBLEMS_LISTED = 20;
 const CAUSES_LISTED = 3;
 
 /** The closing lines of a run: what happened, where the results are, and what to do next. */
-export function summarize(report: Report, folder: string, { selection, unjudgedCount }: Plan): string {
+export function summarize(
+  report: Report,
+  folder: string,
+  { selection, notes }: Plan,
+  blankPicks: readonly string[] = [],
+): string {
   const { rows, requests, heldBack, causes, savings } = report;
   const lines = [verdictOf(report)];
   if (selection.count === 0) {
@@ -21,7 +26,8 @@ export function summarize(report: Report, folder: string, { selection, unjudgedC
         : 'Nothing was sent.',
     );
   } else {
-    const traffic = `${counted(requests.sent, 'request')} in ${formatDuration(report.time.runningMs)}`;
+    const { runningMs, invocations } = report.time;
+    const traffic = `${counted(requests.sent, 'request')} in ${formatDuration(runningMs)}${invocations > 1 ? `, over ${invocations} runs` : ''}`;
     const explanation = heldBack.by === 'nothing' ? '' : ` ${heldBack.explanation}`;
     const saved = savings.total > 0 ? `, ${formatCount(savings.total)} saved` : '';
     lines.push(
@@ -33,10 +39,13 @@ export function summarize(report: Report, folder: string, { selection, unjudgedC
       `  ${formatCount(cause.rows)} ${cause.outcome}, such as row ${cause.exampleRows[0]}: ${describeProblem(cause)}`,
     );
   }
-  if (unjudgedCount > 0) {
-    lines.push(`--fail-if could not be applied to ${counted(unjudgedCount, 'row')} whose reply was not kept whole.`);
+  for (const name of rows.ok > 0 ? blankPicks : []) {
+    lines.push(
+      `--pick ${plainText(name)} found nothing in any reply. To try another path without sending: resume --max-rows 0 --pick ...`,
+    );
   }
   lines.push(
+    ...notes,
     `Results: ${join(folder, 'results.csv')}, with results.ndjson and report.html beside it.`,
     ...nextSteps(report, folder),
   );

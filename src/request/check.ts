@@ -44,7 +44,7 @@ export function* checkRows(file: RowFile, plan: Plan, builder: JobBuilder): Gene
       plain === row || draft instanceof RowFault ? draft : attempt(() => builder.draft(viewOf(plain, 'sent')));
     const request = plainDraft instanceof RowFault ? ['invalid', ...cells] : builder.identity(plain, plainDraft);
     const id = job instanceof RowFault || plain !== row ? builder.id(plain) : job.id;
-    const fingerprint = fingerprinter.of(request, id, row.shape.keys, cells);
+    const fingerprint = fingerprinter.of(request, id, row.shape.keys, cells, job instanceof RowFault ? undefined : job);
 
     if (job instanceof RowFault) {
       yield { fingerprint, group: builder.group(row), fault: { code: job.code, message: job.message } };

@@ -9,12 +9,13 @@
 //              A row that makes no request has `invalid`, its cells in order, and its id.
 //   words 3-4  the sums of the first two words of each cell's hash: column key, trimmed value. Blank cells and
 //              credentials are left out, and URLs lose their logins.
-//   word 5     the first word of the id's hash, or 1 if that is 0; 0 with no id.
+//   word 5     the first word of the hash of the id `asSpreadsheetLeavesIt`, or 1 if that is 0; 0 with no id.
+//   word 6     the first word of the hash of the row's own key and its credential's digest, each empty if absent.
 // What counts as a credential (`isCredentialName`) and a column's key (`columnKey`) are thus part of the recipe.
 import { compact, isContainer } from '../input/json-text.js';
 import type { Row } from '../input/row.js';
 import { Hash } from './hash.js';
-import { FINGERPRINT_WORDS } from './job.js';
+import { FINGERPRINT_WORDS, type Job } from './job.js';
 
 /** The row without what saving it again may change: line ends inside cells, and the spacing of nested NDJSON values. */
 export function plainRow(row: Row): Row {
@@ -31,6 +32,11 @@ export function plainRow(row: Row): Row {
   return changed ? { ...row, ...changed } : row;
 }
 
+/** `007`, `7` and `7.0` may be one id, saved again. One rounded to `1.23457E+15` may be any. */
+function asSpreadsheetLeavesIt(id: string): string | undefined {
+  return /^\d[.,]?\d*E\+\d+$/.test(id) ? undefined : id.replace(/^0*(\d+)(?:\.0+)?$/, '$1');
+}
+
 export class Fingerprinter {
   readonly #words = new Uint32Array(FINGERPRINT_WORDS);
   readonly #hash = new Hash();
@@ -41,6 +47,7 @@ export class Fingerprinter {
     id: string | undefined,
     keys: readonly string[],
     cells: readonly string[],
+    job: Pick<Job, 'ownKey' | 'credential'> | undefined,
   ): Uint32Array {
     const words = this.#words;
     const hash = this.#hash.start();
@@ -65,7 +72,13 @@ export class Fingerprinter {
     }
     words[3] = low;
     words[4] = high;
-    words[5] = id === undefined ? 0 : hash.start().add(id).finish().a || 1;
+    const label = id === undefined ? undefined : asSpreadsheetLeavesIt(id);
+    words[5] = label === undefined ? 0 : hash.start().add(label).finish().a || 1;
+    words[6] = hash
+      .start()
+      .add(job?.ownKey ?? '')
+      .add(job?.credential ?? '')
+      .finish().a;
     return words;
   }
 }

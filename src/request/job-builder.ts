@@ -2,7 +2,7 @@ import { isContainer } from '../input/json-text.js';
 import { isBlank, type Row } from '../input/row.js';
 import type { Address } from './address.js';
 import { contentTypeOf, JSON_TYPE, usageOf } from './body.js';
-import { cellOf, jsonOf, NO_ROW, type Scope, viewOf } from './fill.js';
+import { cellOf, jsonOf, NO_ROW, placeOf, type Scope, viewOf } from './fill.js';
 import { type HeaderSet, HeaderSets } from './header-sets.js';
 import { checked } from './headers.js';
 import type { Job, ShownRow } from './job.js';
@@ -134,6 +134,13 @@ export class JobBuilder {
     const key = textOf(setting, scope);
     if (key === undefined) return inHeader;
     const source = sourceOf(setting, scope);
+    const cells = source === setting.where ? (setting.template?.filter((part) => part.kind === 'cell') ?? []) : [];
+    if (cells.length > 0 && cells.every((part) => isBlank(cellOf(scope.row, part)))) {
+      throw new RowFault(
+        'bad-value',
+        `${placeOf(source, cells)} is blank, so the key would not be this row's own. Fill it in.`,
+      );
+    }
     return inHeader !== undefined && source === setting.where ? inHeader : checked(this.#plan.keyHeader, key, source);
   }
 

@@ -53,8 +53,8 @@ export interface Job {
   readonly savePath: string | undefined;
 }
 
-/** The 32-bit words in a fingerprint: three for the request and id, two for the cells, one for the id (0 if none). */
-export const FINGERPRINT_WORDS = 6;
+/** The 32-bit words in a fingerprint, which `fingerprint.ts` describes. */
+export const FINGERPRINT_WORDS = 7;
 
 export type CheckedRow = {
   /** What recognises the row between runs. An invalid row has one too. The array may be reused for the next row. */

@@ -56,6 +56,8 @@ export function echoForms(credentials: readonly string[]): string[] {
     const form = new URLSearchParams({ '': piece }).toString().slice(1);
     const url = encodeURIComponent(Buffer.from(piece).toString());
     forms.add(json).add(json.replaceAll('/', '\\/')).add(form).add(url);
+    // A redirect to a login page carries the whole address as a parameter.
+    forms.add(encodeURIComponent(url));
   }
   return [...forms].filter((form) => form.length >= MIN_SECRET_LENGTH).sort((a, b) => b.length - a.length);
 }

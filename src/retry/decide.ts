@@ -38,7 +38,8 @@ export function decide(facts: Facts, policy: RetryPolicy, random: Random): Decis
   const { happening, excused, strikes, retryAfterMs } = facts;
   if (happening === 'answered' && !excused) return { action: 'answer' };
   if (happening === 'doubtful' && !facts.safe) return { action: 'give-up' };
-  if (!excused && (facts.hopeless || strikes >= policy.maxAttempts)) return { action: 'give-up' };
+  if (!excused && (facts.hopeless || happening === 'out-of-credit' || strikes >= policy.maxAttempts))
+    return { action: 'give-up' };
   if (retryAfterMs) return { action: 'again', waitMs: retryAfterMs, source: 'retry-after' };
   // The pacer holds the whole quota back. A row needs a wait of its own only when it alone keeps being refused.
   const isPaced = happening === 'throttled' && !facts.isOwnThrottle && (excused || strikes < 2);

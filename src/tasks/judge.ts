@@ -19,6 +19,11 @@ export function isWanted(status: number, { accept }: Pick<JudgeOptions, 'accept'
   return isSuccess(status) || status === 304 || accept.has(status);
 }
 
+/** Whether a wanted reply means that a change was made. An accepted 404 or 409 does not. */
+export function tookChange(method: string, { status }: StoredReply): boolean {
+  return !isRead(method) && status < 400;
+}
+
 /** The first `--fail-if` that holds. A body that was cut cannot be judged, and passes. */
 export function ruleFault(reply: StoredReply, { failIf }: Pick<JudgeOptions, 'failIf'>): Fault | undefined {
   if (failIf.length === 0 || reply.truncated) return undefined;
@@ -62,6 +67,6 @@ export function judge(
   }
   const error = fault ?? (whole && (isWanted(whole.status, options) ? ruleFault(whole, options) : statusFault(whole)));
   if (!error) return { entries, outcome: 'ok', reply };
-  const taken = applied || (error.code === RULE_CODE && !isRead(method) && isSuccess(whole?.status ?? 0));
+  const taken = applied || (error.code === RULE_CODE && whole !== undefined && tookChange(method, whole));
   return { entries, outcome: doubtful || applied ? 'unknown' : 'failed', error, reply, applied: taken || undefined };
 }

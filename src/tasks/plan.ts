@@ -35,8 +35,8 @@ export interface Plan {
   readonly source: TaskSource;
   readonly selection: Selection;
   readonly maker: TaskMaker;
-  /** `ok` rows that a new `--fail-if` could not be applied to, since their bodies were not kept. */
-  readonly unjudgedCount: number;
+  /** What was assumed about rows that are not sent, for the summary. */
+  readonly notes: readonly string[];
 }
 
 /** Begins an invocation: matches the file to the journal, and works out what there is to send. */
@@ -46,7 +46,9 @@ export function planBatch(batch: Batch, start: StartRecord, options: PlanOptions
   const { atMs } = start;
   const shard = options.shard && `${options.shard.index}/${options.shard.count}`;
   if (ledger.batch && ledger.batch.shard !== shard) throw shardRefusal(ledger.batch.shard);
-  const match = reconcile(ledger, survey.fingerprints, survey.rowCount);
+  const match = reconcile(ledger, survey.fingerprints, survey.rowCount, {
+    idsCompare: start.options.id === ledger.lastStart?.options.id,
+  });
   if (!options.acceptChanges) refuseEdits(batch, match);
 
   if (!ledger.batch) journal.append({ type: 'batch', format: JOURNAL_FORMAT, salt: randomUUID(), shard });
@@ -58,7 +60,7 @@ export function planBatch(batch: Batch, start: StartRecord, options: PlanOptions
   survey.fingerprints.clear();
   ledger.fingerprints.clear();
 
-  const { spared, unjudgedCount } = rejudge(journal, (row) => jobs.shownAt(row).method ?? 'GET', options, atMs);
+  const { spared, notes } = rejudge(journal, (row) => jobs.shownAt(row).method ?? 'GET', options, atMs);
   const maker = new TaskMaker(jobs, survey, journal, options, wrappers);
   const selection = select(survey, journal, (rows) => maker.firstHop(rows), { ...options, spared });
   for (let at = 0; at < selection.answers.length; at += ANSWERS_PER_RECORD) {
@@ -72,7 +74,7 @@ export function planBatch(batch: Batch, start: StartRecord, options: PlanOptions
     source: new RowSource(survey, ledger, selection, (rows) => maker.taskOf(rows)),
     selection,
     maker,
-    unjudgedCount,
+    notes: match.lookalikes > 0 ? [describeLookalikes(match.lookalikes), ...notes] : notes,
   };
 }
 
@@ -80,6 +82,13 @@ export function shardRefusal(begunAs: string | undefined): UserError {
   const how = begunAs ? `as --shard ${begunAs}` : 'whole, without --shard';
   return new UserError(
     `This batch was begun ${how}, and divided another way its rows could be sent twice. Go on as it was begun, or start over with --fresh.`,
+  );
+}
+
+function describeLookalikes(count: number): string {
+  return (
+    `${counted(count, 'row has', 'rows have')} other cells than before, but the same request as a change already made, ` +
+    'which is not made again. If this is a new batch, give it another --out, or --fresh.'
   );
 }
 

@@ -22,19 +22,20 @@ export function followingRedirects(fetch: Fetch, options: RedirectOptions): Fetc
     for (let count = 0; ; count++) {
       const exchange = yield* fetch(hop);
       const { reply, request } = exchange;
-      const location =
-        !exchange.fault && reply && REDIRECTS.has(reply.status) ? linkIn(reply.headers.location) : undefined;
+      const isChange = !isRead(request.method);
+      // Even with nowhere to go, the status says that a change may have been made.
+      const location = linkIn(reply?.headers.location) ?? (isChange ? '' : undefined);
       const end = (more?: Partial<Exchange>): Exchange => ({
         ...exchange,
         applied: hop.applied,
         finalUrl: count > 0 ? request.shownOrigin + request.shownPath : undefined,
         ...more,
       });
-      if (!reply || location === undefined || options.accept.has(reply.status)) return count === 0 ? exchange : end();
+      const redirects = reply && !exchange.fault && REDIRECTS.has(reply.status) && !options.accept.has(reply.status);
+      if (!redirects || location === undefined) return count === 0 ? exchange : end();
 
       const { status } = reply;
-      const isChange = !isRead(request.method);
-      const shown = plainText(scrub(location, request.secrets));
+      const shown = plainText(scrub(location, request.secrets)) || 'nowhere';
       if (isChange && status <= 302) {
         const message =
           `${status} to ${shown}, which may be a login page or a move to https, so the change may not have been ` +
@@ -42,7 +43,7 @@ export function followingRedirects(fetch: Fetch, options: RedirectOptions): Fetc
         return end({ fault: { code: REDIRECTED_CODE, message }, doubtful: true });
       }
       const applied = hop.applied ?? (isChange && status === 303 ? true : undefined);
-      const url = resolve(location, request);
+      const url = location === '' ? undefined : resolve(location, request);
       const problem = objection(url, count, status === 303 ? undefined : request);
       if (problem || !url) return end({ fault: redirectFault(status, shown, problem), applied });
       hop = nextHop({ ...hop, applied }, status, url, request.secrets, options);

@@ -1,14 +1,14 @@
-import { isRead, isSuccess } from '../exchange.js';
 import type { Journal } from '../journal/journal.js';
 import type { Answer } from '../journal/records.js';
-import { type JudgeOptions, RULE_CODE, ruleFault } from './judge.js';
+import { counted } from '../units.js';
+import { type JudgeOptions, RULE_CODE, ruleFault, tookChange } from './judge.js';
 import { REDIRECTED_CODE } from './redirects.js';
 
 export interface Rejudged {
   /** Rows that the new rules have failed. This invocation does not send them. */
   readonly spared: ReadonlySet<number>;
-  /** `ok` rows whose bodies were not kept, so that the rules could not be applied. */
-  readonly unjudgedCount: number;
+  /** What the user should know of it. */
+  readonly notes: readonly string[];
 }
 
 /** Applies `--fail-if` and `--accept` to the stored replies, if they are not what those were judged by. */
@@ -22,7 +22,8 @@ export function rejudge(
   const rules = JSON.stringify([options.failIf.map(({ source }) => source), [...options.accept].sort()]);
   const spared = new Set<number>();
   let unjudgedCount = 0;
-  if (rules === ledger.rules) return { spared, unjudgedCount };
+  let clearedCount = 0;
+  if (rules === ledger.rules) return { spared, notes: [] };
 
   for (const [row, entry] of ledger.layout.entries()) {
     if (ledger.placeOf(entry) === 0) continue;
@@ -37,11 +38,18 @@ export function rejudge(
     }
     const error = replies.map((one) => ruleFault(one, options)).find(Boolean);
     if (Boolean(error) === Boolean(before)) continue;
-    const applied = (error && !isRead(methodOf(row)) && isSuccess(reply.status)) || undefined;
+    const applied = (error && tookChange(methodOf(row), reply)) || undefined;
     const answer: Answer = { entries: [entry], outcome: error ? 'failed' : 'ok', error, reply, pages, applied };
     journal.append({ type: 'answers', atMs, answers: [answer] });
     if (error) spared.add(entry);
+    else clearedCount += 1;
   }
   journal.append({ type: 'rules', rules });
-  return { spared, unjudgedCount };
+  const notes = [
+    clearedCount > 0 &&
+      `--fail-if or --accept has changed, and by the stored replies ${counted(clearedCount, 'more row is', 'more rows are')} now ok.`,
+    unjudgedCount > 0 &&
+      `--fail-if could not be applied to ${counted(unjudgedCount, 'row')} whose reply was not kept whole.`,
+  ];
+  return { spared, notes: notes.filter((note) => note !== false) };
 }

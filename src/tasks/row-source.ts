@@ -56,13 +56,16 @@ export class RowSource implements TaskSource {
     return queue?.released?.size ? Math.min(queue.released.firstRank, row ?? Number.POSITIVE_INFINITY) : row;
   }
 
-  take(lane: WorkLane, end: 'front' | 'back'): Task | undefined {
+  take(lane: WorkLane, depth: number): Task | undefined {
     const queue = this.#queues[lane.index];
     const first = this.peek(lane);
     if (!queue || first === undefined) return undefined;
     let row = first;
-    if (end === 'back' && queue.front < queue.back) row = this.#readyRows[--queue.back] ?? first;
-    else if (first === queue.released?.firstRank) queue.released.pop();
+    if (depth > 0 && queue.front < queue.back) {
+      const at = queue.front + Math.floor(depth * (--queue.back - queue.front));
+      row = this.#readyRows[at] ?? first;
+      this.#readyRows.copyWithin(at, at + 1, queue.back + 1);
+    } else if (first === queue.released?.firstRank) queue.released.pop();
     else queue.front += 1;
     this.#count(row, -1);
     const bundle = this.#selection.bundles.get(row);

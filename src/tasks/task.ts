@@ -70,7 +70,8 @@ export interface TaskSource {
   readonly lanes: readonly WorkLane[];
   /** The row that `take` would give from the front. */
   peek(lane: WorkLane): number | undefined;
-  take(lane: WorkLane, end: 'front' | 'back'): Task | undefined;
+  /** `depth` is how far down the lane's waiting rows, from 0 for the front to 1 for the back. */
+  take(lane: WorkLane, depth: number): Task | undefined;
   /** Tells of an answer. Returns the lanes that it gave work to, and the answers that follow from it. */
   answered(answer: Answer): { readonly woken: readonly WorkLane[]; readonly answers: readonly Answer[] } | undefined;
 }

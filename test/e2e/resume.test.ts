@@ -65,6 +65,57 @@ describe('a file that is edited between runs', () => {
   });
 });
 
+describe('rows that make equal requests', () => {
+  /** The first request is rejected, and the others are served. */
+  async function firstRejected(text: string, ...flags: string[]) {
+    const api = await startApi(({ nth }) => nth === 1 && { status: 400 });
+    const space = workspace();
+    space.write('jobs.csv', text);
+    await space.exits(1, ['run', 'jobs.csv', '--url', api.origin, '--json', '"{{amount}}"', '-c', '1', ...flags]);
+    const resumeWith = async (edited: string) => {
+      space.write('jobs.csv', edited);
+      const { stderr } = await space.exits(0, RESUME);
+      return { stderr, sent: api.seen.slice(2) };
+    };
+    return resumeWith;
+  }
+
+  test.each([
+    ['amount\n5\n5', 'amount\n5', []],
+    ['amount\n5\n5', 'amount\n6\n5', ['"6"']],
+    ['amount,who\n5,a\n5,b', 'amount,who,note\n5,b,done', []],
+  ])('when %j becomes %j, do not send the finished one again', async (text, edited, bodies) => {
+    const { sent } = await (await firstRejected(text))(edited);
+    expect(sent.map(({ body }) => body)).toEqual(bodies);
+  });
+
+  test('are told apart by their own keys when their other cells have changed', async () => {
+    const resumeWith = await firstRejected('amount,key,note\n5,a,\n5,b,', '--idempotency-key', '{{key}}');
+    const { sent, stderr } = await resumeWith('amount,key,note\n5,b,done\n5,a,again');
+    expect(sent.map(({ headers }) => headers['idempotency-key'])).toEqual(['a']);
+    expect(stderr).toContain('1 row has other cells than before');
+  });
+
+  test('are told apart by their credentials', async () => {
+    const resumeWith = await firstRejected('amount,token\n5,token-a\n5,token-b', '-H', 'Authorization: {{token}}');
+    const { sent } = await resumeWith('amount,token\n5,token-b\n5,token-a');
+    expect(sent.map(({ headers }) => headers.authorization)).toEqual(['token-a']);
+  });
+});
+
+test.each([
+  ['lose their zeros', '1', []],
+  ['are rounded', '1.23457E+15', []],
+  ['are made another way', '001', ['--id', 'order-{{id}}']],
+])('ids that %s do not make finished rows new', async (_, id, flags) => {
+  const api = await startApi();
+  const { write, exits } = workspace();
+  write('jobs.csv', 'id,amount\n001,5');
+  await exits(0, ['run', 'jobs.csv', '--url', api.origin, '--json', '"{{amount}}"', '--id', '{{id}}']);
+  write('jobs.csv', `id,amount\n${id},5`);
+  expect((await exits(2, [...RESUME, ...flags])).stderr).toContain('--accept-changes');
+});
+
 describe('a change in doubt', () => {
   test('stays unknown until it is settled', async () => {
     const { exits, run, paid, outcomes, read } = await refunds(['a,1', 'b,2', 'c,3'], ['b', 'c']);
@@ -74,8 +125,8 @@ describe('a change in doubt', () => {
     expect(paid).toHaveLength(3);
 
     expect((await exits(2, ['settle', 'jobs.csv', '--done', '1-2'])).stderr).toContain('Row 1 is ok, not unknown');
-    const { stdout } = await exits(0, ['settle', 'jobs.csv', '--done', '2', '--not-done', '3']);
-    expect(stdout).toMatch(/row 2: unknown -> ok.*\nrow 3: unknown -> pending/);
+    const { stdout } = await exits(0, ['settle', 'jobs.csv', '--done', 'all', '--not-done', '3']);
+    expect(stdout).toBe('row 2: unknown -> ok  b, 2\nrow 3: unknown -> pending  c, 3\n');
     expect(outcomes()).toEqual(['ok', 'ok', 'pending']);
     await exits(0, RESUME);
     expect(paid.sort()).toEqual(['a', 'b', 'c', 'c']);
@@ -110,6 +161,18 @@ test('a --pick or --fail-if added later uses the stored replies, and a change th
     { outcome: 'failed', error: { code: 'fail-if' } },
   ]);
   expect(paid).toEqual(['a', 'held']);
+});
+
+test('a change under an accepted 302 is not sent again when a later rule fails it', async () => {
+  const api = await startApi(() => ({ status: 302, headers: { location: '/done' }, body: { error: 'late' } }));
+  const { write, exits } = workspace();
+  write('jobs.csv', `url,method\n${api.origin},POST`);
+  expect((await exits(0, ['run', 'jobs.csv', '--accept', '302', '--pick', 'id=$.id'])).stderr).toContain(
+    '--pick id found nothing',
+  );
+  await exits(1, [...RESUME, '--fail-if', '$.error']);
+  await exits(1, RESUME);
+  expect(api.seen).toHaveLength(1);
 });
 
 test('--fresh sets the old folder aside, counts its changes, and sends all anew under new keys', async () => {

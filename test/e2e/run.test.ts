@@ -75,13 +75,14 @@ test('one bad row stops all before any is sent, unless --skip-invalid', async ()
 test.each([
   [['--timeout', '30'], /--timeout: "30" is not a duration/],
   [['--limit', '10'], /--limit: "10" is not a rate/],
+  [['--idempotency-key', 'refund-{{Ticket}}'], /row 1: .*Ticket.* is blank/],
   [['-c', '0'], /--concurrency/],
   [['--url', 'http://127.0.0.1:1/{{Emial}}'], /Emial/],
   [['-H', 'Authorization: {{env.RATEBATCH_UNSET}}'], /RATEBATCH_UNSET/],
   [['--hedaer=Authorization: hunter2hunter2'], /unknown option '--hedaer'/],
 ])('%j is refused by name', async (flags, message) => {
   const { write, exits } = workspace();
-  write('jobs.csv', 'url,Email\nhttp://127.0.0.1:1/,a\n');
+  write('jobs.csv', 'url,Email,Ticket\nhttp://127.0.0.1:1/,a,\n');
   const { stderr } = await exits(2, ['run', 'jobs.csv', ...flags]);
   expect(stderr).toMatch(message);
   expect(stderr).not.toContain('hunter2');
@@ -139,6 +140,19 @@ test('credentials reach the server, and no file or message, even when the server
   });
   expect(stdout + stderr + everythingIn('jobs.ratebatch')).not.toContain('secret-');
   expect((await exits(2, ['resume', 'jobs.csv'], launch)).stderr).toMatch(/X-Api-Key/i);
+});
+
+test('a credential stays hidden in the address of a login page, encoded twice', async () => {
+  const api = await startApi(({ url }) => ({
+    status: 302,
+    headers: { location: `/login?next=${encodeURIComponent(url)}` },
+  }));
+  const { write, exits, everythingIn } = workspace();
+  write('jobs.csv', 'id\n1\n');
+  const flags = ['-X', 'POST', '--url', `${api.origin}/{{id}}?t={{env.TOKEN}}`];
+  const { stderr } = await exits(1, ['run', 'jobs.csv', ...flags], { env: { TOKEN: 'hidden/e+6=' } });
+  expect(stderr).toContain('/login?next=');
+  expect(stderr + everythingIn('jobs.ratebatch')).not.toContain('hidden%');
 });
 
 test('the demo ends with every row ok, after a retry', async () => {

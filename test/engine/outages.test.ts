@@ -59,6 +59,33 @@ describe('an outage', () => {
     expect(elapsedMs).toBeLessThan(60_000);
   });
 
+  test('is not what bad rows at both ends of the file are', async () => {
+    const server = failing((request) => numberOf(request) <= 15 || numberOf(request) > 192, { status: 500 });
+    const { counts, stops } = await simulate({ rows: numberedRows(200), server });
+    expect([counts.failed, counts.ok, stops]).toEqual([23, 177, []]);
+  });
+
+  test.each([
+    [3, { status: 502 }],
+    [1, 'unsent'],
+  ])('is ridden out by a batch of %i groups that meets %j', async (groups, reply) => {
+    const server = failing((_, nowMs) => nowMs > 100 && nowMs < 200_000, reply);
+    const rows = numberedRows(100, (number) => ({ group: `${number % groups}` }));
+    expect((await simulate({ rows, server })).counts.ok).toBe(100);
+  });
+
+  test('of the network is ridden out by the last rows too', async () => {
+    const server = failing((_, nowMs) => nowMs > 20 * 80 && nowMs < 200_000, 'unsent');
+    expect((await simulate({ rows: posts(100), server, flags: { concurrency: '1' } })).counts.ok).toBe(100);
+  });
+
+  test('puts few changes in doubt, even when they may be repeated', async () => {
+    const server = failing((_, nowMs) => nowMs > 100);
+    const { counts } = await simulate({ rows: posts(200), server, flags: { idempotent: true, concurrency: '1' } });
+    expect(server.failed).toBeGreaterThan(40);
+    expect(counts.unknown).toBeLessThan(25);
+  });
+
   test('is not what the same bad rows are on a resume', async () => {
     const run = {
       rows: numberedRows(1000),
@@ -92,6 +119,12 @@ describe('401s', () => {
     expect(server.sent).toBeLessThan(40);
   });
 
+  test('near the end leave the last rows pending', async () => {
+    const server = failing((_, nowMs) => nowMs > 20 * 80, { status: 401 });
+    const { counts } = await simulate({ rows: numberedRows(100), server, flags: { concurrency: '1' } });
+    expect([counts.ok, counts.pending]).toEqual([80, 20]);
+  });
+
   test('from rows that stand together fail only those', async () => {
     const server = failing((request) => numberOf(request) > 100 && numberOf(request) <= 160, { status: 401 });
     const { counts, stops } = await simulate({ rows: numberedRows(1000), server });
@@ -104,6 +137,36 @@ test('an empty balance leaves the rows pending', async () => {
   const { counts, stops } = await simulate({ rows: posts(500), server });
   expect([counts.ok + counts.pending, stops[0].reason]).toEqual([500, 'out-of-credit']);
   expect(server.failed).toBeLessThanOrEqual(16);
+});
+
+describe.each(['1', '16'])('at concurrency %s', (concurrency) => {
+  test('402s to every row leave them pending, and to a few fail those', async () => {
+    const spent = failing((_, nowMs) => nowMs > 100, { status: 402 });
+    const { counts, stops } = await simulate({ rows: posts(500), server: spent, flags: { concurrency } });
+    expect([counts.ok + counts.pending, stops[0].reason]).toEqual([500, 'out-of-credit']);
+    expect(spent.failed).toBeLessThanOrEqual(Number(concurrency) + 4);
+
+    const server = failing((request) => [1, 2, 20].includes(numberOf(request)), { status: 402 });
+    const some = await simulate({ rows: posts(100), server, flags: { concurrency } });
+    expect([some.counts.ok, some.counts.failed, some.stops]).toEqual([97, 3, []]);
+  });
+
+  test.each([{ status: 401 }, { status: 402 }, { status: 429, body: { error: { type: 'insufficient_quota' } } }])(
+    "%j to one credential does not stop another's rows",
+    async (reply) => {
+      const rows = numberedRows(100, (number) => ({ credential: number <= 50 ? 'dead' : 'alive' }));
+      const server = failing((request) => numberOf(request) <= 50, reply);
+      const { outcomes } = await simulate({ rows, server, flags: { concurrency } });
+      expect(outcomes.slice(50)).toEqual(Array(50).fill('ok'));
+    },
+  );
+});
+
+test('a long wait that came with an error is remembered too', async () => {
+  const server = failing(() => true, { status: 500, headers: { 'retry-after': 7200 } });
+  const run = { rows: numberedRows(20), server, disk: reusableDisk() };
+  await simulate(run);
+  expect([(await simulate(run)).stops[0].reason, server.sent]).toEqual(['long-wait', 1]);
 });
 
 test('a host that leaves change after change in doubt is stopped, and the ways on are named', async () => {

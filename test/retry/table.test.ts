@@ -50,6 +50,10 @@ describe.each([
   });
 });
 
+test.each([301, 302, 303])('a change answered by %i with no Location is unknown', async (status) => {
+  expect((await meeting([{ status }], 'POST')).verdict).toBe('unknown after 1');
+});
+
 test('--retry-on and --accept change the table', async () => {
   expect((await meeting([{ status: 502 }], 'POST', { retryOn: ['502'] })).verdict).toBe(RETRIED);
   expect((await meeting([{ status: 404 }], 'POST', { accept: ['404'] })).verdict).toBe('ok after 1');
