@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { basename } from 'node:path';
 import { systemClock as clock } from '../clock.js';
 import type { EnginePorts } from '../engine/ports.js';
@@ -136,6 +137,7 @@ function termsOf({ flags, env }: Settings, { journal, source }: Run): Terms {
   const bodyEscape = flags.json !== undefined || flags.batch ? 'json' : flags.form?.length ? 'url' : 'none';
   return {
     protocol: PROTOCOL,
+    invocation: randomUUID(),
     label: basename(journal.ledger.lastStart?.input.path ?? ''),
     origins: [...new Set(origins)],
     flags: Object.fromEntries(WORKER_FLAGS.map((name) => [name, flags[name]])),

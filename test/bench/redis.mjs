@@ -56,13 +56,13 @@ const distributed = (workerCount) => async () => {
   const args = [BIN, 'worker', '--redis', url, '--allow-origin', nginx.url, '-c', CONCURRENCY];
   const starts = Array.from({ length: workerCount }, () => startUntil(process.execPath, args, 'stderr', 'Waiting'));
   const stops = await Promise.all(starts);
-  return time(12_000, 1, ['--distribute']).finally(() => Promise.all(stops.map((stop) => stop())));
+  return time(9000, 1, ['--distribute']).finally(() => Promise.all(stops.map((stop) => stop())));
 };
 
 try {
   const medians = await interleave(ROUNDS, {
-    '`--redis`, 1 process': () => time(40_000, 1, ['-c', CONCURRENCY]),
-    '`--redis`, 4 processes': () => time(40_000, 4, ['-c', CONCURRENCY]),
+    '`--redis`, 1 process': () => time(24_000, 1, ['-c', CONCURRENCY]),
+    '`--redis`, 4 processes': () => time(24_000, 4, ['-c', CONCURRENCY]),
     '`--redis`, 4 processes, `--qps 100`': () => time(600, 4, ['--qps', '100']),
     '`--distribute`, 1 worker': distributed(1),
     '`--distribute`, 3 workers': distributed(3),

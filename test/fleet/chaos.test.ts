@@ -28,7 +28,10 @@ describeWithRedis('a distributed batch in chaos', () => {
         return { status: 201, body: repliesByKey.get(key) };
       });
       const during = async (index: number, mishap: () => unknown) => {
-        await until(() => effectsOf.size >= mishaps[index].atEffect + 20);
+        const { atEffect } = mishaps[index];
+        await until(() => effectsOf.size >= atEffect);
+        const deadlineMs = performance.now() + 2000;
+        await until(() => effectsOf.size >= atEffect + 40 || performance.now() > deadlineMs);
         await mishap();
         mishaps[index].open();
       };

@@ -194,6 +194,26 @@ describeWithRedis('run --distribute', () => {
     expect(await worker.ended).toMatchObject({ code: 130, stderr: expect.not.stringMatching(/^\s+at /m) });
   });
 
+  it('serves two batches at once, and one that it has begun can go on without workers', async () => {
+    const held = gate();
+    const api = await startApi(
+      async ({ headers }) => void (api.seen.length === 1 && headers.authorization && (await held.opened)),
+    );
+    const space = await fleetWorkspace();
+    space.write('jobs.csv', urls(api.origin, 30));
+    const launch = { env: { TOKEN: 'the-one-token' } };
+    const request = ['-X', 'POST', '--idempotent', '-H', 'Authorization: Bearer {{env.TOKEN}}'];
+    await space.worker(api.origin, ['--allow-env', 'TOKEN'], launch);
+    const slow = space.start(space.distribute(...request, '--max-rows', '20'));
+    await until(() => api.seen.length > 0);
+    await space.exits(0, space.distribute(...request, '--out', 'other'));
+    held.open();
+    expect((await slow.ended).code).toBe(0);
+
+    await space.exits(0, ['run', 'jobs.csv', ...request], launch);
+    expect(api.seen).toHaveLength(60);
+  });
+
   it('refuses a Redis that would drop jobs', async () => {
     const space = await fleetWorkspace(['--maxmemory', '50mb', '--maxmemory-policy', 'allkeys-lru']);
     space.write('jobs.csv', urls('http://127.0.0.1:1', 1));

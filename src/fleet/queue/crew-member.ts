@@ -64,7 +64,8 @@ export class CrewMember {
       }
       await Promise.race([sleep(BEAT_MS), ...this.#endings.values()]);
     }
-    await Promise.all([...this.#couriers.values()].map(({ courier }) => courier.close()));
+    await Promise.all(this.#endings.values());
+    await Promise.all([...this.#couriers.keys()].map((invocation) => this.#retire(invocation)));
   }
 
   leave(): void {
@@ -87,7 +88,7 @@ export class CrewMember {
       if (phase !== null) await redis.hset(keysOf(name).workers, this.#id, JSON.stringify(this.#presence(name, shift)));
       if (!isOpen) this.#end(name, phase === 'finished');
     }
-    await this.#retireCouriers(IDLE_BEATS);
+    await this.#retireIdle();
   }
 
   #presence(name: string, shift: Shift | string): Presence {
@@ -108,7 +109,7 @@ export class CrewMember {
       label = plainText(terms.label);
       shift =
         objectionTo(terms, options.allowance) ??
-        new Shift(redis, name, terms, this.#courierFor(json, terms, retryNow), options.concurrency);
+        new Shift(redis, name, terms, this.#courierFor(terms, retryNow), options.concurrency);
     } catch (error) {
       shift = `it cannot read the batch's terms: ${messageOf(error)}`;
     }
@@ -118,45 +119,47 @@ export class CrewMember {
     else options.say(`Working on ${label}.`);
   }
 
-  /** Equal terms are one invocation's. */
-  #courierFor(json: string, terms: Terms, retryNow: boolean): Courier {
-    const courier = this.#couriers.get(json)?.courier ?? this.options.openCourier(terms, retryNow);
-    this.#couriers.set(json, { courier, usedBeat: this.#beat });
+  #courierFor(terms: Terms, retryNow: boolean): Courier {
+    const courier = this.#couriers.get(terms.invocation)?.courier ?? this.options.openCourier(terms, retryNow);
+    this.#couriers.set(terms.invocation, { courier, usedBeat: this.#beat });
     return courier;
   }
 
-  async #retireCouriers(idleBeats: number, only?: Courier): Promise<void> {
-    const busy = new Set([...this.#sessions.values()].map((shift) => shift instanceof Shift && shift.courier));
-    for (const [json, kept] of this.#couriers) {
-      if (busy.has(kept.courier) && kept.courier !== only) kept.usedBeat = this.#beat;
-      else if (kept.courier === only || this.#beat > kept.usedBeat + idleBeats) {
-        this.#couriers.delete(json);
-        await kept.courier.close();
-      }
+  async #retire(invocation: string): Promise<void> {
+    const kept = this.#couriers.get(invocation);
+    this.#couriers.delete(invocation);
+    await kept?.courier.close();
+  }
+
+  async #retireIdle(): Promise<void> {
+    const busy = [...this.#sessions.values()].map((shift) => shift instanceof Shift && shift.terms.invocation);
+    for (const [invocation, kept] of this.#couriers) {
+      if (busy.includes(invocation)) kept.usedBeat = this.#beat;
+      else if (this.#beat > kept.usedBeat + IDLE_BEATS) await this.#retire(invocation);
     }
   }
 
   #end(name: string, isFinished = false): void {
     if (this.#endings.has(name)) return;
+    const ending = this.#windUp(name, isFinished).finally(() => this.#endings.delete(name));
+    this.#endings.set(name, ending);
+  }
+
+  async #windUp(name: string, isFinished: boolean): Promise<void> {
     const { redis } = this;
     const shift = this.#sessions.get(name);
-    const end = async (): Promise<void> => {
-      if (shift instanceof Shift) {
-        await shift.end();
-        if (isFinished) await this.#retireCouriers(IDLE_BEATS, shift.courier);
-        this.options.say(`Sent ${counted(shift.sentCount, 'request')} for ${plainText(shift.terms.label)}.`);
-      }
-      this.#sessions.delete(name);
+    if (shift instanceof Shift) {
+      await shift.end();
+      if (isFinished) await this.#retire(shift.terms.invocation);
+      this.options.say(`Sent ${counted(shift.sentCount, 'request')} for ${plainText(shift.terms.label)}.`);
+    }
+    this.#sessions.delete(name);
+    try {
       await redis.hdel(keysOf(name).workers, this.#id);
       // BullMQ may have written since the coordinator cleared up.
       if (!(await redis.exists(keysOf(name).session))) await purge(redis, name);
-    };
-    // If Redis is away, the next beat says so, and a later one clears up.
-    this.#endings.set(
-      name,
-      end()
-        .catch(() => {})
-        .finally(() => this.#endings.delete(name)),
-    );
+    } catch {
+      // The next beat says that Redis is away, and a later one clears up.
+    }
   }
 }

@@ -37,6 +37,8 @@ export const WORKER_FLAGS = [
 /** What a worker needs to know of a batch. */
 export interface Terms {
   readonly protocol: number;
+  /** The same in all the sessions of one coordinator. */
+  readonly invocation: string;
   /** The name of the input file, for the worker's log. */
   readonly label: string;
   readonly origins: readonly string[];

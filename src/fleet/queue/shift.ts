@@ -62,7 +62,8 @@ export class Shift {
     while (this.#inHand.size > 0) await Promise.allSettled(this.#inHand);
     // With Redis away, BullMQ would wait for it.
     await Promise.race([this.#worker.close(), sleep(CLOSE_MS, undefined, { ref: false })]);
-    void this.#worker.disconnect();
+    // Its errors are those of connections that we are cutting.
+    this.#worker.disconnect().catch(() => {});
     (this.#worker.opts.connection as Redis).disconnect();
   }
 
