@@ -123,7 +123,7 @@ export function settlePool(pool: Pool, flight: Flight, outcome: Outcome): void {
   else if (!refused) {
     timeReply(traffic, flight, nowMs);
     if (flight.number > pool.lastUnaware) pool.strikes = 0;
-    learnAccepted(pool.learner, traffic, flight);
+    learnAccepted(pool.learner, traffic, flight, nowMs);
     if (signals.quotas.length + pool.meters.length > 0) pool.meters = observeAll(pool.meters, signals, arrival);
   }
   for (const { unit, limit } of signals.quotas) if (unit === CONCURRENCY_UNIT && limit) pool.cap = Math.ceil(limit);

@@ -25,7 +25,7 @@ type Case = [
 
 const hidden = true;
 const slow = { latencyMs: [100, 500], concurrency: 32, tokens: [50, 950] } satisfies Partial<ServerSpec>;
-const spiky = { spikes: 0.05 };
+const spiky = { spikes: { share: 0.05, ms: 120 } };
 const tokens = (limit: number, windowS: number) => bucket(limit, windowS, { unit: 'tokens' });
 
 /** Servers with a twist, in runs of about half a minute, where there is little time to learn. */
@@ -91,6 +91,14 @@ const CASES: Case[] = [
   ['spikes: a silent bucket', 1200, 'silent', [bucket(12, 0.3)], spiky],
   ['spikes: a bucket with Retry-After', 900, 'retry-after', [bucket(32, 1)], spiky],
   ['spikes: a silent sliding window', 1000, 'silent', [sliding(70, 2)], spiky, { refused: 0.05 }],
+  [
+    'spikes: no burst at all',
+    1050,
+    'silent',
+    [bucket(50, 1, { burst: 1 })],
+    { refusalStatus: 503, latencyMs: [0.6, 1.2], spikes: { share: 0.02, ms: 10 } },
+  ],
+  ['jitter: no burst at all', 1050, 'silent', [bucket(50, 1, { burst: 1 })], { refusalStatus: 503, latencyMs: [1, 4] }],
   ['one 429 in a hundred by chance', 10_000, 'silent', [], { strays: 0.01 }],
   [
     'one 503 in twenty by chance',

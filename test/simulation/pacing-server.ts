@@ -23,8 +23,8 @@ export interface ServerSpec {
   raidAtMs?: number;
   /** Everything is refused for this stretch. */
   spellMs?: [number, number];
-  /** The share of requests and replies that are held up on their way, by up to `SPIKE_MS`. */
-  spikes?: number;
+  /** The share of requests and replies that are held up on their way, and the most that they are. */
+  spikes?: { share: number; ms: number };
   /** The range of a row's tokens, and how many the server counts for each that the row declares. */
   tokens?: [number, number];
   tokenFactor?: number;
@@ -34,8 +34,6 @@ export interface ServerSpec {
 
 type Shown = Standing & LimiterSpec;
 type Dialect = (quotas: Shown[], waitMs: number, clockMs: number) => Record<string, string | number>;
-
-const SPIKE_MS = 120;
 
 const seconds = (ms: number) => Math.ceil(ms / 1000 - 1e-9);
 const retryAfter = (waitMs: number) => (waitMs > 0 ? { 'retry-after': seconds(waitMs) } : {});
@@ -184,7 +182,8 @@ export function createServer(spec: ServerSpec, clock: Timeline) {
   function receive(tokens: number, respond: (status: number, headers: Record<string, string>) => void) {
     const [upMs, downMs] = [0, 0].map(
       () =>
-        random.between(...spec.latencyMs) / 2 + (spec.spikes && random.chance(spec.spikes) ? random() * SPIKE_MS : 0),
+        random.between(...spec.latencyMs) / 2 +
+        (spec.spikes && random.chance(spec.spikes.share) ? random() * spec.spikes.ms : 0),
     );
     ledger.requests += 1;
     if (clock.nowMs() < toldUntilMs) ledger.early += 1;

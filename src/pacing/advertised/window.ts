@@ -1,9 +1,9 @@
-import { nextRoundMs } from '../round-periods.js';
 import { clamp, NEVER, type Wait, waitUntil } from '../step.js';
 import { aloneAtMs, leadMs, type Traffic } from '../traffic.js';
 import { EDGE_TOLERANCE_MS, earliestEndMs, latestEndMs, periodMs } from './edge.js';
 import { keptForLooks, type Meter, nextLookMs } from './meter.js';
 import type { Claim, Model } from './model.js';
+import { nextRoundMs } from './round-periods.js';
 
 /** Spreading ends this share of a window early, so that a late timer or a slow reply wastes nothing. */
 const SPARE_SHARE_OF_WINDOW = 0.08;
@@ -40,7 +40,7 @@ function scoutsFor(meter: Meter, { ask, amount, traffic }: Claim): number {
 /** With no reset to go by, windows are tried at round lengths. A bucket would show itself before the first of them. */
 function likelyEndMs(meter: Meter, { lastSentMs }: Traffic): number {
   const { openedMs, shortestMs } = meter.edge;
-  const roundMs = openedMs + nextRoundMs(Math.max(shortestMs, lastSentMs - openedMs), NEVER);
+  const roundMs = openedMs + nextRoundMs(Math.max(shortestMs, lastSentMs - openedMs));
   return meter.edgesSeen === 0 && shortestMs < 500 ? Math.min(roundMs, nextLookMs(meter, lastSentMs)) : roundMs;
 }
 

@@ -1,11 +1,11 @@
 import type { Signals } from '../../signals/signals.js';
-import { NEVER, nextSlotMs, TIMER_SLACK_MS, type Wait, waitUntil } from '../step.js';
+import { clamp, NEVER, nextSlotMs, TIMER_SLACK_MS, type Wait, waitUntil } from '../step.js';
 import { aloneAtMs, type Flight, inFlight, jitterMs, type Traffic } from '../traffic.js';
-import { type Cap, levelAfter, nextCap } from './cap.js';
-import { estimateFrom } from './estimate.js';
-import { forgetBefore, type History, record, sentMsOf, totalAt, totalOf, type Wall } from './history.js';
-import { blameChance, doubtChance, earn, isChance, type Noise, newNoise, restartCount } from './noise.js';
-import { guessPlan, type Plan, planFor, speedOf, windowOpensMs } from './plan.js';
+import { type Cap, levelAfter } from './cap.js';
+import { type History, record, type Wall } from './history.js';
+import { earn, isChance, type Noise, newNoise } from './noise.js';
+import { allowsNoBurst, gapMsOf, type Plan, speedOf, windowOpensMs } from './plan.js';
+import { replan } from './replan.js';
 
 /** Finds a limit that no header gives, from the refusals that it causes. Until the first, it only keeps a history. */
 export interface Learner {
@@ -19,6 +19,7 @@ export interface Learner {
   cap: Cap | null;
   /** The fewest requests in flight beside a refused one, at the last wall. */
   level: number;
+  /** A fading count of the walls that came while the plan was keeping within its estimate. */
   surprises: number;
   noise: Noise;
   stint: Stint;
@@ -40,7 +41,7 @@ interface Stint {
 }
 
 /** A wall that nothing has got through yet. */
-interface Refusing {
+export interface Refusing {
   readonly firstMs: number;
   readonly isSurprise: boolean;
   dryMs: number;
@@ -52,21 +53,11 @@ interface Refusing {
   isTimed: boolean;
 }
 
-const MOST_WALLS = 5;
 /** A server's wait is rounded up to this. */
 const RETRY_AFTER_STEP_MS = 1000;
 /** A plan that has sped up this much, or a cap raised this far above what is used, has met no limit. */
 const FREE_SPEED = 50;
 const UNUSED_CAP = 8;
-/** A real limit is kept to in fewer walls than this. */
-const SURPRISES_TO_BLAME_CHANCE = 4;
-const SURPRISE_FADE = 0.75;
-/** Under a real cap, only jitter lets requests through at its level. */
-const CROWDED_SHARE = 0.04;
-/** A limit would have refused some of so many requests that left just after a refused one. */
-const OVERTAKERS_OF_A_STRAY = 3;
-/** The pace at a wall is measured over this many requests. */
-const PACE_SAMPLE = 16;
 
 function newStint(): Stint {
   return { startMs: NEVER, accepted: 0, crowded: 0, topLevel: 0, scout: 0, refusing: null };
@@ -101,86 +92,14 @@ export function holdLearner(learner: Learner, traffic: Traffic, nowMs: number): 
   return waitUntil(Math.max(learner.dueMs, Math.min(opensMs, scoutMs)), 'learned', nowMs);
 }
 
-function gapMsOf(plan: Plan, { accepted }: Stint): number {
-  return 1 / (plan.perMs * speedOf(plan, accepted));
-}
-
 export function takeLearner(learner: Learner, traffic: Traffic, { number, sentMs, beside }: Flight): void {
   const { plan, stint, history } = learner;
   if (plan === null || stint.refusing) return;
   if (windowOpensMs(plan, history, beside.requests) > sentMs + 2 * jitterMs(traffic)) stint.scout = number;
-  const gapMs = gapMsOf(plan, stint);
+  const gapMs = gapMsOf(plan, stint.accepted);
   // A server that allows no burst would refuse a request that catches up on a late timer.
-  const mayCatchUp = (plan.limit?.count ?? 0) > 2 || gapMs < TIMER_SLACK_MS;
+  const mayCatchUp = !allowsNoBurst(plan) || gapMs < TIMER_SLACK_MS;
   learner.dueMs = nextSlotMs(learner.dueMs, gapMs, sentMs, mayCatchUp ? TIMER_SLACK_MS : 0);
-}
-
-function mayBeCap({ cap, plan, stint, level: lastLevel }: Learner, { level, probes, refusals }: Refusing): boolean {
-  if (level === 0 || probes > 0) return false;
-  if (plan) return cap === null && level === lastLevel && stint.crowded <= 2 + stint.accepted * CROWDED_SHARE;
-  // Replies on their way back count for us but not for the server, so a cap may have been set one too high.
-  return cap ? level >= cap.level - 1 : refusals > 1 || level >= stint.topLevel;
-}
-
-/**
- * One wall cannot tell a cap from a rate, so both are kept to. A rate shows by refusing under the cap, and a cap by
- * refusing as soon as it is raised. Returns whether the cap alone explains this wall.
- */
-function reviseCap(learner: Learner, refusing: Refusing, pausedRounds: number): boolean {
-  const { cap } = learner;
-  const { level, isTimed } = refusing;
-  learner.cap = mayBeCap(learner, refusing) ? nextCap(cap, level, isTimed ? pausedRounds : 0) : null;
-  learner.level = level;
-  return cap !== null && learner.cap !== null && level >= cap.level;
-}
-
-/** The `flight` has got through a wall. */
-function replan(learner: Learner, refusing: Refusing, traffic: Traffic, { sentMs }: Flight): void {
-  const { history, stint, noise } = learner;
-  const { firstMs, dryMs, isTimed, isSurprise } = refusing;
-  const latencyMs = Math.max(1, traffic.typicalMs);
-  const pauseMs = sentMs - firstMs;
-  const total = totalOf(history) - 1;
-  const overtakers = total - totalAt(history, firstMs);
-  if (!learner.plan && !learner.cap && refusing.refusals === 1 && overtakers >= OVERTAKERS_OF_A_STRAY) return;
-  if (reviseCap(learner, refusing, pauseMs / latencyMs)) return;
-
-  const sample = Math.min(stint.accepted, Math.max(PACE_SAMPLE, 2 * refusing.level));
-  const sampleMs = sentMsOf(history, total) - sentMsOf(history, total - sample + 1);
-  const perMs = learner.plan ? 1 / gapMsOf(learner.plan, stint) : sample / Math.max(latencyMs, sampleMs);
-  learner.surprises =
-    refusing.isSurprise && refusing.probes < 2 ? learner.surprises + 1 : learner.surprises * SURPRISE_FADE;
-  if (learner.surprises < 1) restartCount(noise);
-  doubtChance(noise);
-  // A wait of about the gap between requests is what a real limit would ask for.
-  if (learner.surprises >= SURPRISES_TO_BLAME_CHANCE && (!isTimed || pauseMs * perMs > 3 || pauseMs < 500)) {
-    blameChance(noise);
-    Object.assign(learner, { walls: [], sinceMs: sentMs, surprises: 0, plan: guessPlan(perMs, latencyMs) });
-    return;
-  }
-
-  const walls = [...learner.walls, { firstMs, dryMs, openMs: sentMs, total }];
-  const dropped = walls.length > MOST_WALLS ? walls.shift() : undefined;
-  if (dropped) forgetBefore(history, dropped.firstMs - 2 * learner.periodMs);
-  const sinceMs = Math.max(learner.sinceMs, dropped?.firstMs ?? -NEVER);
-  const evidence = { history, walls, sinceMs, jitterMs: jitterMs(traffic) };
-  const estimate = estimateFrom(evidence, learner.periodMs);
-  const { surprises } = learner;
-  const lesson = {
-    perMs,
-    accepted: stint.accepted,
-    isSurprise,
-    pauseMs,
-    dryForMs: dryMs - firstMs,
-    isTimed,
-    latencyMs,
-    jitterMs: evidence.jitterMs,
-    surprises,
-  };
-  learner.plan = planFor(estimate, lesson, total);
-  learner.walls = estimate?.walls ?? [];
-  learner.sinceMs = estimate?.sinceMs ?? sentMs;
-  learner.periodMs = learner.plan.limit?.periodMs ?? learner.periodMs;
 }
 
 /** Lets go of a limit that the server has stopped showing. */
@@ -194,21 +113,29 @@ function relax(learner: Learner, traffic: Traffic, flight: Flight): void {
   if (plan.window && (flight.number === stint.scout || accepted > 2 * (plan.hold + plan.window.count))) {
     Object.assign(plan, { window: null, hold: plan.limit ? accepted : 0 });
   }
-  const isCapTighter = cap && accepted > plan.hold && traffic.typicalMs / gapMsOf(plan, stint) > 2 * cap.level;
+  const isCapTighter = cap && accepted > plan.hold && traffic.typicalMs / gapMsOf(plan, stint.accepted) > 2 * cap.level;
   if (isCapTighter) cap.hold += accepted;
   if (isCapTighter || speedOf(plan, accepted) > FREE_SPEED) learner.plan = null;
 }
 
-export function learnAccepted(learner: Learner, traffic: Traffic, flight: Flight): void {
+export function learnAccepted(learner: Learner, traffic: Traffic, flight: Flight, nowMs: number): void {
   const { refusing, accepted } = learner.stint;
   record(learner.history, flight.sentMs);
   earn(learner.noise, learner.plan !== null);
   if (refusing && flight.number > learner.lastUnaware) {
-    if (accepted > 0) replan(learner, refusing, traffic, flight);
+    if (accepted > 0) replan(learner, refusing, traffic, flight.sentMs);
     learner.stint = newStint();
-    learner.dueMs = learner.plan ? flight.sentMs + gapMsOf(learner.plan, learner.stint) : -NEVER;
+    learner.dueMs = learner.plan ? flight.sentMs + gapMsOf(learner.plan, 0) : -NEVER;
   } else if (!refusing) relax(learner, traffic, flight);
-  const { stint } = learner;
+  const { stint, plan } = learner;
+  // A slow reply may be to a request that arrived late, and then the next would follow it too closely.
+  if (plan && allowsNoBurst(plan) && flight.number === traffic.sent.requests) {
+    learner.dueMs += clamp(
+      nowMs - flight.sentMs - (traffic.typicalMs + traffic.fastestMs) / 2,
+      0,
+      gapMsOf(plan, stint.accepted),
+    );
+  }
   stint.startMs = Math.min(stint.startMs, flight.sentMs);
   stint.accepted += 1;
   if (flight.beside.requests >= learner.level) stint.crowded += 1;
@@ -217,7 +144,6 @@ export function learnAccepted(learner: Learner, traffic: Traffic, flight: Flight
 
 /** Returns whether the refusal counts as a wall, or as part of one. */
 export function learnRefused(learner: Learner, traffic: Traffic, flight: Flight, signals: Signals): boolean {
-  const { throttled: isThrottle } = signals;
   const waitMs = signals.retryAfterMs ?? 0;
   const { stint, plan, cap, noise } = learner;
   const { sentMs, beside } = flight;
@@ -225,7 +151,7 @@ export function learnRefused(learner: Learner, traffic: Traffic, flight: Flight,
   if (stint.refusing === null) {
     if (flight.number <= learner.lastUnaware) return false;
     const isTest = plan ? stint.accepted >= plan.hold : cap !== null && beside.requests >= cap.level;
-    if (isChance(noise, isTest, isThrottle ? waitMs : 0, sentMs)) return false;
+    if (isChance(noise, isTest, signals.throttled ? waitMs : 0, sentMs)) return false;
     learner.lastUnaware = traffic.sent.requests;
     const isSurprise = plan !== null && !isTest;
     stint.refusing = {

@@ -19,49 +19,64 @@ export interface Plan {
 
 /** How the last wall came about. */
 export interface Lesson {
-  /** The pace just before it. */
+  /** The pace just before it, and how many were accepted since the wall before, and in all. */
   readonly perMs: number;
   readonly accepted: number;
-  /** It came while the plan was keeping within its estimate. */
+  readonly total: number;
+  /** It came while the plan was keeping within its estimate. And a fading count of the walls that did. */
   readonly isSurprise: boolean;
+  readonly surprises: number;
   /** From its first refusal to the next success, and to the last time that it is known to have stood. */
   readonly pauseMs: number;
   readonly dryForMs: number;
+  /** The server named a wait. */
   readonly isTimed: boolean;
   readonly latencyMs: number;
   readonly jitterMs: number;
-  /** A fading count of those. */
-  readonly surprises: number;
 }
 
-/** A window is spent this much faster than evenly, so that the last one of a batch ends early. */
-const WINDOW_SPEED = 3;
-const BUCKET_SPEED = 0.99;
-const CUT_PER_SURPRISE = 0.03;
 /** One wall cannot show how fast the allowance comes back. A second, met at this share of the pace, can. */
 const GUESS_SHARE_OF_PACE = 0.3;
+/** The wall may have been a stray, so a guess soon speeds up. */
 const LONGEST_GUESS_RAMP = 150;
 const LONGEST_GUESS_RAMP_MS = 2500;
 const SHORTEST_RAMP = 12;
-/** A refusal takes a round trip to be seen, so a ramp lasts several. */
+/** A refusal takes a round trip to be seen, so a ramp lasts several, and a hold more. */
 const ROUND_TRIPS_PER_RAMP = 6;
+const ROUND_TRIPS_PER_HOLD = 20;
+const CREEP_GAIN = 0.16;
+
 /** A test of a sure estimate costs a refusal and perhaps some time. These keep both small. */
 const SUCCESSES_PER_TEST = 70;
+const WINDOWS_PER_TEST = 2.5;
 const TIME_PER_TIME_LOST = 30;
+/** After two walls. It triples with each one more. */
+const SHORTEST_HOLD = 10;
 /** What a refusal is thought to cost, in requests not sent. */
 const COST_OF_REFUSAL = 3;
 /** A server's wait is rounded up to a second. */
 const ROUNDING_LOSS_MS = 700;
-const MOST_MARGIN_SHARE = 0.05;
 
-const CREEP_GAIN = 0.16;
-const SHORTEST_HOLD = 10;
+const BUCKET_SPEED = 0.99;
+const CUT_PER_SURPRISE = 0.03;
 const SPENT_SHARE_OF_GAIN = 0.75;
+/** A window is spent this much faster than evenly, so that the last one of a batch ends early. */
+const WINDOW_SPEED = 3;
+/** A window is taken to be longer than it is, for jitter, by a share within these. */
+const LEAST_MARGIN = 0.005;
+const MOST_MARGIN = 0.05;
 
 export function guessPlan(perMs: number, latencyMs: number, burst = 0): Plan {
   const longest = Math.min(LONGEST_GUESS_RAMP, perMs * LONGEST_GUESS_RAMP_MS);
   const ramp = Math.max(2, clamp(2 * burst, SHORTEST_RAMP, longest), ROUND_TRIPS_PER_RAMP * perMs * latencyMs);
   return { limit: null, perMs, window: null, hurried: 0, hold: 0, creep: 0, ramp };
+}
+
+function planAfterOneWall(estimate: Estimate, { perMs, pauseMs, accepted, total, latencyMs }: Lesson): Plan {
+  const share = clamp(perMsOf(estimate) / perMs, GUESS_SHARE_OF_PACE, 2 * GUESS_SHARE_OF_PACE);
+  const guess = guessPlan(clamp(1 / pauseMs, perMs * share, perMs), latencyMs, Math.min(accepted, estimate.count));
+  // If it is a window, the next wall comes after as many again.
+  return { ...guess, window: accepted > 1 ? { count: accepted, periodMs: NEVER, skipped: total } : null };
 }
 
 /** Keeping under the real limit is a loss too. The test comes when that may have grown to the cost of the test. */
@@ -70,50 +85,54 @@ function holdFor(estimate: Estimate, { pauseMs, dryForMs, isTimed, latencyMs }: 
   const isWindow = kind !== 'bucket';
   const perMs = perMsOf(estimate);
   const lost = perMs * Math.max((isTimed ? pauseMs : dryForMs) - periodMs, isTimed && isWindow ? ROUNDING_LOSS_MS : 0);
-  const least = Math.max(
+  const usual = Math.max(
     SUCCESSES_PER_TEST * (isTimed ? 3 : 1),
-    perMs * latencyMs * 20,
-    isWindow ? 2.5 * count + SUCCESSES_PER_TEST : 0,
+    ROUND_TRIPS_PER_HOLD * perMs * latencyMs,
+    isWindow ? WINDOWS_PER_TEST * count + SUCCESSES_PER_TEST : 0,
   );
-  // Two walls cannot tell a window from a penalty for speed. A third, met at a slower pace, can.
-  const sure = Math.max(walls.length > 2 ? least : isWindow ? count : least / 3, TIME_PER_TIME_LOST * lost);
-  return Math.min(sure, Math.max(SHORTEST_HOLD * 3 ** (walls.length - 2), (lost + COST_OF_REFUSAL) / (doubt + 1e-9)));
+  // Two walls may be a coincidence, or a penalty for speed that only looks like a window.
+  const sure = Math.max(walls.length > 2 ? usual : isWindow ? count : usual / 3, TIME_PER_TIME_LOST * lost);
+  return Math.min(sure, Math.max(SHORTEST_HOLD * 3 ** (walls.length - 2), (lost + COST_OF_REFUSAL) / doubt));
 }
 
-export function planFor(estimate: Estimate | undefined, lesson: Lesson, total: number): Plan {
-  const { latencyMs, surprises, jitterMs, accepted } = lesson;
-  if (estimate === undefined) return guessPlan(lesson.perMs / 2, latencyMs);
-  const { kind, count, periodMs } = estimate;
-  const perMs = perMsOf(estimate);
-  if (estimate.walls.length === 1) {
-    const share = clamp(perMs / lesson.perMs, GUESS_SHARE_OF_PACE, 2 * GUESS_SHARE_OF_PACE);
-    const guessPerMs = clamp(1 / lesson.pauseMs, lesson.perMs * share, lesson.perMs);
-    // If it is a window, the next wall comes after as many again.
-    const window = { count: accepted, periodMs: NEVER, skipped: total };
-    return { ...guessPlan(guessPerMs, latencyMs, Math.min(accepted, count)), window: accepted > 1 ? window : null };
-  }
-  const hold = holdFor(estimate, lesson);
-  const ramp = Math.max(SHORTEST_RAMP, hold / 3, 2 * ROUND_TRIPS_PER_RAMP * perMs * latencyMs);
-  const plan = { limit: { count, periodMs }, hold, creep: kind === 'bucket' ? Math.min(hold, 2 * ramp) : 0, ramp };
-  if (kind === 'bucket') {
-    const share = BUCKET_SPEED - CUT_PER_SURPRISE * surprises;
-    const gained = Math.min(count, perMs * (lesson.pauseMs - lesson.dryForMs)) - 2 - perMs * jitterMs;
-    const hurried = Math.min(hold, Math.floor(2 * SPENT_SHARE_OF_GAIN * gained));
-    return { ...plan, perMs: Math.min(perMs, lesson.isSurprise ? lesson.perMs : NEVER) * share, window: null, hurried };
-  }
-  const isPunished = lesson.dryForMs > 2 * periodMs;
-  const marginMs = clamp(
-    isPunished ? NEVER : jitterMs * (1 + surprises),
-    Math.min(latencyMs, periodMs / 200),
-    periodMs * MOST_MARGIN_SHARE,
-  );
-  const window = { count, periodMs: periodMs + marginMs, skipped: kind === 'sliding' ? 0 : total };
+function paceBucket(estimate: Estimate, lesson: Lesson, plan: Plan): Plan {
+  const { perMs, hold, ramp } = plan;
+  const gained = Math.min(estimate.count, perMs * (lesson.pauseMs - lesson.dryForMs)) - 2 - perMs * lesson.jitterMs;
   return {
     ...plan,
-    perMs: perMs * (kind !== 'sliding' || lesson.pauseMs > periodMs / 10 ? WINDOW_SPEED : 1),
-    window,
-    hurried: 0,
+    perMs:
+      Math.min(perMs, lesson.isSurprise ? lesson.perMs : NEVER) * (BUCKET_SPEED - CUT_PER_SURPRISE * lesson.surprises),
+    hurried: Math.min(hold, Math.floor(2 * SPENT_SHARE_OF_GAIN * gained)),
+    creep: Math.min(hold, 2 * ramp),
   };
+}
+
+function paceWindow({ kind, count, periodMs }: Estimate, lesson: Lesson, plan: Plan): Plan {
+  const isPunished = lesson.dryForMs > 2 * periodMs;
+  const wantedMs = isPunished ? NEVER : lesson.jitterMs * (1 + lesson.surprises);
+  const marginMs = clamp(wantedMs, Math.min(lesson.latencyMs, periodMs * LEAST_MARGIN), periodMs * MOST_MARGIN);
+  // Without a real pause, what looks like a sliding window may be a bucket, which only an even pace suits.
+  const mayBeBucket = kind === 'sliding' && lesson.pauseMs <= periodMs / 10;
+  return {
+    ...plan,
+    perMs: plan.perMs * (mayBeBucket ? 1 : WINDOW_SPEED),
+    window: { count, periodMs: periodMs + marginMs, skipped: kind === 'sliding' ? 0 : lesson.total },
+  };
+}
+
+export function planFor(estimate: Estimate | undefined, lesson: Lesson): Plan {
+  if (estimate === undefined) return guessPlan(lesson.perMs / 2, lesson.latencyMs);
+  if (estimate.walls.length === 1) return planAfterOneWall(estimate, lesson);
+  const { kind, count, periodMs } = estimate;
+  const perMs = perMsOf(estimate);
+  const hold = holdFor(estimate, lesson);
+  const ramp = Math.max(SHORTEST_RAMP, hold / 3, 2 * ROUND_TRIPS_PER_RAMP * perMs * lesson.latencyMs);
+  const plan = { limit: { count, periodMs }, perMs, window: null, hurried: 0, hold, creep: 0, ramp };
+  return (kind === 'bucket' ? paceBucket : paceWindow)(estimate, lesson, plan);
+}
+
+export function allowsNoBurst({ limit, window }: Plan): boolean {
+  return limit !== null && window === null && limit.count < 2;
 }
 
 export function speedOf({ limit, hurried, hold, creep, ramp, window }: Plan, accepted: number): number {
@@ -121,6 +140,10 @@ export function speedOf({ limit, hurried, hold, creep, ramp, window }: Plan, acc
   if (accepted <= hold || (limit && window)) return 1;
   const ramped = Math.max(0, accepted - hold - creep) / ramp;
   return 1 + (CREEP_GAIN * (accepted - hold)) / Math.max(creep, ramp) + ramped * Math.max(1, ramped / 4);
+}
+
+export function gapMsOf(plan: Plan, accepted: number): number {
+  return 1 / (plan.perMs * speedOf(plan, accepted));
 }
 
 /** When the window has room for one more: a period after the request that is a whole count back. */

@@ -38,7 +38,7 @@ const KIND_ODDS = { bucket: 0.04, sliding: 0.15, fixed: 0.25, 'first-request': 0
 const PERIOD_ODDS: ReadonlyArray<readonly [number, readonly number[]]> = [
   [0.2, [1, 60]],
   [0.05, [2, 3, 5, 10, 15, 30, 300, 900, 3600]],
-  [0.01, [0.5, 4, 6, 20, 120, 600, 1800, 86_400]],
+  [0.01, [0.5, 4, 6, 20, 120, 600, 1800]],
 ];
 const ODD_PERIOD_ODDS = 0.003;
 const BRIEF_SHARE_OF_PERIOD = 0.3;
