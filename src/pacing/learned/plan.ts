@@ -103,7 +103,7 @@ function paceBucket(estimate: Estimate, lesson: Lesson, plan: Plan): Plan {
     perMs:
       Math.min(perMs, lesson.isSurprise ? lesson.perMs : NEVER) * (BUCKET_SPEED - CUT_PER_SURPRISE * lesson.surprises),
     hurried: Math.min(hold, Math.floor(2 * SPENT_SHARE_OF_GAIN * gained)),
-    creep: Math.min(hold, 2 * ramp),
+    creep: clamp(2 * ramp, (2 * hold) / 3, hold),
   };
 }
 

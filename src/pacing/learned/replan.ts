@@ -1,7 +1,7 @@
 import { NEVER } from '../step.js';
 import { jitterMs, type Traffic } from '../traffic.js';
 import { nextCap } from './cap.js';
-import { estimateFrom } from './estimate.js';
+import { estimateFrom, perMsOf } from './estimate.js';
 import { forgetBefore, sentMsOf, totalAt, totalOf } from './history.js';
 import type { Learner, Refusing } from './learner.js';
 import { blameChance, doubtChance, restartCount } from './noise.js';
@@ -10,6 +10,7 @@ import { gapMsOf, guessPlan, type Lesson, planFor } from './plan.js';
 /** What is learned from a wall, once a request has got through it: it was a stray, a cap, chance, or a rate. */
 
 const MOST_WALLS = 5;
+const RISEN_RATIO = 1.1;
 /** A real limit asks for a wait of about the gap between requests. Below this, that cannot be told. */
 const TELLING_WAIT_MS = 500;
 /** A real limit is kept to in fewer walls than this. */
@@ -67,6 +68,12 @@ function looksLikeChance({ surprises, isTimed, pauseMs, perMs }: Lesson): boolea
   return surprises >= SURPRISES_TO_BLAME_CHANCE && (!isTimed || pauseMs < TELLING_WAIT_MS || pauseMs * perMs > 3);
 }
 
+/** Far more got through than a well-founded estimate allows, so the walls that it rested on are out of date. */
+function hasRisen({ plan, walls, stint }: Learner, { firstMs }: Refusing): boolean {
+  if (walls.length <= 2 || !plan?.limit) return false;
+  return stint.accepted > RISEN_RATIO * (plan.limit.count + perMsOf(plan.limit) * (firstMs - stint.startMs));
+}
+
 export function replan(learner: Learner, refusing: Refusing, traffic: Traffic, openMs: number): void {
   const { history, noise } = learner;
   const { firstMs, dryMs, refusals } = refusing;
@@ -89,6 +96,7 @@ export function replan(learner: Learner, refusing: Refusing, traffic: Traffic, o
     return;
   }
 
+  if (hasRisen(learner, refusing)) Object.assign(learner, { walls: [], sinceMs: firstMs });
   const walls = [...learner.walls, { firstMs, dryMs, openMs, total: lesson.total }];
   const dropped = walls.length > MOST_WALLS ? walls.shift() : undefined;
   if (dropped) forgetBefore(history, dropped.firstMs - 2 * learner.periodMs);

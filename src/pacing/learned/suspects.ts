@@ -33,7 +33,8 @@ interface Bounds {
   blur: number;
 }
 
-const KIND_ODDS = { bucket: 0.04, sliding: 0.15, fixed: 0.25, 'first-request': 0.15 };
+/** A bucket's are for each e-fold of its rate. */
+const KIND_ODDS = { bucket: 0.1, sliding: 0.15, fixed: 0.25, 'first-request': 0.15 };
 /** Periods in seconds, by how often people choose them. */
 const PERIOD_ODDS: ReadonlyArray<readonly [number, readonly number[]]> = [
   [0.2, [1, 60]],
@@ -41,6 +42,7 @@ const PERIOD_ODDS: ReadonlyArray<readonly [number, readonly number[]]> = [
   [0.01, [0.5, 4, 6, 20, 120, 600, 1800]],
 ];
 const ODD_PERIOD_ODDS = 0.003;
+/** A wall that stood for less than this share of a window speaks against it. */
 const BRIEF_SHARE_OF_PERIOD = 0.3;
 const BRIEF_WALL_ODDS = 0.05;
 const PHASES_TRIED = 24;
@@ -50,7 +52,7 @@ const INSTANT_MS = 0.01;
 const RIVALS_BLUR = 0.02;
 /** And now and then by up to this share. */
 const RIVALS_REACH = 0.3;
-const RIVALS_ODDS = 0.03;
+const RIVALS_ODDS = 0.004;
 const SLOWEST_PER_MS = 1e-8;
 const FASTEST_PER_MS = 1e3;
 /** Rates are tried this finely where they begin or cease to fit, and this coarsely elsewhere. */
@@ -138,7 +140,9 @@ function windowSuspects(evidence: Evidence, last: Wall, periodMs: number, period
   const { history, walls, jitterMs } = evidence;
   // With jitter allowed for, some window fits any even flow. It is a real pause that speaks for one.
   const isBrief = ({ firstMs, dryMs }: Wall): boolean => dryMs - firstMs < 5 * jitterMs;
-  const brief = walls.filter((wall) => isBrief(wall) && wall.openMs - wall.firstMs < periodMs * BRIEF_SHARE_OF_PERIOD);
+  const brief = walls.filter(
+    (wall) => isBrief(wall) && wall.openMs - wall.firstMs < periodMs * BRIEF_SHARE_OF_PERIOD + 3 * jitterMs,
+  );
   if (brief.length > 1) return [];
   const odds = periodOdds * BRIEF_WALL_ODDS ** brief.length;
   const fromMs = history.atMs[0] ?? 0;
@@ -201,7 +205,7 @@ function bucketSuspects(
     ];
   }
   // More than one request in each moment of jitter would fit any refusal.
-  if (bounds.blur > bounds.floor) return [];
+  if (bounds.blur > Math.min(bounds.floor, bounds.ceiling)) return [];
   const sharpness = Math.min(1, bounds.floor / (3 * bounds.blur)) ** (2 * evidence.walls.length);
   const hasNoBurst = bounds.floor < 1 + bounds.blur / 2 && bounds.blur < 0.5;
   const sizeOdds = hasNoBurst ? 1 + (NO_BURST_ODDS * bounds.ceiling) / Math.max(1e-6, roomIn(bounds)) : 1;
