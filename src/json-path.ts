@@ -1,6 +1,7 @@
 import { exec } from 'jsonpath-rfc9535';
 import parseJsonPath from 'jsonpath-rfc9535/parser';
 import { parse as parseExact, stringify as stringifyExact } from 'lossless-json';
+import { parsedJson } from './json-text.js';
 import { UserError } from './user-error.js';
 
 type Key = string | number;
@@ -14,7 +15,7 @@ export class JsonDocument {
 
   constructor(text: string) {
     this.#text = text;
-    this.value = tryParse(text);
+    this.value = parsedJson(text);
   }
 
   /** The JSON of what lies at these keys. */
@@ -62,14 +63,6 @@ export function pickJson(path: JsonPath, document: JsonDocument): string {
 /** A string without its quotes, null as nothing, and anything else as it is. */
 export function jsonAsText(json: string): string {
   return json.startsWith('"') ? JSON.parse(json) : json === 'null' ? '' : json;
-}
-
-export function tryParse(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
 
 export function descend(root: unknown, keys: readonly Key[]): unknown {

@@ -168,12 +168,13 @@ export class Lines {
   /** The most forceful wait now in force. One that holds a whole line outranks one that holds a row. */
   foremostWait(): Wait | undefined {
     if (this.#heldCount === 0) return undefined;
-    for (const [source, gates] of this.#gatesBySource) {
-      for (const { queue, obstacle } of gates)
-        return { source, host: queue[0]?.lane.host ?? '', untilMs: obstacle.untilMs };
+    for (const source of WAIT_SOURCES) {
+      const gate = firstOf(this.#gatesBySource.get(source));
+      if (gate) return { source, host: gate.queue[0]?.lane.host ?? '', untilMs: gate.obstacle.untilMs };
     }
-    for (const [source, resting] of this.#restingBySource) {
-      for (const { hop, restUntilMs } of resting) return { source, host: hop.lane.host, untilMs: restUntilMs };
+    for (const source of this.#restTimers.size > 0 ? WAIT_SOURCES : []) {
+      const flight = firstOf(this.#restingBySource.get(source));
+      if (flight) return { source, host: flight.hop.lane.host, untilMs: flight.restUntilMs };
     }
     return undefined;
   }
@@ -210,4 +211,8 @@ export class Lines {
   #setOf({ obstacle: { source } }: Gate): Set<Gate> | undefined {
     return source && this.#gatesBySource.get(source);
   }
+}
+
+function firstOf<Item>(items: ReadonlySet<Item> | undefined): Item | undefined {
+  return items?.size ? items.values().next().value : undefined;
 }

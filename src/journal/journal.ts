@@ -1,6 +1,7 @@
 import type { Fault } from '../exchange.js';
 import { UserError } from '../user-error.js';
 import type { Disk } from './disk.js';
+import { decodeRecord, encodeRecord } from './encoding.js';
 import { Ledger } from './ledger.js';
 import { JournalDamaged, Log } from './log.js';
 import { type Answer, JOURNAL_FORMAT, type JournalRecord, type Outcome, type PageRecord } from './records.js';
@@ -30,7 +31,7 @@ export class Journal {
     this.log = new Log(disk);
     this.#listeners = [...listeners];
     this.log.replay((json, place) => {
-      const record: JournalRecord = JSON.parse(json);
+      const record = decodeRecord(json);
       if (place === 0) checkFormat(record);
       // Whoever wrote this record had already given up the intents of the dead.
       if (record.type === 'answers' && record.settled) this.ledger.abandonIntents();
@@ -44,7 +45,7 @@ export class Journal {
   }
 
   append(record: JournalRecord): void {
-    this.#take(record, this.log.append(JSON.stringify(record)));
+    this.#take(record, this.log.append(encodeRecord(record)));
   }
 
   standingOf(entry: number): Standing {
@@ -85,7 +86,7 @@ export class Journal {
 
   #recordAt(place: number): JournalRecord {
     if (this.#lastRead?.place !== place) {
-      this.#lastRead = { place, record: JSON.parse(this.log.read(place)), answers: undefined };
+      this.#lastRead = { place, record: decodeRecord(this.log.read(place)), answers: undefined };
     }
     return this.#lastRead.record;
   }

@@ -1,6 +1,7 @@
 import type { Journal, Standing } from '../journal/journal.js';
 import type { StoredReply } from '../journal/records.js';
 import { JsonDocument, jsonAsText, pickJson } from '../json-path.js';
+import { jsonString } from '../json-text.js';
 import type { ShownRow } from '../request/job.js';
 import type { JudgeOptions } from '../tasks/judge.js';
 
@@ -43,8 +44,8 @@ export function writeJsonLine(result: Result, options: ResultOptions, write: (te
   const { outcome, attempts, durationMs, error, reply } = standing;
   const text = JSON.stringify;
   write(
-    `{"row":${row},"id":${text(shown.id)},"outcome":"${outcome}","status":${reply?.status ?? null},` +
-      `"attempts":${attempts},"method":${text(shown.method)},"url":${text(shown.url)},` +
+    `{"row":${row},"id":${textOrNull(shown.id)},"outcome":"${outcome}","status":${reply?.status ?? null},` +
+      `"attempts":${attempts},"method":${textOrNull(shown.method)},"url":${textOrNull(shown.url)},` +
       `"durationMs":${durationMs ?? null},"error":${error ? text({ code: error.code, message: error.message }) : null},"body":`,
   );
   let truncated = reply?.truncated;
@@ -76,6 +77,10 @@ export function addedCells({ row, standing: { outcome, reply, attempts, error },
     error ? preface + error.message : '',
     ...picks.map(jsonAsText),
   ];
+}
+
+function textOrNull(text: string | null): string {
+  return text === null ? 'null' : jsonString(text);
 }
 
 function bodyJson(reply: StoredReply | undefined): string {

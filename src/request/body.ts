@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from 'node:fs';
-import { isJson, isTooDeep, MAX_DEPTH, parsedJson } from '../input/json-text.js';
 import { quoted } from '../input/missing-columns.js';
 import { MAX_RECORD_BYTES } from '../input/records.js';
+import { isJson, isTooDeep, MAX_DEPTH, parsedJson } from '../json-text.js';
 import { messageOf, UserError } from '../user-error.js';
 import { percentDecoded } from './address.js';
 import { type Field, fillFields, readField } from './fields.js';

@@ -1,6 +1,6 @@
-import { isContainer, membersOf, textOfValue } from '../input/json-text.js';
 import { quoted } from '../input/missing-columns.js';
 import { AMBIGUOUS, columnKey, isBlank, type Row, Shape } from '../input/row.js';
+import { isContainer, membersOf, textOfValue } from '../json-text.js';
 import { RowFault } from './row-fault.js';
 import { MASK } from './secrets.js';
 import type { CellPart, ColumnRef, EnvPart, Template } from './template.js';

@@ -12,8 +12,9 @@
 //   word 5     the first word of the hash of the id `asSpreadsheetLeavesIt`, or 1 if that is 0; 0 with no id.
 //   word 6     the first word of the hash of the row's own key and its credential's digest, each empty if absent.
 // What counts as a credential (`isCredentialName`) and a column's key (`columnKey`) are thus part of the recipe.
-import { compact, isContainer } from '../input/json-text.js';
+
 import type { Row } from '../input/row.js';
+import { compact, isContainer } from '../json-text.js';
 import { Hash } from './hash.js';
 import { FINGERPRINT_WORDS, type Job } from './job.js';
 

@@ -1,6 +1,6 @@
-import { isContainer, isJson, membersOf, textOfValue } from '../input/json-text.js';
 import { quoted } from '../input/missing-columns.js';
 import { isBlank, type Row, type Shape } from '../input/row.js';
+import { isContainer, isJson, membersOf, textOfValue } from '../json-text.js';
 import { UserError } from '../user-error.js';
 import { cellOf, fill, placeOf, type Scope, viewOf } from './fill.js';
 import type { RequestOptions } from './job.js';

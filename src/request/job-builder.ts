@@ -1,5 +1,5 @@
-import { isContainer } from '../input/json-text.js';
 import { isBlank, type Row } from '../input/row.js';
+import { isContainer } from '../json-text.js';
 import type { Address } from './address.js';
 import { contentTypeOf, JSON_TYPE, usageOf } from './body.js';
 import { cellOf, jsonOf, NO_ROW, placeOf, type Scope, viewOf } from './fill.js';

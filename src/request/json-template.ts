@@ -1,5 +1,5 @@
-import { isContainer, isJson, isTooDeep, jsonString, MAX_DEPTH, membersOf, textOfValue } from '../input/json-text.js';
 import { isBlank } from '../input/row.js';
+import { isContainer, isJson, isTooDeep, jsonString, MAX_DEPTH, membersOf, textOfValue } from '../json-text.js';
 import { UserError } from '../user-error.js';
 import { fill, jsonOf, nameOf, type Scope, valueFor } from './fill.js';
 import { RowFault } from './row-fault.js';

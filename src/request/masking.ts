@@ -1,5 +1,5 @@
-import { isContainer, isJson, jsonString, membersOf, textOfValue } from '../input/json-text.js';
 import { columnKey, isBlank, type Row, type Shape } from '../input/row.js';
+import { isContainer, isJson, jsonString, membersOf, textOfValue } from '../json-text.js';
 import { maskLogin } from './address.js';
 
 import { HEADERS_COLUMN, headerColumnsOf, isCredentialHeader } from './headers.js';

@@ -1,6 +1,7 @@
 import { type Fault, isRead, type Request } from '../exchange.js';
 import type { Answer, StoredReply } from '../journal/records.js';
-import { compileJsonPath, JsonDocument, type JsonPath, tryParse } from '../json-path.js';
+import { compileJsonPath, JsonDocument, type JsonPath } from '../json-path.js';
+import { parsedJson } from '../json-text.js';
 import type { Job } from '../request/job.js';
 import { echoForms } from '../request/secrets.js';
 import { counted } from '../units.js';
@@ -38,7 +39,7 @@ export function readEnvelope(source: string, env: (name: string) => string): Env
       return JSON.stringify(value).slice(1, -1);
     });
   const [before = '', after, ...more] = source.split(ITEMS);
-  if (tryParse(source) === undefined || after === undefined || more.length > 0) {
+  if (parsedJson(source) === undefined || after === undefined || more.length > 0) {
     throw new UserError('it must be JSON that holds "{{items}}" once, like {"inputs":"{{items}}"}.');
   }
   return { source, before: filled(before), after: filled(after), secrets: echoForms(values) };
@@ -46,7 +47,7 @@ export function readEnvelope(source: string, env: (name: string) => string): Env
 
 export function packObjection({ request, ownKey }: Job): Fault | undefined {
   const problem =
-    isRead(request.method) || tryParse(request.body ?? '') === undefined
+    isRead(request.method) || parsedJson(request.body ?? '') === undefined
       ? 'packs JSON bodies of changes, and this row has none. Give it one, or send it in a run of its own'
       : ownKey !== undefined &&
         'sends many rows under one key, and this row has its own. Drop it, and pass --idempotent';

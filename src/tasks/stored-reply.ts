@@ -3,7 +3,8 @@ import { STATUS_CODES } from 'node:http';
 import { normalizeEncoding, TextDecoder } from '@exodus/bytes/encoding-lite.js';
 import type { Fault, Reply } from '../exchange.js';
 import type { StoredReply } from '../journal/records.js';
-import { descend, tryParse } from '../json-path.js';
+import { descend } from '../json-path.js';
+import { isJson, parsedJson } from '../json-text.js';
 import { plainText } from '../plain-text.js';
 import { isCredentialName, scrub } from '../request/secrets.js';
 
@@ -35,25 +36,22 @@ export function storeReply(reply: Reply, secrets: readonly string[], includeHead
   }
   const text = scrub(decoded, secrets);
   // Plain text that happens to read as a number stays text.
-  const isJson = !truncated && (contentType.includes('json') || /^\s*[[{]/.test(text)) && tryParse(text) !== undefined;
+  const holdsJson = !truncated && (contentType.includes('json') || /^\s*[[{]/.test(text)) && isJson(text);
   // In valid JSON a line break can only be white space.
-  return isJson
+  return holdsJson
     ? { status, json: text.replace(/[\r\n]\s*/g, ''), truncated, headers }
     : { status, text, truncated, headers };
 }
 
 /** The reply with no more of its body than `maxBytes`. The same object, if that is all of it. */
 export function cutReply(stored: StoredReply, maxBytes: number): StoredReply {
+  const whole = stored.base64 ?? stored.json ?? stored.text ?? '';
+  const encoding = stored.base64 === undefined ? 'utf8' : 'base64';
+  if (Buffer.byteLength(whole, encoding) <= maxBytes) return stored;
   const { json, text, base64, ...rest } = stored;
-  const whole = json ?? text;
-  if (
-    base64 === undefined ? Buffer.byteLength(whole ?? '') <= maxBytes : Buffer.byteLength(base64, 'base64') <= maxBytes
-  ) {
-    return stored;
-  }
   if (maxBytes === 0) return { ...rest, truncated: true };
-  const head = (base64 === undefined ? Buffer.from(whole ?? '') : Buffer.from(base64, 'base64')).subarray(0, maxBytes);
-  const body = base64 === undefined ? { text: decode(head, '', true) } : { base64: head.toString('base64') };
+  const head = Buffer.from(whole, encoding).subarray(0, maxBytes);
+  const body = encoding === 'utf8' ? { text: decode(head, '', true) } : { base64: head.toString('base64') };
   return { ...rest, ...body, truncated: true };
 }
 
@@ -71,7 +69,7 @@ export function serverWords(json: string | undefined, text: string | undefined):
       /<title>([^<]+)</i.exec(start)?.[1] ?? (/^\s*</.test(start) ? start.replace(/<[^<>]*>/g, ' ') : start),
     );
   }
-  const value = tryParse(json);
+  const value = parsedJson(json);
   const message = MESSAGE_KEYS.map((keys) => descend(value, keys)).find((found) => typeof found === 'string' && found);
   return plainText(typeof message === 'string' ? message : json === '{}' ? '' : json);
 }

@@ -187,7 +187,7 @@ test('--fresh sets the old folder aside, counts its changes, and sends all anew 
 test('a damaged journal is an error, and no reason to send again', async () => {
   const { exits, run, paid, read, write } = await refunds(['a,1', 'b,2']);
   await exits(0, run);
-  write('jobs.ratebatch/journal', read('jobs.ratebatch/journal').replace('"outcome":"ok"', '"outcome":"no"'));
+  write('jobs.ratebatch/journal', read('jobs.ratebatch/journal').replace('r-a', 'r-z'));
   expect((await exits(2, run)).stderr).toMatch(/damaged: line \d+/);
   expect(paid).toHaveLength(2);
 });

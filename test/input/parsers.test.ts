@@ -1,10 +1,11 @@
+import { parse } from 'csv-parse/sync';
 import { stringify } from 'csv-stringify/sync';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { splitCells } from '../../src/input/cells.js';
-import { compact, isTooDeep, jsonString, membersOf, textOfValue } from '../../src/input/json-text.js';
 import { ReadAhead } from '../../src/input/read-ahead.js';
 import { readRecords } from '../../src/input/records.js';
+import { compact, isTooDeep, jsonString, membersOf, textOfValue } from '../../src/json-text.js';
 
 const RUNS = { seed: 7, numRuns: 500 };
 const cell = fc.string({ unit: fc.constantFrom('a', '0', ' ', '"', ',', ';', '\t', '|', '\n', '\r', 'é', '😀', '\\') });
@@ -30,6 +31,20 @@ test('any table that csv-stringify writes is read back as it was', () => {
   const property = fc.property(table, delimiter, fc.constantFrom('\n', '\r\n', '\r'), (rows, delimiter, lineEnd) => {
     const text = stringify(rows, { delimiter, record_delimiter: lineEnd, quoted_match: /[\r\n]/ });
     expect(rowsOf(text, delimiter)).toEqual(rows);
+  });
+  fc.assert(property, RUNS);
+});
+
+test('a record that csv-parse reads gives the same cells, by the short cut too', () => {
+  const piece = fc.oneof(
+    cell.map((text) => text.replace(/[\r\n]/g, '')),
+    cell.map((text) => `"${text.replaceAll('"', '""')}"`),
+  );
+  const property = fc.property(fc.array(piece, { minLength: 2 }), delimiter, (pieces, delimiter) => {
+    const record = pieces.join(delimiter);
+    const records = parse(record, { delimiter, record_delimiter: '\0', skip_records_with_error: true });
+    fc.pre(records.length === 1);
+    expect(splitCells(record, delimiter)).toEqual(records[0]);
   });
   fc.assert(property, RUNS);
 });

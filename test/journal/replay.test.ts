@@ -2,6 +2,7 @@ import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { type Disk, memoryDisk } from '../../src/journal/disk.js';
+import { decodeRecord } from '../../src/journal/encoding.js';
 import { Journal } from '../../src/journal/journal.js';
 import { JournalDamaged, Log } from '../../src/journal/log.js';
 import { seeded } from '../support/random.js';
@@ -37,7 +38,7 @@ async function journalOfRun(seed: number) {
 function outcomesIn(bytes: Buffer) {
   const outcomes: string[] = [];
   for (const line of bytes.toString().split('\n').slice(0, -1)) {
-    const { type, runs, entries = [], answers = [] } = JSON.parse(line.slice(9));
+    const { type, runs, entries = [], answers = [] } = decodeRecord(line.slice(9));
     if (type === 'layout') outcomes.push(...Array(runs[1]).fill('pending'));
     for (const entry of entries) outcomes[entry] = type === 'intent' ? 'unknown' : 'pending';
     for (const answer of answers) for (const entry of answer.entries) outcomes[entry] = answer.outcome;
