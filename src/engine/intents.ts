@@ -72,13 +72,8 @@ export class Intents {
     }
     const departure = depart(nowMs);
     const nextIsDue = nowMs === syncedMs && (holdOf(nowMs)?.untilMs ?? 0) <= nowMs + this.#syncMs;
-    pipeline.depth = nextIsDue ? Math.min(pipeline.depth + 1, this.#deepest) : Math.max(1, pipeline.depth - 1);
+    pipeline.depth = nextIsDue ? Math.min(pipeline.depth + 1, this.concurrency) : Math.max(1, pipeline.depth - 1);
     return departure;
-  }
-
-  /** Half the slots, so that the other half is at work during a sync. */
-  get #deepest(): number {
-    return Math.ceil(this.concurrency / 2);
   }
 
   get #leadMs(): number {

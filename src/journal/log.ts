@@ -10,7 +10,16 @@ const WINDOW_BYTES = 64 * 1024;
 /** Replies are recorded a little out of order, so the next one wanted may lie just behind. */
 const LOOK_BACK_BYTES = 16 * 1024;
 const FLUSH_BYTES = 1024 * 1024;
+/** So many callers get their sync without waiting for more, so that the disk works while the next group gathers. */
+const FULL_GROUP = 32;
 const MAX_BYTES_PER_CHARACTER = 3;
+
+/** The callers who share the next sync. */
+interface Group {
+  callers: number;
+  readonly close: () => void;
+  readonly synced: Promise<void>;
+}
 
 export class JournalDamaged extends UserError {}
 
@@ -31,7 +40,7 @@ export class Log {
   #window: Buffer = Buffer.alloc(0);
   #windowPlace = 0;
   #runningSync: Promise<void> = Promise.resolve();
-  #nextSync: Promise<void> | undefined;
+  #group: Group | undefined;
 
   constructor(disk: Disk) {
     this.#disk = disk;
@@ -98,14 +107,9 @@ export class Log {
 
   /** Resolves once all that is appended would survive a power cut, or `failure` is set. Callers share one sync. */
   sync(): Promise<void> {
-    this.#nextSync ??= this.#runningSync.then(async () => {
-      await new Promise<void>((resolve) => this.#disk.whenIdle(resolve));
-      this.#nextSync = undefined;
-      this.flush();
-      this.#runningSync = this.#disk.sync().catch((error: unknown) => this.#fail(error));
-      return this.#runningSync;
-    });
-    return this.#nextSync;
+    this.#group ??= this.#openGroup();
+    if (++this.#group.callers === FULL_GROUP) this.#group.close();
+    return this.#group.synced;
   }
 
   /** Returns whether it was still open. */
@@ -115,6 +119,22 @@ export class Log {
     this.#closed = true;
     this.#disk.close();
     return true;
+  }
+
+  #openGroup(): Group {
+    let close = (): void => {};
+    const closed = new Promise<void>((resolve) => {
+      close = resolve;
+    });
+    const synced = this.#runningSync.then(async () => {
+      this.#disk.whenIdle(close);
+      await closed;
+      this.#group = undefined;
+      this.flush();
+      this.#runningSync = this.#disk.sync().catch((error: unknown) => this.#fail(error));
+      return this.#runningSync;
+    });
+    return { callers: 0, close, synced };
   }
 
   #fail(error: unknown): void {
