@@ -20,7 +20,6 @@ type Case = [
   dialect: ServerSpec['dialect'],
   limiters: LimiterSpec[],
   more?: Partial<ServerSpec>,
-  ownBounds?: Partial<typeof BLIND>,
 ];
 
 const hidden = true;
@@ -59,6 +58,27 @@ const CASES: Case[] = [
   ['a window with Retry-After', 1000, 'retry-after', [fixed(100, 3)]],
   ['a window of a second with Retry-After', 1000, 'retry-after', [fixed(35, 1)]],
   ['a sliding window with Retry-After', 1000, 'retry-after', [sliding(70, 2)]],
+  ['silent burst and sustained limits', 1800, 'silent', [bucket(60, 1, { burst: 20 }), fixed(170, 6)]],
+  ['burst and sustained limits with Retry-After', 1800, 'retry-after', [fixed(60, 1), fixed(170, 6)]],
+  ['a silent weighted window', 1000, 'silent', [weighted(100, 3)]],
+  ['a silent window of an odd length', 1000, 'silent', [fixed(90, 2.7)]],
+  ['a silent limit on tokens', 650, 'silent', [tokens(12_000, 1)], slow],
+  ['a silent window that doubles', 1500, 'silent', [fixed(60, 2, { change: { atMs: 13_300, limit: 120 } })]],
+  ['a silent window that halves', 1200, 'silent', [fixed(120, 2, { change: { atMs: 11_300, limit: 60 } })]],
+  [
+    'a limit with Retry-After that triples',
+    1500,
+    'retry-after',
+    [bucket(25, 1, { change: { atMs: 11_000, limit: 75 } })],
+  ],
+  ['a silent bucket, and strays besides', 1200, 'silent', [bucket(12, 0.3)], { strays: 0.02 }],
+  [
+    'a cap on concurrency behind a roomy quota',
+    1500,
+    'epoch',
+    [fixed(5000, 3600)],
+    { mostInFlight: 5, latencyMs: [50, 150] },
+  ],
   ['a silent limit that triples', 1500, 'silent', [bucket(10, 0.4, { change: { atMs: 11_000, limit: 30 } })]],
   ['a silent limit that falls to a third', 1200, 'silent', [bucket(30, 0.4, { change: { atMs: 9000, limit: 10 } })]],
   [
@@ -78,7 +98,7 @@ const CASES: Case[] = [
   ['a cap on concurrency', 1500, 'silent', [], { mostInFlight: 5, latencyMs: [50, 150] }],
   ['a cap on concurrency with Retry-After', 2400, 'retry-after', [], { mostInFlight: 8, latencyMs: [50, 150] }],
   ['one request at a time', 600, 'silent', [], { mostInFlight: 1, refusalStatus: 503 }],
-  ['a silent penalty', 3000, 'silent', [sliding(25, 1)], { penaltyMs: 4000 }, { efficiency: 0.7 }],
+  ['a silent penalty', 3000, 'silent', [sliding(25, 1)], { penaltyMs: 4000 }],
   ['a window that another program empties once', 1250, 'seconds', [fixed(150, 5)], { raidAtMs: 14_000 }],
   ['a bucket that another program empties once', 1250, 'policy', [bucket(150, 5)], { raidAtMs: 2000 }],
   ['a spell of refusals with quota left', 2450, 'seconds', [fixed(150, 5)], { spellMs: [8000, 12_000] }],
@@ -90,7 +110,7 @@ const CASES: Case[] = [
   ['spikes: a bucket with no reset', 700, 'shopify', [bucket(40, 2)], spiky],
   ['spikes: a silent bucket', 1200, 'silent', [bucket(12, 0.3)], spiky],
   ['spikes: a bucket with Retry-After', 900, 'retry-after', [bucket(32, 1)], spiky],
-  ['spikes: a silent sliding window', 1000, 'silent', [sliding(70, 2)], spiky, { refused: 0.05 }],
+  ['spikes: a silent sliding window', 1000, 'silent', [sliding(70, 2)], spiky],
   [
     'spikes: no burst at all',
     1050,
@@ -99,23 +119,49 @@ const CASES: Case[] = [
     { refusalStatus: 503, latencyMs: [0.6, 1.2], spikes: { share: 0.02, ms: 10 } },
   ],
   ['jitter: no burst at all', 1050, 'silent', [bucket(50, 1, { burst: 1 })], { refusalStatus: 503, latencyMs: [1, 4] }],
-  ['one 429 in a hundred by chance', 10_000, 'silent', [], { strays: 0.01 }],
+  ['three 429s in a hundred by chance', 10_000, 'silent', [], { strays: 0.03 }],
+  ['one 503 in ten by chance', 5000, 'silent', [], { strays: 0.1, refusalStatus: 503 }],
   [
-    'one 503 in twenty by chance',
-    10_000,
-    'silent',
-    [],
+    'one 503 in twenty by chance, with quota headers',
+    1000,
+    'epoch',
+    [fixed(100, 3)],
     { strays: 0.05, refusalStatus: 503 },
-    { efficiency: 0.7, refused: 0.06 },
   ],
+  [
+    'one 503 in twenty by chance, with a roomy quota',
+    3000,
+    'epoch',
+    [fixed(100_000, 600)],
+    { strays: 0.05, refusalStatus: 503 },
+  ],
+  ['one 429 in a hundred by chance', 10_000, 'silent', [], { strays: 0.01 }],
+  ['one 503 in twenty by chance', 10_000, 'silent', [], { strays: 0.05, refusalStatus: 503 }],
 ];
 
 const INFORMED = { efficiency: 0.89, refused: 0.005 };
 /** The first wall refuses all that is in flight, and in so short a run that alone is over 1%. */
 const BLIND = { efficiency: 0.82, refused: 0.04 };
 
-export const TWISTED_SERVERS = CASES.map(([name, rows, dialect, limiters, more, ownBounds]) => {
+/** The kinds that fall short of those, which docs/pacing.md lists. These bounds keep them from getting worse. */
+const HARD: Record<string, Partial<typeof BLIND>> = {
+  'silent burst and sustained limits': { refused: 0.08 },
+  'burst and sustained limits with Retry-After': { refused: 0.08 },
+  'a silent window of an odd length': { refused: 0.06 },
+  'a silent limit on tokens': { refused: 0.06 },
+  'a silent window that doubles': { efficiency: 0.75 },
+  'a silent window that halves': { refused: 0.05 },
+  'a silent penalty': { efficiency: 0.7 },
+  'three 429s in a hundred by chance': { efficiency: 0.6 },
+  'one 503 in twenty by chance': { efficiency: 0.7 },
+  'one 503 in twenty by chance, with a roomy quota': { efficiency: 0.7 },
+  'one 503 in ten by chance': { efficiency: 0.6 },
+};
+
+export const TWISTED_SERVERS = CASES.map(([name, rows, dialect, limiters, more]) => {
   const usual = { latencyMs: [20, 60], concurrency: 16, skewMs: 437 } satisfies Partial<ServerSpec>;
   const spec: ServerSpec = { name, rows, dialect, limiters, ...usual, ...more };
-  return { ...spec, expected: { ...(isBlind(spec) ? BLIND : INFORMED), ...ownBounds } };
+  const { efficiency, refused } = { ...(isBlind(spec) ? BLIND : INFORMED), ...HARD[name] };
+  // No pace avoids the refusals that come by chance.
+  return { ...spec, expected: { efficiency, refused: refused + (spec.strays ?? 0) } };
 });

@@ -54,3 +54,9 @@ describe('in a short run against', () => {
     expect(early).toBe(0);
   });
 });
+
+test.each([2, 5, 7])('refusals by chance do not keep a long run slow, with seed %i', async (seed) => {
+  const spec = { rows: 30_000, limiters: [], latencyMs: [20, 60], concurrency: 16, strays: 0.03 };
+  const { efficiency } = await play({ ...spec, name: `three 429s in a hundred by chance${seed}`, dialect: 'silent' });
+  expect(efficiency).toBeGreaterThan(0.82);
+});

@@ -10,6 +10,8 @@ export interface Noise {
   refusals: number;
   /** The most refusals for each success that are taken for chance. */
   odds: number;
+  /** Grows with each sign that the walls are chance. */
+  suspicion: number;
   /** How many may be passed over now. */
   credit: number;
   /** A fading count of the refusals that were passed over and led to no wall, and whether another may prove so. */
@@ -26,9 +28,23 @@ const MOST_CREDIT = { blamed: 7, free: 4, paced: 1 };
 const COMMON_STRAYS = 2;
 const MOST_STRAYS_REMEMBERED = 8;
 const TIME_PER_WAIT = 20;
+/** Strays alone are no proof, since a limit just under our pace looks the same. */
+const MOST_SUSPICION_FROM_STRAYS = 2;
+/** An estimate that falls by this share is a whole sign of chance. Under a third of that is only tuning. */
+const TELLING_FALL = 0.1;
+const SUSPICION_FADE = 0.7;
 
 export function newNoise(): Noise {
-  return { accepted: 0, refusals: 0, odds: 0, credit: 0, strays: 0, isPending: false, waryUntilMs: -NEVER };
+  return {
+    accepted: 0,
+    refusals: 0,
+    odds: 0,
+    suspicion: 0,
+    credit: 0,
+    strays: 0,
+    isPending: false,
+    waryUntilMs: -NEVER,
+  };
 }
 
 export function earn(noise: Noise, isPaced: boolean): void {
@@ -60,6 +76,33 @@ export function doubtChance(noise: Noise): void {
   noise.odds = noise.odds > CREDIT_PER_SUCCESS ? noise.odds / 3 : 0;
 }
 
+export function suspectStrays(noise: Noise): void {
+  noise.suspicion = Math.min(MOST_SUSPICION_FROM_STRAYS, noise.suspicion + 1);
+}
+
+/** How a wall looked, and what it did to the estimate. */
+interface WallSigns {
+  readonly isBrief: boolean;
+  /** One refusal among many successes. */
+  readonly isLone: boolean;
+  /** The share by which the estimate fell. */
+  readonly fall: number;
+  /** No one limiter explains it together with the walls before. */
+  readonly isUnexplained: boolean;
+}
+
+/** A real limit is found in a wall or two, and then stays put. Chance drives the estimate down and down. */
+export function weighWall(noise: Noise, { isBrief, isLone, fall, isUnexplained }: WallSigns): void {
+  const signs = Math.min(1, fall / TELLING_FALL) + (isUnexplained ? 1 : 0);
+  if (!isBrief) noise.suspicion = 0;
+  else if (signs < 0.3) noise.suspicion *= SUSPICION_FADE;
+  else if (isLone) noise.suspicion += signs;
+}
+
 export function blameChance(noise: Noise): void {
-  Object.assign(noise, { odds: noise.refusals / Math.max(1, noise.accepted), credit: MOST_CREDIT.blamed });
+  Object.assign(noise, {
+    odds: noise.refusals / Math.max(1, noise.accepted),
+    suspicion: 1,
+    credit: MOST_CREDIT.blamed,
+  });
 }

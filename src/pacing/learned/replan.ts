@@ -4,8 +4,8 @@ import { nextCap } from './cap.js';
 import { estimateFrom, perMsOf } from './estimate.js';
 import { forgetBefore, sentMsOf, totalAt, totalOf } from './history.js';
 import type { Learner, Refusing } from './learner.js';
-import { blameChance, doubtChance, restartCount } from './noise.js';
-import { gapMsOf, guessPlan, type Lesson, planFor } from './plan.js';
+import { blameChance, doubtChance, restartCount, suspectStrays, weighWall } from './noise.js';
+import { gapMsOf, guessPlan, type Lesson, type Plan, planFor } from './plan.js';
 
 /** What is learned from a wall, once a request has got through it: it was a stray, a cap, chance, or a rate. */
 
@@ -15,10 +15,13 @@ const RISEN_RATIO = 1.1;
 const TELLING_WAIT_MS = 500;
 /** A real limit is kept to in fewer walls than this. */
 const SURPRISES_TO_BLAME_CHANCE = 4;
+const SUSPICION_TO_BLAME_CHANCE = 3;
+/** A limit that has fallen refuses sooner. */
+const SUCCESSES_BEFORE_A_LONE_REFUSAL = 5;
+const SPEED_AFTER_BLAME = 2;
 const SURPRISE_FADE = 0.75;
 /** Under a real cap, only jitter lets requests through at its level. */
 const CROWDED_SHARE = 0.04;
-/** A limit would have refused some of so many requests that left just after a refused one. */
 const OVERTAKERS_OF_A_STRAY = 3;
 /** The pace at a wall is measured over this many requests. */
 const PACE_SAMPLE = 16;
@@ -64,8 +67,11 @@ function lessonOf(learner: Learner, refusing: Refusing, traffic: Traffic, openMs
   };
 }
 
-function looksLikeChance({ surprises, isTimed, pauseMs, perMs }: Lesson): boolean {
-  return surprises >= SURPRISES_TO_BLAME_CHANCE && (!isTimed || pauseMs < TELLING_WAIT_MS || pauseMs * perMs > 3);
+function looksLikeChance({ surprises, isTimed, pauseMs, perMs }: Lesson, suspicion: number): boolean {
+  return (
+    (surprises >= SURPRISES_TO_BLAME_CHANCE || suspicion >= SUSPICION_TO_BLAME_CHANCE) &&
+    (!isTimed || pauseMs < TELLING_WAIT_MS || pauseMs * perMs > 3)
+  );
 }
 
 /** Far more got through than a well-founded estimate allows, so the walls that it rested on are out of date. */
@@ -74,36 +80,53 @@ function hasRisen({ plan, walls, stint }: Learner, { firstMs }: Refusing): boole
   return stint.accepted > RISEN_RATIO * (plan.limit.count + perMsOf(plan.limit) * (firstMs - stint.startMs));
 }
 
+/** A limit would have refused more of the requests that left just after a refused one. */
+function isStray({ refusals, probes }: Refusing, overtakers: number): boolean {
+  return probes <= 1 && overtakers >= OVERTAKERS_OF_A_STRAY * (refusals - probes) ** 1.3;
+}
+
+function fallOf(before: Plan | null, { limit }: Plan): number {
+  return before?.limit && limit ? Math.max(0, 1 - perMsOf(limit) / perMsOf(before.limit)) : 0;
+}
+
 export function replan(learner: Learner, refusing: Refusing, traffic: Traffic, openMs: number): void {
   const { history, noise } = learner;
-  const { firstMs, dryMs, refusals } = refusing;
+  const { firstMs, dryMs, refusals, probes } = refusing;
   const lesson = lessonOf(learner, refusing, traffic, openMs);
-  const overtakers = lesson.total - totalAt(history, firstMs);
-  if (!learner.plan && !learner.cap && refusals === 1 && overtakers >= OVERTAKERS_OF_A_STRAY) return;
+  if (!learner.plan && !learner.cap && isStray(refusing, lesson.total - totalAt(history, firstMs))) {
+    suspectStrays(noise);
+    return;
+  }
   if (reviseCap(learner, refusing, lesson.pauseMs / lesson.latencyMs)) return;
 
   learner.surprises = lesson.surprises;
-  if (lesson.surprises < 1) restartCount(noise);
+  if (lesson.surprises < 1 && noise.suspicion < 1) restartCount(noise);
   doubtChance(noise);
-  if (looksLikeChance(lesson)) {
-    blameChance(noise);
-    Object.assign(learner, {
-      walls: [],
-      sinceMs: openMs,
-      surprises: 0,
-      plan: guessPlan(lesson.perMs, lesson.latencyMs),
-    });
-    return;
-  }
-
   if (hasRisen(learner, refusing)) Object.assign(learner, { walls: [], sinceMs: firstMs });
   const walls = [...learner.walls, { firstMs, dryMs, openMs, total: lesson.total }];
   const dropped = walls.length > MOST_WALLS ? walls.shift() : undefined;
   if (dropped) forgetBefore(history, dropped.firstMs - 2 * learner.periodMs);
   const sinceMs = Math.max(learner.sinceMs, dropped?.firstMs ?? -NEVER);
   const estimate = estimateFrom({ history, walls, sinceMs, jitterMs: lesson.jitterMs }, learner.periodMs);
-  learner.plan = planFor(estimate, lesson);
+  const plan = planFor(estimate, lesson);
+  weighWall(noise, {
+    isBrief: probes <= 1 && refusals <= 2,
+    isLone: refusals - probes === 1 && lesson.accepted >= SUCCESSES_BEFORE_A_LONE_REFUSAL,
+    fall: fallOf(learner.plan, plan),
+    isUnexplained: (estimate?.walls.length ?? 0) < walls.length,
+  });
+  if (looksLikeChance(lesson, noise.suspicion)) {
+    blameChance(noise);
+    Object.assign(learner, {
+      walls: [],
+      sinceMs: openMs,
+      surprises: 0,
+      plan: guessPlan(lesson.perMs * SPEED_AFTER_BLAME, lesson.latencyMs),
+    });
+    return;
+  }
+  learner.plan = plan;
   learner.walls = estimate?.walls ?? [];
   learner.sinceMs = estimate?.sinceMs ?? openMs;
-  learner.periodMs = learner.plan.limit?.periodMs ?? learner.periodMs;
+  learner.periodMs = plan.limit?.periodMs ?? learner.periodMs;
 }
