@@ -27,3 +27,8 @@ export const WAIT_SOURCES = [
 ] as const;
 
 export type WaitSource = (typeof WAIT_SOURCES)[number];
+
+/** A learned limit may allow no burst, and then the time that a late timer loses cannot be made up. */
+export function needsExactTimer(source: string | undefined): boolean {
+  return source === 'learned';
+}

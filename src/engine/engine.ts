@@ -3,6 +3,7 @@ import { isRead } from '../exchange.js';
 import { InputChanged } from '../input/table.js';
 import type { Stop } from '../journal/records.js';
 import { addBacklog } from '../tasks/lanes.js';
+import { needsExactTimer } from '../waits.js';
 import { attempt, type Departure } from './attempt.js';
 import type { Flight } from './flight.js';
 import { Flights } from './flights.js';
@@ -128,7 +129,7 @@ export class Engine {
       journal.append({ type: 'sample', atMs: clock.wallMs(), ...this.#sampler.take(), limits: pacer.limits(nowMs) });
     }
     if (!finished) {
-      this.#wakeAt(mayGo() ? 0 : Math.min(lines.nextTimerMs, this.#sampler.dueMs));
+      this.#wakeAt(mayGo() ? 0 : Math.min(lines.nextTimerMs, this.#sampler.dueMs), needsExactTimer(holder));
       return;
     }
     this.#timer?.cancel();
@@ -136,15 +137,15 @@ export class Engine {
     this.#finish = undefined;
   };
 
-  #wakeAt(atMs: number): void {
+  #wakeAt(atMs: number, isExact = false): void {
     if (!this.#finish || (this.#timer && this.#timer.atMs <= atMs)) return;
     const { clock } = this.#ports;
     this.#timer?.cancel();
-    const cancel = clock.after(Math.max(0, atMs - clock.nowMs()), () => {
+    const wake = (): void => {
       this.#timer = undefined;
       this.#pump();
-    });
-    this.#timer = { atMs, cancel };
+    };
+    this.#timer = { atMs, cancel: clock.after(Math.max(0, atMs - clock.nowMs()), wake, isExact) };
   }
 
   /** Sends the head of a line, or returns what holds it. */

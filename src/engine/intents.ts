@@ -1,6 +1,6 @@
 import type { Clock } from '../clock.js';
 import type { Journal } from '../journal/journal.js';
-import type { WaitSource } from '../waits.js';
+import { needsExactTimer, type WaitSource } from '../waits.js';
 import type { Flight } from './flight.js';
 import type { Obstacle } from './lines.js';
 
@@ -59,8 +59,8 @@ export class Intents {
     let obstacle = holdOf(nowMs);
     pipeline.source = obstacle?.source;
     while (obstacle && obstacle.untilMs < syncedMs + this.#leadMs + MAX_LINGER_MS) {
-      const waitMs = obstacle.untilMs - nowMs;
-      await new Promise<void>((resolve) => clock.after(waitMs, resolve));
+      const { untilMs, source } = obstacle;
+      await new Promise<void>((resolve) => clock.after(untilMs - nowMs, resolve, needsExactTimer(source)));
       nowMs = clock.nowMs();
       obstacle = holdOf(nowMs);
     }
