@@ -17,6 +17,7 @@ export interface HttpOptions extends ConnectionOptions {
 export class HttpSender implements Sender {
   readonly #options: HttpOptions;
   readonly #connections: Connections;
+  readonly #handOvers: (() => void)[] = [];
 
   constructor(options: HttpOptions) {
     this.#options = options;
@@ -33,7 +34,7 @@ export class HttpSender implements Sender {
         if (reusable) this.#connections.giveBack(origin, connection);
         // Not from inside undici's own callback.
         else queueMicrotask(() => discard(connection));
-        resolve(result);
+        this.#handOver(() => resolve(result));
       });
       connection.dispatch({ origin, path, method, headers, body }, attempt);
     });
@@ -41,6 +42,14 @@ export class HttpSender implements Sender {
 
   close(): void {
     this.#connections.close();
+  }
+
+  /** Waits until every ready socket is read. Dealing with the replies together keeps the code in the CPU's caches. */
+  #handOver(deliver: () => void): void {
+    if (this.#handOvers.push(deliver) > 1) return;
+    setImmediate(() => {
+      for (const one of this.#handOvers.splice(0)) one();
+    });
   }
 }
 

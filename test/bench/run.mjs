@@ -11,7 +11,16 @@ const script = (name) => () => {
   console.log();
   execFileSync(process.execPath, [fileURLToPath(new URL(name, import.meta.url))], { stdio: 'inherit' });
 };
-const BENCHMARKS = { throughput, scale, replies, origins, startup, limits, pacing: script('pacing.mjs') };
+const BENCHMARKS = {
+  throughput,
+  scale,
+  replies,
+  origins,
+  startup,
+  limits,
+  pacing: script('pacing.mjs'),
+  redis: script('redis.mjs'),
+};
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 const stranger = names.find((name) => !Object.hasOwn(BENCHMARKS, name));
