@@ -6,7 +6,8 @@ import { fileURLToPath } from 'node:url';
 
 export const BIN = fileURLToPath(new URL('../../bin/ratebatch.js', import.meta.url));
 const TELL_PEAK = fileURLToPath(new URL('tell-peak.cjs', import.meta.url));
-const ENV = { ...process.env, no_proxy: '*' };
+// Extra certificates slow every start of Node, which would flatter the start-up ratio.
+const ENV = { ...process.env, no_proxy: '*', NODE_EXTRA_CA_CERTS: undefined };
 
 /** Runs a whole process, which must end with `exitCode`. */
 export async function measure(command, args, exitCode = 0) {
