@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, realpathSync, renameSync, statSync } from 'node:fs';
+import { existsSync, lstatSync, readdirSync, realpathSync, renameSync, statSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, relative } from 'node:path';
 import type { Listener } from '../journal/journal.js';
 import { JournalDamaged } from '../journal/log.js';
@@ -19,16 +19,40 @@ export function defaultFolder(inputPath: string, shard: Settings['shard']): stri
   return shard ? whole.replace(/\.ratebatch$/, `.shard-${shard.index}-of-${shard.count}$&`) : whole;
 }
 
-/** The folders beside a file that divide its batch another way, each with how. */
-export function rivalFolders(inputPath: string, shard: Settings['shard']): { path: string; begunAs?: string }[] {
+interface Begun {
+  readonly path: string;
+  readonly shardCount: number;
+  /** `I/N`, for a shard. */
+  readonly begunAs: string | undefined;
+}
+
+function batchesBeside(inputPath: string): Begun[] {
   const whole = folderBeside(inputPath);
   const stem = basename(whole, '.ratebatch');
   return readdirSync(dirname(whole)).flatMap((name) => {
     const [found, index, count] = /^(?:\.shard-(\d+)-of-(\d+))?\.ratebatch$/.exec(name.slice(stem.length)) ?? [];
     const path = join(dirname(whole), name);
-    if (!found || !name.startsWith(stem) || Number(count ?? 0) === (shard?.count ?? 0) || !isRunFolder(path)) return [];
-    return [{ path, begunAs: count && `${index}/${count}` }];
+    if (!found || !name.startsWith(stem) || !isRunFolder(path)) return [];
+    return [{ path, shardCount: Number(count ?? 0), begunAs: count && `${index}/${count}` }];
   });
+}
+
+/** The folders beside a file that divide its batch another way. */
+export function rivalFolders(inputPath: string, shard: Settings['shard']): Begun[] {
+  return batchesBeside(inputPath).filter(({ shardCount }) => shardCount !== (shard?.count ?? 0));
+}
+
+/** A link's default folder lies beside the link, and knows nothing of one beside the file that it leads to. */
+export function refuseLinkToBatch(inputPath: string): void {
+  if (!existsSync(inputPath) || !lstatSync(inputPath).isSymbolicLink()) return;
+  const file = realpathSync(inputPath);
+  const own = batchesBeside(inputPath).map(({ path }) => realpathSync(path));
+  const other = batchesBeside(file).find(({ path }) => !own.includes(realpathSync(path)));
+  if (!other) return;
+  throw new UserError(
+    `${inputPath} is a link to ${nearPath(file)}, whose batch began in ${nearPath(other.path)}. ` +
+      'A second folder would send its rows again. Run that file instead, or name the folder with --out.',
+  );
 }
 
 /** Two folders must not own one row. */
