@@ -9,7 +9,7 @@ import type { StartRecord, Stop } from '../journal/records.js';
 import { printResults } from '../output/print.js';
 import { startProgress } from '../output/progress.js';
 import type { Report } from '../output/report/report.js';
-import { writeResultFiles } from '../output/result-files.js';
+import { type Blanks, writeResultFiles } from '../output/result-files.js';
 import { summarize } from '../output/summary.js';
 import { createPacer } from '../pacing/create-pacer.js';
 import type { PacingOptions } from '../pacing/pacer.js';
@@ -139,7 +139,7 @@ async function runToEnd(
     const counts = ledger.counts(plan.selection.askedRows);
     const unsent = counts.pending > 0 || plan.source.lanes.some((lane) => lane.backlog.requests > 0);
     const stopped = ending.failure !== undefined || (stops.length > 0 && unsent);
-    if (ending.report && !quiet) process.stderr.write(summarize(ending.report, folder.path, plan, ending.blankPicks));
+    if (ending.report && !quiet) process.stderr.write(summarize(ending.report, folder.path, plan, ending.blanks));
     else if (stopped)
       for (const message of new Set([...stops, ending.failure ?? []].flat().map((stop) => stop.message)))
         process.stderr.write(`${message}\n`);
@@ -155,14 +155,14 @@ async function finish(
   { folder, recorder }: OpenFolder,
   jobs: Jobs,
   settings: Settings,
-): Promise<{ report?: Report; blankPicks?: string[]; failure?: Stop }> {
+): Promise<{ report?: Report; blanks?: Blanks; failure?: Stop }> {
   const { journal } = folder;
   if (journal.log.failure) return { failure: diskFailed(journal.log.failure.message) };
   if (jobs.table.hasChanged()) return { failure: INPUT_CHANGED };
   try {
     const report = recorder.report(journal, false);
-    const blankPicks = await writeResultFiles({ folder: folder.path, journal, report, jobs }, settings);
-    return { report, blankPicks };
+    const blanks = await writeResultFiles({ folder: folder.path, journal, report, jobs }, settings);
+    return { report, blanks };
   } catch (error) {
     if (error instanceof InputChanged) return { failure: INPUT_CHANGED };
     if (error instanceof Error && 'syscall' in error) return { failure: diskFailed(messageOf(error)) };

@@ -21,15 +21,19 @@ export interface Results {
   readonly jobs: Jobs;
 }
 
-/**
- * Writes every file of the run folder anew. None replaces its old self until all are whole.
- * Returns the names of the picks that found nothing in any row.
- */
+/** What was looked for in every row and found in none, as a mistyped path would have it. */
+export interface Blanks {
+  /** By name. */
+  readonly picks: readonly string[];
+  readonly nextPage: boolean;
+}
+
+/** Writes every file of the run folder anew. None replaces its old self until all are whole. */
 export async function writeResultFiles(
   { folder, journal, report, jobs }: Results,
   options: ResultOptions,
-): Promise<string[]> {
-  let blankPicks: string[];
+): Promise<Blanks> {
+  let blanks: Blanks;
   const drafts = new Map<string, DraftFile>();
   const open = (name: string): DraftFile => {
     const draft = new DraftFile(join(folder, name));
@@ -37,7 +41,7 @@ export async function writeResultFiles(
     return draft;
   };
   try {
-    blankPicks = await writeRows(open('results.ndjson'), open('results.csv'), journal, jobs, options);
+    blanks = await writeRows(open('results.ndjson'), open('results.csv'), journal, jobs, options);
     for (const outcome of EXCERPTS) {
       if (report.rows[outcome] === 0) continue;
       const { write } = open(`${outcome}.${jobs.table.extension}`);
@@ -55,7 +59,7 @@ export async function writeResultFiles(
     if (/^(failed|unknown)\.[a-z]+$/.test(name) && !drafts.has(name)) rmSync(join(folder, name));
   }
   journal.append({ type: 'results' });
-  return blankPicks;
+  return blanks;
 }
 
 async function writeRows(
@@ -64,8 +68,10 @@ async function writeRows(
   journal: Journal,
   jobs: Jobs,
   options: ResultOptions,
-): Promise<string[]> {
+): Promise<Blanks> {
   let blank = options.picks.map((_, at) => at);
+  let hasList = false;
+  let hasLongList = false;
   const { ledger } = journal;
   const { columns } = jobs.table;
   // A spreadsheet that saved with semicolons expects them back.
@@ -80,8 +86,14 @@ async function writeRows(
     writeJsonLine(result, options, ndjson.write);
     csv.write(csvLine([...result.shown.cells, ...addedCells(result)], delimiter));
     if (blank.length > 0) blank = blank.filter((at) => result.picks[at] === 'null');
+    if (result.pages) {
+      hasList = true;
+      const { pages, outcome, reply } = result.standing;
+      hasLongList ||= pages !== 1 || outcome !== 'ok' || reply?.truncated === true;
+    }
   }
-  return options.picks.filter((_, at) => blank.includes(at)).map(({ name }) => name);
+  const picks = options.picks.filter((_, at) => blank.includes(at)).map(({ name }) => name);
+  return { picks, nextPage: hasList && !hasLongList };
 }
 
 function* rowsWith(outcome: (typeof EXCERPTS)[number], { ledger }: Journal): Iterable<number> {

@@ -6,17 +6,13 @@ import { counted, formatCount, formatDuration } from '../units.js';
 import { nextSteps } from './report/next-steps.js';
 import { describeProblem, verdictOf } from './report/phrases.js';
 import type { Report } from './report/report.js';
+import type { Blanks } from './result-files.js';
 
 const PROBLEMS_LISTED = 20;
 const CAUSES_LISTED = 3;
 
 /** The closing lines of a run: what happened, where the results are, and what to do next. */
-export function summarize(
-  report: Report,
-  folder: string,
-  { selection, notes }: Plan,
-  blankPicks: readonly string[] = [],
-): string {
+export function summarize(report: Report, folder: string, { selection, notes }: Plan, blanks?: Blanks): string {
   const { rows, requests, heldBack, causes, savings } = report;
   const lines = [verdictOf(report)];
   if (selection.count === 0) {
@@ -39,17 +35,24 @@ export function summarize(
       `  ${formatCount(cause.rows)} ${cause.outcome}, such as row ${cause.exampleRows[0]}: ${describeProblem(cause)}`,
     );
   }
-  for (const name of rows.ok > 0 ? blankPicks : []) {
-    lines.push(
-      `--pick ${plainText(name)} found nothing in any reply. To try another path without sending: resume --max-rows 0 --pick ...`,
-    );
-  }
+  if (blanks && rows.ok > 0) lines.push(...describeBlanks(blanks));
   lines.push(
     ...notes,
     `Results: ${join(folder, 'results.csv')}, with results.ndjson and report.html beside it.`,
     ...nextSteps(report, folder),
   );
   return `${lines.join('\n')}\n`;
+}
+
+function describeBlanks({ picks, nextPage }: Blanks): string[] {
+  const lines = picks.map(
+    (name) =>
+      `--pick ${plainText(name)} found nothing in any reply. To try another path without sending: resume --max-rows 0 --pick ...`,
+  );
+  if (nextPage) {
+    lines.push('--paginate found no second page for any row. If there are more, point --next at them and add --fresh.');
+  }
+  return lines;
 }
 
 /** The rows that the check of the file found fault with. */

@@ -140,3 +140,21 @@ it('sends each page of a POST under a key of its own', async () => {
   expect(api.seen.map(({ method, body }) => method + body)).toEqual(Array(3).fill('POST{"q":1}'));
   expect(new Set(api.seen.map(({ headers }) => headers['idempotency-key'])).size).toBe(3);
 });
+
+it.each([
+  [['--next', '$.nxet'], true],
+  [[], true],
+  [['--next', '$.next'], false],
+  [['--next', '$.next', '--max-pages', '1'], false],
+])('with %j, says that no list had a second page: %s', async (flags, says) => {
+  const { w, args } = await listed((seen) => ({ body: { next: pageOf(seen) < 2 ? '?page=2' : null } }));
+  const { stderr } = await w.exits(0, [...args, ...flags]);
+  expect(stderr.includes('found no second page')).toBe(says);
+});
+
+it('does not doubt --next when only some of the lists are short', async () => {
+  const { api, w, args } = await listed((seen) => ({ body: { next: seen.url === '/long' ? '?page=2' : null } }));
+  w.write('jobs.csv', `url\n${api.origin}/long\n${api.origin}/short\n`);
+  const { stderr } = await w.exits(0, [...args, '--next', '$.next']);
+  expect(stderr).not.toContain('second page');
+});
