@@ -4,6 +4,7 @@ import { createPacer } from '../../pacing/create-pacer.js';
 import type { Demand, Feedback, Hold, Lane, LimitView, Pacer, PacingOptions, Pause } from '../../pacing/pacer.js';
 import { newScope, type ScopePause } from '../../pacing/scope.js';
 import { type Booking, book, fleetLaneOf, type Lease, TURN_GATE } from './booking.js';
+import { nextLookMs, POLL_MS } from './look.js';
 import { type OnReach, Replica } from './replica.js';
 import { LEASE_LIFE_MS, LONG_WAIT_MS, Seat } from './seat.js';
 import { holdShare } from './share.js';
@@ -22,12 +23,6 @@ import type { Store } from './store.js';
 
 /** Permits are booked this far ahead, and two round trips more, so that the wait for Redis costs no time. */
 const LEAD_MS = 12;
-/** How often to look while only another process's reply can end the wait, and while one might shorten it. */
-const POLL_MS = 10;
-const SLOW_POLL_MS = 60;
-const LOOKS_PER_WAIT = 32;
-/** A longer gap may be a pause, which says nothing of the turns after it. */
-const LONGEST_STEADY_GAP_MS = 100;
 
 export interface BudgetOptions extends PacingOptions {
   /** `--retry-now`: a budget that is paused at the start is learned anew. */
@@ -355,10 +350,12 @@ export class Budget {
       lease.dueMs += lateMs;
       this.#open.add(lease);
     }
+    const { state, id } = this.#replica;
+    const lookMs = ({ hold }: Booking): number => (hold ? nextLookMs(state, id, hold, this.#leadMs, nowMs) : nowMs);
     const changed: Lane[] = [];
     for (const seat of this.#seats.values()) {
       const booking = bookings.get(seat);
-      if (booking && seat.receive(booking, this.#lookMs(booking.hold, nowMs), nowMs)) changed.push(seat.lane);
+      if (booking && seat.receive(booking, lookMs(booking), nowMs)) changed.push(seat.lane);
       // A reply may have ended any wait.
       else if (!booking && seat.held && endingCount > 0) seat.held = { ...seat.held, lookMs: 0 };
     }
@@ -369,21 +366,5 @@ export class Budget {
       this.#options.onPause(pause);
     }
     this.#host.changed(changed);
-  }
-
-  /** When another round is worth it, for a lane that is held. */
-  #lookMs(hold: Hold | undefined, nowMs: number): number {
-    if (!hold) return nowMs;
-    const { state, id } = this.#replica;
-    const { untilMs } = hold;
-    // The first in line books early, the second stands by in case it does not, and the rest sleep through their turns.
-    const ahead = countAhead(state, id, untilMs);
-    const gapMs = untilMs - Math.max(...Object.values(state.members).map(({ servedMs }) => servedMs));
-    const turnsMs = gapMs < LONGEST_STEADY_GAP_MS ? Math.max(0, ahead - 1) * Math.max(0, gapMs) : 0;
-    const dueMs = ahead > 0 || hold.gate === TURN_GATE ? untilMs + turnsMs : untilMs - this.#leadMs;
-    if (turnsMs > 0) return Math.min(dueMs, nowMs + HEARTBEAT_MS);
-    const mayHearReply = othersIn(state, id).some((other) => other.inFlight > 0);
-    const pollMs = Number.isFinite(untilMs) ? Math.max(SLOW_POLL_MS, (untilMs - nowMs) / LOOKS_PER_WAIT) : POLL_MS;
-    return Math.min(dueMs, nowMs + HEARTBEAT_MS, mayHearReply ? nowMs + pollMs : dueMs);
   }
 }
