@@ -9,5 +9,7 @@ export function launchChromium() {
   const executablePath = NAMES.flatMap((name) => folders.map((folder) => join(folder, name))).find(existsSync);
   if (!executablePath) throw new Error('These tests need chromium on PATH: apt-get install chromium');
   const args = ['--disable-gpu', '--disable-quic', '--disable-background-networking', '--disable-component-update'];
+  // Chromium looks up its maker's hosts even so.
+  args.push('--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1');
   return chromium.launch({ executablePath, args });
 }
