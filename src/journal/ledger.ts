@@ -106,6 +106,10 @@ export class Ledger {
     return this.#has(entry, ALL_PAGES_IN);
   }
 
+  hasEarlierPage(entry: number): boolean {
+    return this.#lastPage.get(entry) > 0;
+  }
+
   pagePlacesOf(entry: number): number[] {
     const places: number[] = [];
     for (let page = this.#lastPage.get(entry); page > 0; page = this.#pageBefore.get(page)) {

@@ -71,7 +71,7 @@ async function writeRows(
 ): Promise<Blanks> {
   let blank = options.picks.map((_, at) => at);
   let hasList = false;
-  let hasLongList = false;
+  let foundNext = false;
   const { ledger } = journal;
   const { columns } = jobs.table;
   // A spreadsheet that saved with semicolons expects them back.
@@ -81,19 +81,19 @@ async function writeRows(
   );
   for (let row = 0; row < ledger.layout.length; row++) {
     if (row % ROWS_PER_BREATH === ROWS_PER_BREATH - 1) await breathe();
-    if (ledger.isForeign(ledger.layout[row] ?? 0)) continue;
+    const entry = ledger.layout[row] ?? 0;
+    if (ledger.isForeign(entry)) continue;
     const result = resultOf(journal, row, jobs.shownAt(row), options);
     writeJsonLine(result, options, ndjson.write);
     csv.write(csvLine([...result.shown.cells, ...addedCells(result)], delimiter));
     if (blank.length > 0) blank = blank.filter((at) => result.picks[at] === 'null');
-    if (result.pages) {
-      hasList = true;
-      const { pages, outcome, reply } = result.standing;
-      hasLongList ||= pages !== 1 || outcome !== 'ok' || reply?.truncated === true;
-    }
+    const { pages, outcome, reply } = result.standing;
+    hasList ||= pages !== undefined;
+    // The next page was found if it was asked for, or if the list was failed or cut to keep from following it.
+    foundNext ||= ledger.hasEarlierPage(entry) || (pages === 1 && (outcome !== 'ok' || reply?.truncated === true));
   }
   const picks = options.picks.filter((_, at) => blank.includes(at)).map(({ name }) => name);
-  return { picks, nextPage: hasList && !hasLongList };
+  return { picks, nextPage: hasList && !foundNext };
 }
 
 function* rowsWith(outcome: (typeof EXCERPTS)[number], { ledger }: Journal): Iterable<number> {

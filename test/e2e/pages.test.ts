@@ -158,3 +158,12 @@ it('does not doubt --next when only some of the lists are short', async () => {
   const { stderr } = await w.exits(0, [...args, '--next', '$.next']);
   expect(stderr).not.toContain('second page');
 });
+
+it('does not doubt --next when it found a second page that then failed', async () => {
+  const { api, w, args } = await listed((seen) =>
+    pageOf(seen) === 2 ? { status: 404 } : { body: { next: seen.url === '/long' ? '?page=2' : null } },
+  );
+  w.write('jobs.csv', `url\n${api.origin}/long\n${api.origin}/short\n`);
+  const { stderr } = await w.exits(1, [...args, '--next', '$.next']);
+  expect(stderr).not.toContain('second page');
+});
