@@ -11,7 +11,7 @@ import { planBatch, shardRefusal } from '../tasks/plan.js';
 import { Survey } from '../tasks/survey.js';
 import { UserError } from '../user-error.js';
 import { EXIT } from './exit-codes.js';
-import { nearPath, rivalFolders, setAside } from './folders.js';
+import { nearPath, refuseLinkToBatch, rivalFolders, setAside } from './folders.js';
 import { type Input, inputRecord } from './input.js';
 import { flagsToSave, type PlacedFlags } from './saved-flags.js';
 import type { Settings } from './settings.js';
@@ -41,8 +41,9 @@ export async function openFolder(path: string, onlyToLook: boolean): Promise<Ope
 export async function runBatch(invocation: Invocation): Promise<number> {
   const { input, folderPath, settings } = invocation;
   const { out, fresh, dryRun, skipInvalid } = settings.flags;
-  const rivals =
-    out === undefined && !input.passing && !invocation.opened ? rivalFolders(input.path, settings.shard) : [];
+  const isFolderByName = out === undefined && !input.passing && !invocation.opened;
+  if (isFolderByName) refuseLinkToBatch(input.path);
+  const rivals = isFolderByName ? rivalFolders(input.path, settings.shard) : [];
   if (rivals[0] && !fresh) throw shardRefusal(rivals[0].begunAs);
   const jobs = openJobs(input.path, settings.flags, settings.env);
   try {

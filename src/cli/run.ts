@@ -2,7 +2,7 @@ import { createReadStream, statSync } from 'node:fs';
 import { UserError } from '../user-error.js';
 import { runBatch } from './batch.js';
 import type { Flags } from './flags.js';
-import { defaultFolder, refuseLinkToBatch, refuseOwnOutput } from './folders.js';
+import { defaultFolder, refuseOwnOutput } from './folders.js';
 import { type Input, spool } from './input.js';
 import { loadSettings, placed } from './saved-flags.js';
 
@@ -16,7 +16,6 @@ export async function run(file: string, given: Flags): Promise<number> {
     throw new UserError('A stream has no place beside it for the run folder. Name one with --out FOLDER.');
   }
   if (!isStream) refuseOwnOutput(file);
-  if (!isStream && out === undefined) refuseLinkToBatch(file);
   const input: Input = isStream
     ? await spool(file === '-' ? process.stdin : createReadStream(file))
     : { path: file, passing: false };
