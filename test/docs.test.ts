@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { EXIT } from '../src/cli/exit-codes.js';
 import { createProgram } from '../src/cli/main.js';
 import { addedCells, writeJsonLine } from '../src/output/result.js';
-import { MEANINGFUL_COLUMNS } from '../src/request/plan.js';
+import { MEANINGFUL_COLUMNS } from '../src/request/request-template.js';
 import { ROOT } from './support/cli.js';
 
 const read = (path: string) => readFileSync(join(ROOT, path), 'utf8');

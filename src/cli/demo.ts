@@ -2,9 +2,9 @@ import { mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { run } from '../run/run.js';
 import type { Answer, SandboxRequest } from '../sandbox/options.js';
 import { startSandbox } from '../sandbox/server.js';
-import { run } from './run.js';
 
 const SAMPLE = fileURLToPath(new URL('../../fixtures/demo.csv', import.meta.url));
 const LIMIT = { count: 40, windowMs: 2000 };

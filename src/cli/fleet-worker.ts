@@ -1,15 +1,15 @@
 import { systemClock as clock } from '../clock.js';
-import { SharedPacer } from '../fleet/budget/shared-pacer.js';
-import { redisStore, type Store } from '../fleet/budget/store.js';
-import { type Allowance, Courier } from '../fleet/queue/courier.js';
-import { CrewMember } from '../fleet/queue/crew-member.js';
-import { QUEUE_TIMEOUT_MS, type Terms, WORKER_FLAGS } from '../fleet/queue/protocol.js';
-import { connectRedis, redisAddress, redisReason, redisRefusal } from '../redis.js';
-import { UserError } from '../user-error.js';
-import { openSender } from './connect.js';
+import { UserError } from '../errors.js';
+import { connectRedis, redisAddress, redisReason, redisRefusal } from '../fleet/redis.js';
+import { SharedPacer } from '../fleet/shared-limit/shared-pacer.js';
+import { redisStore, type Store } from '../fleet/shared-limit/store.js';
+import { type Allowance, Courier } from '../fleet/workers/courier.js';
+import { CrewMember } from '../fleet/workers/crew-member.js';
+import { QUEUE_TIMEOUT_MS, type Terms, WORKER_FLAGS } from '../fleet/workers/protocol.js';
+import type { Flags } from '../options/flags.js';
+import { readSettings } from '../options/settings.js';
+import { openSender } from '../run/connect.js';
 import { EXIT } from './exit-codes.js';
-import type { Flags } from './flags.js';
-import { readSettings } from './settings.js';
 import { watchSignals } from './signals.js';
 
 export interface WorkerFlags extends Pick<Flags, 'concurrency' | 'quiet' | 'cacert' | 'cert' | 'key'> {

@@ -1,8 +1,8 @@
 import { Command, CommanderError, Option } from 'commander';
-import { codeOf, messageOf, UserError } from '../user-error.js';
-import { VERSION } from '../version.js';
+import { codeOf, messageOf, UserError } from '../errors.js';
+import { FLAG_GROUPS, FLAGS, type FlagName, type Flags } from '../options/flags.js';
+import { VERSION } from '../run/version.js';
 import { EXIT } from './exit-codes.js';
-import { FLAG_GROUPS, FLAGS, type FlagName, type Flags } from './flags.js';
 import { defineReport } from './report.js';
 import { defineServe } from './serve.js';
 import { defineWorker } from './worker.js';
@@ -56,14 +56,14 @@ export function createProgram(): Command {
     .description('Send the rows of a file. If it has been run before, only what is left is sent.')
     .argument('<file>', 'CSV, TSV, NDJSON or a list of URLs; - for standard input')
     .action(async (file: string, flags: Flags) => {
-      process.exitCode = await (await import('./run.js')).run(file, flags);
+      process.exitCode = await (await import('../run/run.js')).run(file, flags);
     });
   withBatchFlags(program.command('resume'))
     .summary('Go on after a crash, Ctrl-C or failures, with the saved flags')
     .description('Go on with a batch, with the flags that it last had. Flags given now override them.')
     .argument('<file|folder>', 'the input file, or its run folder')
     .action(async (target: string, flags: Flags) => {
-      process.exitCode = await (await import('./resume.js')).resume(target, flags);
+      process.exitCode = await (await import('../run/resume.js')).resume(target, flags);
     });
   program
     .command('settle')
@@ -74,7 +74,7 @@ export function createProgram(): Command {
     .option('--not-done <rows>', 'these did not: the next resume sends them', collect)
     .addHelpText('after', '\nExample:\n  ratebatch settle refunds.csv --done 3,7-9 --not-done 12')
     .action(async (target: string, verdicts: { done?: string[]; notDone?: string[] }) => {
-      await (await import('./settle.js')).settle(target, verdicts);
+      await (await import('../run/settle.js')).settle(target, verdicts);
     });
   defineReport(program);
   program

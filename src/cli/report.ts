@@ -15,9 +15,9 @@ export function defineReport(program: Command): void {
     )
     .action(async (target: string, { format }: { format: (typeof FORMATS)[number] }) => {
       const { findRunFolder, viewRunFolder } = await import('../journal/run-folder.js');
-      const { createRecorder } = await import('../output/report/recorder.js');
-      const { renderText } = await import('../output/report/text.js');
-      const { renderHtml } = await import('../output/report/html.js');
+      const { createRecorder } = await import('../report/recorder.js');
+      const { renderText } = await import('../report/text.js');
+      const { renderHtml } = await import('../report/html.js');
       const recorder = createRecorder();
       const folder = await viewRunFolder(findRunFolder(target), [recorder.listener]);
       try {

@@ -1,9 +1,9 @@
 import { z } from 'zod';
+import { UserError } from '../errors.js';
+import { oneOrMany, parsedText, readConfigFile } from '../options/config-file.js';
 import { DIALECT_NAMES } from '../sandbox/dialects.js';
 import { ALGORITHM_NAMES, FAIL_MODES, type SandboxOptions } from '../sandbox/options.js';
-import { parseDurationMs, parseRate, type Rate } from '../units.js';
-import { UserError } from '../user-error.js';
-import { oneOrMany, parsedText, readConfigFile } from './config-file.js';
+import { parseDurationMs, parseRate, type Rate } from '../text/units.js';
 
 /** As commander gives them: text as typed, under camel-case names. */
 export type ServeFlags = Readonly<Record<string, string | string[]>> & { readonly config?: string };

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { FLAG_GROUPS, FLAGS, type FlagName } from './flags.js';
+import { FLAG_GROUPS, FLAGS, type FlagName } from '../options/flags.js';
 import type { WorkerFlags } from './fleet-worker.js';
 
 const EXAMPLES = `

@@ -1,15 +1,15 @@
 import type { Fault, Reply, Request } from '../exchange.js';
+import type { Troubles } from '../health/host-health.js';
 import type { SendResult } from '../http/sender.js';
 import type { AttemptRecord } from '../journal/records.js';
+import { statusFault, storeReply } from '../judge/stored-reply.js';
 import type { Permit } from '../pacing/pacer.js';
-import { scrub } from '../request/secrets.js';
 import { classify, type Happening } from '../retry/classify.js';
 import { type Decision, decide } from '../retry/decide.js';
+import { scrub } from '../secrets/secrets.js';
 import { readShouldRetry, readSignals } from '../signals/read-signals.js';
-import { statusFault, storeReply } from '../tasks/stored-reply.js';
 import type { Flight } from './flight.js';
 import type { EngineOptions, EnginePorts } from './ports.js';
-import type { Troubles } from './troubles.js';
 
 /** Leave to send, from the pacer and the breaker. */
 export interface Departure {

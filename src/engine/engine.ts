@@ -1,8 +1,9 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { isRead } from '../exchange.js';
+import { Troubles } from '../health/host-health.js';
 import { InputChanged } from '../input/table.js';
 import type { Stop } from '../journal/records.js';
-import { addBacklog } from '../tasks/lanes.js';
+import { addBacklog } from '../lanes/lanes.js';
 import { needsExactTimer } from '../waits.js';
 import { attempt, type Departure } from './attempt.js';
 import type { Flight } from './flight.js';
@@ -13,7 +14,6 @@ import type { EngineOptions, EnginePorts } from './ports.js';
 import { Sampler } from './sampler.js';
 import type { RunStatus } from './status.js';
 import * as stops from './stops.js';
-import { Troubles } from './troubles.js';
 
 /** Rows answered without a request could otherwise keep signals and replies waiting for ever. */
 const TRIES_PER_TURN = 500;

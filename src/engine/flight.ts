@@ -1,5 +1,5 @@
 import type { Reply } from '../exchange.js';
-import type { Hop, Task } from '../tasks/task.js';
+import type { Hop, Task } from '../scripts/task.js';
 import type { WaitSource } from '../waits.js';
 
 /** A task in the engine's hands, and the history of its present hop. */

@@ -1,15 +1,15 @@
 import { type Fault, isRead } from '../exchange.js';
+import type { Troubles } from '../health/host-health.js';
 import type { Answer, AttemptRecord, Stop } from '../journal/records.js';
-import { addBacklog } from '../tasks/lanes.js';
-import type { Ending, Exchange, Hop, Task } from '../tasks/task.js';
-import { formatDuration } from '../units.js';
+import { addBacklog } from '../lanes/lanes.js';
+import type { Ending, Exchange, Hop, Task } from '../scripts/task.js';
+import { formatDuration } from '../text/units.js';
 import type { WaitSource } from '../waits.js';
 import type { Attempt } from './attempt.js';
 import type { Flight } from './flight.js';
 import type { Line, Lines } from './lines.js';
 import type { EngineOptions, EnginePorts } from './ports.js';
 import * as stops from './stops.js';
-import type { Troubles } from './troubles.js';
 
 /** Moves tasks through their scripts: into a line, back into it after a retry, and at last into the journal. */
 export class Flights {

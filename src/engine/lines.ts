@@ -1,5 +1,5 @@
-import { Heap } from '../heap.js';
-import type { WorkLane } from '../tasks/lanes.js';
+import { Heap } from '../collections/heap.js';
+import type { WorkLane } from '../lanes/lanes.js';
 import { WAIT_SOURCES, type WaitSource } from '../waits.js';
 import type { Flight } from './flight.js';
 

@@ -1,12 +1,12 @@
 import type { Clock, Random } from '../clock.js';
 import type { Reply } from '../exchange.js';
+import type { TroubleOptions } from '../health/host-health.js';
 import type { Sender } from '../http/sender.js';
 import type { Journal } from '../journal/journal.js';
 import type { Pacer } from '../pacing/pacer.js';
 import type { StatusPolicy } from '../retry/classify.js';
 import type { RetryPolicy } from '../retry/decide.js';
-import type { TaskSource } from '../tasks/task.js';
-import type { TroubleOptions } from './troubles.js';
+import type { TaskSource } from '../scripts/task.js';
 
 /** All that the engine knows of the world. */
 export interface EnginePorts {

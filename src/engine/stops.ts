@@ -1,6 +1,6 @@
 import type { Fault } from '../exchange.js';
 import type { Stop } from '../journal/records.js';
-import { counted, formatDuration } from '../units.js';
+import { counted, formatDuration } from '../text/units.js';
 
 // Each reason to leave rows unsent, with its cause and the way on.
 

@@ -2,7 +2,7 @@ import { createWriteStream, mkdirSync, rmSync, type WriteStream } from 'node:fs'
 import { dirname } from 'node:path';
 import type { Transform } from 'node:stream';
 import { constants, createBrotliDecompress, createUnzip } from 'node:zlib';
-import { messageOf } from '../user-error.js';
+import { messageOf } from '../errors.js';
 import { saveFault } from './faults.js';
 import type { SendFault } from './sender.js';
 

@@ -1,4 +1,4 @@
-import { codeOf, messageOf } from '../user-error.js';
+import { codeOf, messageOf } from '../errors.js';
 import type { SendFault } from './sender.js';
 
 const CERTIFICATE = /CERT|SELF_SIGNED|UNABLE_TO_(GET|VERIFY)|HOSTNAME_MISMATCH/;

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Dispatcher } from 'undici';
 import type { Headers, Request } from '../exchange.js';
-import { formatDuration } from '../units.js';
+import { formatDuration } from '../text/units.js';
 import { ACCEPT_ENCODING, BodyReader } from './body.js';
 import { type ConnectionOptions, Connections, discard } from './connections.js';
 import { networkFault, proxyRefusal } from './faults.js';

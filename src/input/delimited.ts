@@ -1,4 +1,4 @@
-import { counted } from '../units.js';
+import { counted } from '../text/units.js';
 import { splitCells } from './cells.js';
 import type { Header } from './header.js';
 import { brokenRow, columnKey, type Format, isBlank, type Row, Shape } from './row.js';

@@ -1,5 +1,5 @@
 import { extname } from 'node:path';
-import { UserError } from '../user-error.js';
+import { UserError } from '../errors.js';
 import { delimitedFormat, urlListFormat } from './delimited.js';
 import { DELIMITERS, findHeader, HEADER_ROWS } from './header.js';
 import { missingColumns } from './missing-columns.js';

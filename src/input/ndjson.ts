@@ -1,4 +1,4 @@
-import { isJson, isTooDeep, MAX_DEPTH, membersOf, textOfValue } from '../json-text.js';
+import { isJson, isTooDeep, MAX_DEPTH, membersOf, textOfValue } from '../text/json-text.js';
 import { brokenRow, type Format, type Row, Shape } from './row.js';
 
 const MAX_SHAPES = 256;

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { UserError } from '../user-error.js';
+import { UserError } from '../errors.js';
 import type { Source } from './source.js';
 
 export const MAX_RECORD_BYTES = 16 * 2 ** 20;

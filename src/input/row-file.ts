@@ -1,7 +1,7 @@
 import { extname } from 'node:path';
-import { Column } from '../column.js';
-import { formatCount } from '../units.js';
-import { UserError } from '../user-error.js';
+import { Column } from '../collections/column.js';
+import { UserError } from '../errors.js';
+import { formatCount } from '../text/units.js';
 import { BAD_QUOTE } from './delimited.js';
 import { chooseFormat, type FormatOptions } from './format.js';
 import { NO_NAMES } from './ndjson.js';

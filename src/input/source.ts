@@ -1,6 +1,6 @@
 import { closeSync, fstatSync, openSync, readFileSync, readSync, type Stats, statSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { codeOf, messageOf, UserError } from '../user-error.js';
+import { codeOf, messageOf, UserError } from '../errors.js';
 import { InputChanged } from './table.js';
 
 const MAX_TRANSCODED_BYTES = 128 * 2 ** 20;

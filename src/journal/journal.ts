@@ -1,5 +1,5 @@
+import { UserError } from '../errors.js';
 import type { Fault } from '../exchange.js';
-import { UserError } from '../user-error.js';
 import type { Disk } from './disk.js';
 import { decodeRecord, encodeRecord } from './encoding.js';
 import { Ledger } from './ledger.js';

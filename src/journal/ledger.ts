@@ -1,6 +1,6 @@
-import { Column } from '../column.js';
+import { Column } from '../collections/column.js';
 import type { Pause } from '../pacing/pacer.js';
-import { FINGERPRINT_WORDS } from '../request/job.js';
+import { FINGERPRINT_WORDS } from '../request/prepared-row.js';
 import {
   type Answer,
   type AnswersRecord,

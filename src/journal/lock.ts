@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { closeSync, fstatSync, openSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { createServer } from 'node:net';
-import { codeOf } from '../user-error.js';
+import { codeOf } from '../errors.js';
 
 interface KernelLocks {
   tryLock(fd: number): boolean;

@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib';
-import { UserError } from '../user-error.js';
+import { UserError } from '../errors.js';
 import type { Disk } from './disk.js';
 
 // A line is eight hex digits, a space and JSON. The digits are the CRC-32 of all the JSON so far, so a line that is

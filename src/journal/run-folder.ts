@@ -1,7 +1,7 @@
 import { chmodSync, closeSync, existsSync, fsyncSync, mkdirSync, openSync, readdirSync, statSync } from 'node:fs';
 import { dirname, format, join, parse } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { UserError } from '../user-error.js';
+import { UserError } from '../errors.js';
 import { type Disk, memoryDisk, openDisk } from './disk.js';
 import { Journal, type Listener } from './journal.js';
 import { tryLock } from './lock.js';

@@ -1,4 +1,4 @@
-import type { Rate } from '../units.js';
+import type { Rate } from '../text/units.js';
 
 export interface Limit extends Rate {
   /** The size of a bucket or queue, when it is not `count`. Windows have no use for it. */

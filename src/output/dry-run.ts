@@ -1,10 +1,10 @@
 import type { Request } from '../exchange.js';
-import { plainText } from '../plain-text.js';
+import type { Batch, Plan } from '../plan/plan.js';
+import { BEHIND, READY } from '../plan/select.js';
 import { isCredentialHeader } from '../request/headers.js';
-import { MASK, scrub } from '../request/secrets.js';
-import type { Batch, Plan } from '../tasks/plan.js';
-import { BEHIND, READY } from '../tasks/select.js';
-import { counted, formatCount, formatDuration } from '../units.js';
+import { MASK, scrub } from '../secrets/secrets.js';
+import { plainText } from '../text/plain-text.js';
+import { counted, formatCount, formatDuration } from '../text/units.js';
 
 const REQUESTS_SHOWN = 3;
 const HOSTS_SHOWN = 20;

@@ -3,13 +3,13 @@ import { createServer, type IncomingMessage, type ServerResponse } from 'node:ht
 import type { AddressInfo } from 'node:net';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { RunStatus } from '../engine/status.js';
+import { codeOf, messageOf, UserError } from '../errors.js';
 import type { Listener } from '../journal/journal.js';
 import type { Ledger } from '../journal/ledger.js';
 import type { LimitView } from '../pacing/pacer.js';
-import { codeOf, messageOf, UserError } from '../user-error.js';
+import type { Counts } from '../report/report.js';
+import { Traffic } from '../report/traffic.js';
 import { WAIT_SOURCES } from '../waits.js';
-import type { Counts } from './report/report.js';
-import { Traffic } from './report/traffic.js';
 
 const MAX_HOSTS = 20;
 const MAX_ROUTES = 100;

@@ -1,5 +1,5 @@
 import type { Journal, Listener } from '../journal/journal.js';
-import type { Jobs } from '../request/job.js';
+import type { Jobs } from '../request/prepared-row.js';
 import { type ResultOptions, resultOf, writeJsonLine } from './result.js';
 
 /** `--print`: gives each row's line of `results.ndjson` as soon as it has an outcome. */

@@ -1,9 +1,9 @@
 import type { RunStatus } from '../engine/status.js';
-import { plainText } from '../plain-text.js';
-import { counted, formatCount, formatDuration } from '../units.js';
-import { shareLeft } from './report/limits-seen.js';
-import { formatAmount } from './report/phrases.js';
-import { WAIT_TRAITS } from './report/wait-traits.js';
+import { shareLeft } from '../report/limits-seen.js';
+import { formatAmount } from '../report/phrases.js';
+import { WAIT_TRAITS } from '../report/wait-traits.js';
+import { plainText } from '../text/plain-text.js';
+import { counted, formatCount, formatDuration } from '../text/units.js';
 
 /** A shorter wait is over before its end could be read. */
 const NOTABLE_WAIT_MS = 1500;

@@ -1,9 +1,9 @@
 import type { Clock } from '../clock.js';
-import { Column } from '../column.js';
+import { Column } from '../collections/column.js';
 import type { RunStatus } from '../engine/status.js';
 import type { Ledger } from '../journal/ledger.js';
+import { WAIT_TRAITS } from '../report/wait-traits.js';
 import { type Snapshot, waitLeftMs } from './progress-line.js';
-import { WAIT_TRAITS } from './report/wait-traits.js';
 
 const RATE_WINDOW_MS = 20_000;
 /** A slow run's window stretches until it holds this many rows. */

@@ -4,12 +4,12 @@ import type { RunStatus } from '../engine/status.js';
 import type { Fault } from '../exchange.js';
 import type { Listener } from '../journal/journal.js';
 import type { Ledger } from '../journal/ledger.js';
-import { plainText } from '../plain-text.js';
-import { formatCount } from '../units.js';
+import { describeProblem } from '../report/phrases.js';
+import { WAIT_TRAITS } from '../report/wait-traits.js';
+import { plainText } from '../text/plain-text.js';
+import { formatCount } from '../text/units.js';
 import { progressLine, type Snapshot, waitLeftMs } from './progress-line.js';
 import { ProgressMeter } from './progress-meter.js';
-import { describeProblem } from './report/phrases.js';
-import { WAIT_TRAITS } from './report/wait-traits.js';
 
 const BAR_TICK_MS = 250;
 const LOG_TICK_MS = 1000;

@@ -2,10 +2,10 @@ import { readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setImmediate as breathe } from 'node:timers/promises';
 import type { Journal } from '../journal/journal.js';
-import type { Jobs } from '../request/job.js';
+import { renderHtml } from '../report/html.js';
+import type { Report } from '../report/report.js';
+import type { Jobs } from '../request/prepared-row.js';
 import { DraftFile } from './draft-file.js';
-import { renderHtml } from './report/html.js';
-import type { Report } from './report/report.js';
 import { addedCells, type ResultOptions, resultOf, writeJsonLine } from './result.js';
 import { BYTE_ORDER_MARK, csvLine } from './spreadsheet.js';
 

@@ -1,9 +1,9 @@
 import type { Journal, Standing } from '../journal/journal.js';
 import type { StoredReply } from '../journal/records.js';
-import { JsonDocument, jsonAsText, pickJson } from '../json-path.js';
-import { jsonString } from '../json-text.js';
-import type { ShownRow } from '../request/job.js';
-import type { JudgeOptions } from '../tasks/judge.js';
+import { JsonDocument, jsonAsText, pickJson } from '../judge/json-path.js';
+import type { JudgeOptions } from '../judge/judge.js';
+import type { ShownRow } from '../request/prepared-row.js';
+import { jsonString } from '../text/json-text.js';
 
 export type ResultOptions = Pick<JudgeOptions, 'picks' | 'includeHeaders'>;
 

@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import type { Fault } from '../exchange.js';
-import { plainText } from '../plain-text.js';
-import type { Plan } from '../tasks/plan.js';
-import { counted, formatCount, formatDuration } from '../units.js';
-import { nextSteps } from './report/next-steps.js';
-import { describeProblem, verdictOf } from './report/phrases.js';
-import type { Report } from './report/report.js';
+import type { Plan } from '../plan/plan.js';
+import { nextSteps } from '../report/next-steps.js';
+import { describeProblem, verdictOf } from '../report/phrases.js';
+import type { Report } from '../report/report.js';
+import { plainText } from '../text/plain-text.js';
+import { counted, formatCount, formatDuration } from '../text/units.js';
 import type { Blanks } from './result-files.js';
 
 const PROBLEMS_LISTED = 20;

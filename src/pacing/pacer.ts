@@ -1,6 +1,6 @@
-import type { Backoff } from '../backoff.js';
+import type { Backoff } from '../retry/backoff.js';
 import type { Signals } from '../signals/signals.js';
-import type { Rate } from '../units.js';
+import type { Rate } from '../text/units.js';
 import type { WaitSource } from '../waits.js';
 
 /** Work that has not been sent yet. The engine keeps it current. */

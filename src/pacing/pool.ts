@@ -1,5 +1,5 @@
-import { backoffMs } from '../backoff.js';
 import type { Random } from '../clock.js';
+import { backoffMs } from '../retry/backoff.js';
 import type { Signals } from '../signals/signals.js';
 import type { Meter } from './advertised/meter.js';
 import { CONCURRENCY_UNIT, explainsRefusal, observeAll } from './advertised/meters.js';

@@ -1,6 +1,6 @@
 import { type SlidingState, slidingWindow } from '../limits/sliding-window.js';
 import { type BucketState, tokenBucket } from '../limits/token-bucket.js';
-import type { Rate } from '../units.js';
+import type { Rate } from '../text/units.js';
 import type { Backlog, Lane, StatedLimits } from './pacer.js';
 import type { ScopeWait } from './scope.js';
 import { later, NEVER, TIMER_SLACK_MS, type Weight } from './step.js';

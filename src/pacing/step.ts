@@ -1,4 +1,4 @@
-import type { Backoff } from '../backoff.js';
+import type { Backoff } from '../retry/backoff.js';
 import type { WaitSource } from '../waits.js';
 import type { Backlog, PacingOptions } from './pacer.js';
 

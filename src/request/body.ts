@@ -1,15 +1,15 @@
 import { readFileSync, statSync } from 'node:fs';
+import { messageOf, UserError } from '../errors.js';
 import { quoted } from '../input/missing-columns.js';
 import { MAX_RECORD_BYTES } from '../input/records.js';
-import { isJson, isTooDeep, MAX_DEPTH, parsedJson } from '../json-text.js';
-import { messageOf, UserError } from '../user-error.js';
+import { isCredentialName } from '../secrets/secrets.js';
+import { isJson, isTooDeep, MAX_DEPTH, parsedJson } from '../text/json-text.js';
 import { percentDecoded } from './address.js';
 import { type Field, fillFields, readField } from './fields.js';
 import { escapeForUrl, fill, type Scope } from './fill.js';
-import type { RequestOptions } from './job.js';
 import { readJson } from './json-template.js';
+import type { RequestOptions } from './prepared-row.js';
 import { RowFault } from './row-fault.js';
-import { isCredentialName } from './secrets.js';
 import { cutAt, outline, type Part, type Template, type TemplateReader } from './template.js';
 
 export const BODY_FLAGS = ['json', 'form', 'body'] as const;

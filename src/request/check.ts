@@ -1,14 +1,14 @@
+import { UserError } from '../errors.js';
 import { isNearMiss, missingColumns, quoted } from '../input/missing-columns.js';
 import { AMBIGUOUS, columnKey, type Shape } from '../input/row.js';
 import type { RowFile } from '../input/row-file.js';
-import { UserError } from '../user-error.js';
 import { jsonOf, type Scope, twoColumns, viewOf } from './fill.js';
 import { Fingerprinter, plainRow } from './fingerprint.js';
 import { FirstSeen } from './first-seen.js';
 import { headerColumnsOf } from './headers.js';
-import type { CheckedRow, Job } from './job.js';
-import type { JobBuilder } from './job-builder.js';
-import { MEANINGFUL_COLUMNS, type Plan } from './plan.js';
+import type { CheckedRow, Job } from './prepared-row.js';
+import { MEANINGFUL_COLUMNS, type Plan } from './request-template.js';
+import type { JobBuilder } from './row-builder.js';
 import { attempt, RowFault } from './row-fault.js';
 import { fileKey } from './save-path.js';
 import { Warnings } from './warnings.js';

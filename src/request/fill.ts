@@ -1,8 +1,8 @@
 import { quoted } from '../input/missing-columns.js';
 import { AMBIGUOUS, columnKey, isBlank, type Row, Shape } from '../input/row.js';
-import { isContainer, membersOf, textOfValue } from '../json-text.js';
+import { MASK } from '../secrets/secrets.js';
+import { isContainer, membersOf, textOfValue } from '../text/json-text.js';
 import { RowFault } from './row-fault.js';
-import { MASK } from './secrets.js';
 import type { CellPart, ColumnRef, EnvPart, Template } from './template.js';
 import type { Warnings } from './warnings.js';
 

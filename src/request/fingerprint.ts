@@ -14,9 +14,9 @@
 // What counts as a credential (`isCredentialName`) and a column's key (`columnKey`) are thus part of the recipe.
 
 import type { Row } from '../input/row.js';
-import { compact, isContainer } from '../json-text.js';
+import { compact, isContainer } from '../text/json-text.js';
 import { Hash } from './hash.js';
-import { FINGERPRINT_WORDS, type Job } from './job.js';
+import { FINGERPRINT_WORDS, type Job } from './prepared-row.js';
 
 /** The row without what saving it again may change: line ends inside cells, and the spacing of nested NDJSON values. */
 export function plainRow(row: Row): Row {

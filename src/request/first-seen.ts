@@ -1,4 +1,4 @@
-import { Column } from '../column.js';
+import { Column } from '../collections/column.js';
 import { Hash } from './hash.js';
 
 /** Finds the row that first had a text, in about 20 bytes a row: it keeps 64 bits of each text's hash, not the text. */

@@ -1,11 +1,11 @@
 import type { Headers } from '../exchange.js';
 import { quoted } from '../input/missing-columns.js';
+import { digestOf, echoForms } from '../secrets/secrets.js';
 import { fill, NO_ROW, type Scope } from './fill.js';
 import { checked, fillHeaders, type HeaderCell, type HeaderMap, headerCells, isCredentialHeader } from './headers.js';
 import { basicAuthorization } from './login.js';
-import type { Plan } from './plan.js';
+import type { Plan } from './request-template.js';
 import { blameFlags } from './row-fault.js';
-import { digestOf, echoForms } from './secrets.js';
 import { hasCells } from './template.js';
 
 /** A row's headers and all that follows from them. */

@@ -1,12 +1,12 @@
+import { UserError } from '../errors.js';
 import { quoted } from '../input/missing-columns.js';
 import { isBlank, type Row, type Shape } from '../input/row.js';
-import { isContainer, isJson, membersOf, textOfValue } from '../json-text.js';
-import { UserError } from '../user-error.js';
+import { isCredentialName } from '../secrets/secrets.js';
+import { isContainer, isJson, membersOf, textOfValue } from '../text/json-text.js';
 import { cellOf, fill, placeOf, type Scope, viewOf } from './fill.js';
-import type { RequestOptions } from './job.js';
 import { perShape } from './per-shape.js';
+import type { RequestOptions } from './prepared-row.js';
 import { RowFault } from './row-fault.js';
-import { isCredentialName } from './secrets.js';
 import { type ColumnRef, cutAt, hasCells, hasCredentials, type Template, type TemplateReader } from './template.js';
 
 export interface HeaderTemplate {

@@ -1,9 +1,9 @@
+import { UserError } from '../errors.js';
 import { isBlank } from '../input/row.js';
-import { isContainer, isJson, isTooDeep, jsonString, MAX_DEPTH, membersOf, textOfValue } from '../json-text.js';
-import { UserError } from '../user-error.js';
+import { isCredentialName, MASK } from '../secrets/secrets.js';
+import { isContainer, isJson, isTooDeep, jsonString, MAX_DEPTH, membersOf, textOfValue } from '../text/json-text.js';
 import { fill, jsonOf, nameOf, type Scope, valueFor } from './fill.js';
 import { RowFault } from './row-fault.js';
-import { isCredentialName, MASK } from './secrets.js';
 import {
   type CellPart,
   type EnvPart,

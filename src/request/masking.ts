@@ -1,11 +1,10 @@
 import { columnKey, isBlank, type Row, type Shape } from '../input/row.js';
-import { isContainer, isJson, jsonString, membersOf, textOfValue } from '../json-text.js';
+import { MASK } from '../secrets/secrets.js';
+import { isContainer, isJson, jsonString, membersOf, textOfValue } from '../text/json-text.js';
 import { maskLogin } from './address.js';
-
 import { HEADERS_COLUMN, headerColumnsOf, isCredentialHeader } from './headers.js';
 import { perShape } from './per-shape.js';
-import type { Plan } from './plan.js';
-import { MASK } from './secrets.js';
+import type { Plan } from './request-template.js';
 
 /** Gives a cell with its credentials masked, or with an empty mask, left out. */
 type CellMask = (cell: string, mask: string) => string;

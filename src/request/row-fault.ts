@@ -1,5 +1,5 @@
+import { UserError } from '../errors.js';
 import type { Fault } from '../exchange.js';
-import { UserError } from '../user-error.js';
 
 /** A problem with one row. Its message follows "row N: ", and holds no credential. */
 export class RowFault extends Error implements Fault {

@@ -1,6 +1,6 @@
 import { resolve, sep } from 'node:path';
+import { UserError } from '../errors.js';
 import { isBlank } from '../input/row.js';
-import { UserError } from '../user-error.js';
 import { fill, NO_ROW, nameOf, placeOf, type Scope, valueFor } from './fill.js';
 import { RowFault } from './row-fault.js';
 import type { Template, TemplateReader } from './template.js';

@@ -1,9 +1,9 @@
-import { UserError } from '../user-error.js';
+import { UserError } from '../errors.js';
+import { MASK } from '../secrets/secrets.js';
 import { BODY_FLAGS, givenBodyFlags, readBody } from './body.js';
 import { headerNameOf, keyHeaderOf, readHeader } from './headers.js';
-import type { RequestOptions } from './job.js';
 import { readLogin } from './login.js';
-import { MASK } from './secrets.js';
+import type { RequestOptions } from './prepared-row.js';
 import { cutAt, maskedSource, TemplateReader } from './template.js';
 import { readUrl } from './url-template.js';
 

@@ -1,7 +1,7 @@
 import { METHODS } from 'node:http';
 
 import { cellOf, fill, type Scope } from './fill.js';
-import { isFixed, type Setting } from './plan.js';
+import { isFixed, type Setting } from './request-template.js';
 import { RowFault } from './row-fault.js';
 
 const KNOWN_METHODS = new Set([...METHODS, 'QUERY']);

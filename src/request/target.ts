@@ -1,8 +1,8 @@
 import type { Row } from '../input/row.js';
+import { MASK } from '../secrets/secrets.js';
 import { type Address, hasScheme, joinUrl, parseAddress } from './address.js';
 import { fill, type Scope, viewOf } from './fill.js';
 import { blameFlags } from './row-fault.js';
-import { MASK } from './secrets.js';
 import { fillHead, fixedStart, type UrlTemplate, withQuery } from './url-template.js';
 
 export interface ShownAddress {

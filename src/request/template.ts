@@ -1,7 +1,7 @@
+import { UserError } from '../errors.js';
 import { quoted } from '../input/missing-columns.js';
 import { columnKey } from '../input/row.js';
-import { UserError } from '../user-error.js';
-import { MASK } from './secrets.js';
+import { MASK } from '../secrets/secrets.js';
 
 export type Env = Readonly<Record<string, string | undefined>>;
 export type ValueType = 'number' | 'bool' | 'json';

@@ -1,10 +1,10 @@
 import { isBlank } from '../input/row.js';
+import { isCredentialName } from '../secrets/secrets.js';
 import { percentDecoded } from './address.js';
 import { type Field, fillFields, readField } from './fields.js';
 import { type Escape, escapeForUrl, fill, NO_ROW, nameOf, placeOf, type Scope } from './fill.js';
 import { readLogin } from './login.js';
 import { RowFault } from './row-fault.js';
-import { isCredentialName } from './secrets.js';
 import {
   type CellPart,
   cutAt,

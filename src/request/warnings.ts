@@ -1,5 +1,5 @@
 import { quoted } from '../input/missing-columns.js';
-import { counted } from '../units.js';
+import { counted } from '../text/units.js';
 import type { ColumnRef } from './template.js';
 
 const ROUNDED = /(?<![\w.])\d(?:[.,]\d+)?E\+\d\d(?!\w)/i;

@@ -1,5 +1,5 @@
-import { type Backoff, backoffMs } from '../backoff.js';
 import type { Random } from '../clock.js';
+import { type Backoff, backoffMs } from './backoff.js';
 import type { Happening } from './classify.js';
 
 export interface Facts {

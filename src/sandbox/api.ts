@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Clock } from '../clock.js';
-import { withoutQuery } from '../route-pattern.js';
+import { withoutQuery } from '../lanes/route-pattern.js';
 import { quotaHeaders } from './dialects.js';
 import type { Limiter, Reading } from './limiter.js';
 import type { Answer, SandboxOptions, SandboxRequest } from './options.js';

@@ -1,4 +1,4 @@
-import type { Rate } from '../units.js';
+import type { Rate } from '../text/units.js';
 
 /** One limit, as of the moment that the reply leaves. */
 export interface Standing extends Rate {

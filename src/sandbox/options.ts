@@ -1,5 +1,5 @@
 import type { Clock, Random } from '../clock.js';
-import type { Rate } from '../units.js';
+import type { Rate } from '../text/units.js';
 import type { DialectName } from './dialects.js';
 
 export const ALGORITHM_NAMES = ['fixed', 'sliding', 'bucket', 'leaky'] as const;

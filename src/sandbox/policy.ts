@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
-import { compileRoute } from '../route-pattern.js';
-import { formatDuration, type Rate } from '../units.js';
-import { UserError } from '../user-error.js';
+import { UserError } from '../errors.js';
+import { compileRoute } from '../lanes/route-pattern.js';
+import { formatDuration, type Rate } from '../text/units.js';
 import type { FailMode, PolicyOptions } from './options.js';
 
 /** One limit, as it is counted for one caller or for all. */

@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Browser } from 'playwright-core';
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
-import { renderHtml } from '../../src/output/report/html.js';
-import { quota, ScriptedBatch, upTo } from '../output/report/scripted-batch.js';
+import { renderHtml } from '../../src/report/html.js';
+import { quota, ScriptedBatch, upTo } from '../report/scripted-batch.js';
 import { launchChromium } from './chromium.js';
 
 const MARKUP = `</script><script>window.ran=1</script>"'><img src=x onerror="window.ran=1"><!--`;

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { BearerTokens } from '../../src/tasks/bearer.js';
+import { BearerTokens } from '../../src/scripts/bearer.js';
 import { type Scripted, type Seen, startApi } from '../support/api.js';
 import { workspace } from '../support/cli.js';
 import { numberedRows, simulate } from '../support/simulated-run.js';

@@ -2,9 +2,9 @@ import { mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
-import { dashed, FLAGS, type Flags } from '../../src/cli/flags.js';
-import { readRunConfig } from '../../src/cli/run-config.js';
-import { readSettings } from '../../src/cli/settings.js';
+import { dashed, FLAGS, type Flags } from '../../src/options/flags.js';
+import { readRunConfig } from '../../src/options/run-config.js';
+import { readSettings } from '../../src/options/settings.js';
 import { startApi } from '../support/api.js';
 import { ROOT, workspace } from '../support/cli.js';
 

@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { expect, it } from 'vitest';
-import { readSettings } from '../../src/cli/settings.js';
+import { readSettings } from '../../src/options/settings.js';
 import { startApi } from '../support/api.js';
 import { workspace } from '../support/cli.js';
 

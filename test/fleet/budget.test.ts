@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import type { Flags } from '../../src/cli/flags.js';
+import type { Flags } from '../../src/options/flags.js';
 import type { ServerSpec } from '../simulation/pacing-server.js';
 import { numberedRows, type SimulatedReply } from '../support/simulated-run.js';
 import { playTogether, simulatedFleet } from './simulated-fleet.js';

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { expect, it, onTestFinished } from 'vitest';
 import { systemClock } from '../../src/clock.js';
-import { redisStore } from '../../src/fleet/budget/store.js';
-import { connectRedis } from '../../src/redis.js';
+import { connectRedis } from '../../src/fleet/redis.js';
+import { redisStore } from '../../src/fleet/shared-limit/store.js';
 import { startApi } from '../support/api.js';
 import { until, workspace } from '../support/cli.js';
 import { describeWithRedis, freePort } from '../support/redis.js';

@@ -1,6 +1,6 @@
-import type { Flags } from '../../src/cli/flags.js';
-import { SharedPacer } from '../../src/fleet/budget/shared-pacer.js';
-import { createStore, type Stored } from '../../src/fleet/budget/store.js';
+import { SharedPacer } from '../../src/fleet/shared-limit/shared-pacer.js';
+import { createStore, type Stored } from '../../src/fleet/shared-limit/store.js';
+import type { Flags } from '../../src/options/flags.js';
 import { createServer, idealMs, rowTokens, type ServerSpec } from '../simulation/pacing-server.js';
 import { seeded } from '../support/random.js';
 import { numberedRows, type SimulatedReply, type Simulation, startSimulation } from '../support/simulated-run.js';

@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { readSettings } from '../../src/cli/settings.js';
-import { fillIn } from '../../src/fleet/queue/stand-ins.js';
+import { fillIn } from '../../src/fleet/workers/stand-ins.js';
 import { Shape } from '../../src/input/row.js';
+import { readSettings } from '../../src/options/settings.js';
 import { viewOf } from '../../src/request/fill.js';
-import { JobBuilder } from '../../src/request/job-builder.js';
-import { readPlan } from '../../src/request/plan.js';
+import { readPlan } from '../../src/request/request-template.js';
+import { JobBuilder } from '../../src/request/row-builder.js';
 
 const row = { shape: new Shape(['id']), cells: ['{{env.KEY}} $&'], json: undefined, fault: undefined };
 const url = 'https://api.test/items';

@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { splitCells } from '../../src/input/cells.js';
 import { ReadAhead } from '../../src/input/read-ahead.js';
 import { readRecords } from '../../src/input/records.js';
-import { compact, isTooDeep, jsonString, membersOf, textOfValue } from '../../src/json-text.js';
+import { compact, isTooDeep, jsonString, membersOf, textOfValue } from '../../src/text/json-text.js';
 
 const RUNS = { seed: 7, numRuns: 500 };
 const cell = fc.string({ unit: fc.constantFrom('a', '0', ' ', '"', ',', ';', '\t', '|', '\n', '\r', 'é', '😀', '\\') });

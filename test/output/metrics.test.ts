@@ -1,9 +1,9 @@
 import { spawnSync } from 'node:child_process';
 import { expect, it, onTestFinished } from 'vitest';
 import type { RunStatus } from '../../src/engine/status.js';
+import { UserError } from '../../src/errors.js';
 import { startMetrics } from '../../src/output/metrics.js';
-import { UserError } from '../../src/user-error.js';
-import { quota, ScriptedBatch, upTo } from './report/scripted-batch.js';
+import { quota, ScriptedBatch, upTo } from '../report/scripted-batch.js';
 
 async function watch(rowCount: number) {
   const batch = new ScriptedBatch(rowCount);

@@ -3,8 +3,8 @@ import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
 import type { RunStatus } from '../../src/engine/status.js';
 import { startProgress } from '../../src/output/progress.js';
 import { progressLine } from '../../src/output/progress-line.js';
+import { quota, ScriptedBatch, upTo } from '../report/scripted-batch.js';
 import { VirtualClock } from '../support/virtual-clock.js';
-import { quota, ScriptedBatch, upTo } from './report/scripted-batch.js';
 
 beforeEach(() => void vi.stubEnv('TERM', 'xterm'));
 afterEach(() => void vi.unstubAllEnvs());

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { mergeOptions, withoutCredentials } from '../../src/request/saved-options.js';
-import { isCredentialName, scrub } from '../../src/request/secrets.js';
+import { isCredentialName, scrub } from '../../src/secrets/secrets.js';
 import { API, ndjson, post, quote, read } from './support.js';
 
 const basic = (login: string) => `Basic ${Buffer.from(login).toString('base64')}`;

@@ -2,8 +2,8 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import type { RequestOptions } from '../../src/request/job.js';
-import { openJobs } from '../../src/request/open-jobs.js';
+import { openJobs } from '../../src/request/open-rows.js';
+import type { RequestOptions } from '../../src/request/prepared-row.js';
 
 export const API = 'https://api.test';
 

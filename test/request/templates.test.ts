@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseAddress } from '../../src/request/address.js';
-import { readPlan } from '../../src/request/plan.js';
+import { readPlan } from '../../src/request/request-template.js';
 import { API, fileOf, ndjson, post, quote, read } from './support.js';
 
 const column = (...cells: string[]) => `n,v\n${cells.map((cell) => `1,${quote(cell)}\n`).join('')}`;

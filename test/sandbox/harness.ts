@@ -7,7 +7,7 @@ import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { onTestFinished, vi } from 'vitest';
 import { startSandbox } from '../../src/sandbox/server.js';
-import { parseRate } from '../../src/units.js';
+import { parseRate } from '../../src/text/units.js';
 import { VirtualClock } from '../support/virtual-clock.js';
 
 const BIN = fileURLToPath(new URL('../../bin/ratebatch.js', import.meta.url));

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
-import { connectRedis } from '../../src/redis.js';
+import { connectRedis } from '../../src/fleet/redis.js';
 import { memoryLimiter } from '../../src/sandbox/limiter.js';
 import { ALGORITHM_NAMES } from '../../src/sandbox/options.js';
 import { redisLimiter } from '../../src/sandbox/redis-limiter.js';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { type Backoff, backoffMs, JITTERS } from '../../src/backoff.js';
+import { type Backoff, backoffMs, JITTERS } from '../../src/retry/backoff.js';
 import { seeded } from '../support/random.js';
 import { VirtualClock } from '../support/virtual-clock.js';
 

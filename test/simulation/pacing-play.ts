@@ -1,4 +1,4 @@
-import type { Flags } from '../../src/cli/flags.js';
+import type { Flags } from '../../src/options/flags.js';
 import { numberedRows, type SimulatedReply, simulate } from '../support/simulated-run.js';
 import { VirtualClock } from '../support/virtual-clock.js';
 import { createServer, idealMs, isBlind, rowTokens, type ServerSpec } from './pacing-server.js';

@@ -1,17 +1,17 @@
 import { createHash } from 'node:crypto';
-import type { Flags } from '../../src/cli/flags.js';
-import { type HostsAndRoutes, readSettings } from '../../src/cli/settings.js';
 import { Engine } from '../../src/engine/engine.js';
 import type { Request } from '../../src/exchange.js';
 import type { SendResult } from '../../src/http/sender.js';
 import { type Disk, memoryDisk } from '../../src/journal/disk.js';
 import { Journal } from '../../src/journal/journal.js';
 import type { JournalRecord } from '../../src/journal/records.js';
+import type { Flags } from '../../src/options/flags.js';
+import { type HostsAndRoutes, readSettings } from '../../src/options/settings.js';
 import { createPacer } from '../../src/pacing/create-pacer.js';
-import type { Job, Jobs } from '../../src/request/job.js';
-import { planBatch } from '../../src/tasks/plan.js';
-import { Survey } from '../../src/tasks/survey.js';
-import type { Wrappers } from '../../src/tasks/task-maker.js';
+import { planBatch } from '../../src/plan/plan.js';
+import { Survey } from '../../src/plan/row-index.js';
+import type { Job, Jobs } from '../../src/request/prepared-row.js';
+import type { Wrappers } from '../../src/scripts/task-maker.js';
 import { seeded } from './random.js';
 import { VirtualClock } from './virtual-clock.js';
 

@@ -1,4 +1,4 @@
-import { Heap } from '../../src/heap.js';
+import { Heap } from '../../src/collections/heap.js';
 
 /** A clock that jumps to its next timer whenever nothing else is left to do. */
 export class VirtualClock {

@@ -1,5 +1,5 @@
 import { slidingWindow } from '../../limits/sliding-window.js';
-import type { Rate } from '../../units.js';
+import type { Rate } from '../../text/units.js';
 import { NEVER, waitUntil } from '../step.js';
 import { aloneAtMs, inFlight, leadMs, type Traffic } from '../traffic.js';
 import { EDGE_TOLERANCE_MS } from './edge.js';

@@ -1,4 +1,4 @@
-import type { Backoff } from '../../backoff.js';
+import type { Backoff } from '../../retry/backoff.js';
 import { NEVER } from '../step.js';
 import { inFlight, jitterMs, type Traffic } from '../traffic.js';
 import { sentMsOf } from './history.js';

@@ -1,0 +1,71 @@
+import { randomBytes } from 'node:crypto';
+import { UserError } from '../../errors.js';
+import { type Fault, isRepeatable } from '../../exchange.js';
+import { dashed, type Flags } from '../../options/flags.js';
+import { isCredentialHeader } from '../../request/headers.js';
+import type { Job } from '../../request/prepared-row.js';
+import { readPlan } from '../../request/request-template.js';
+import { withoutCredentials } from '../../request/saved-options.js';
+import type { Env } from '../../request/template.js';
+import { echoForms } from '../../secrets/secrets.js';
+
+const WAY = 'Write it as {{env.NAME}} in a flag, and start the workers with --allow-env NAME';
+const ENV = String.raw`\{\{\s*env\.`;
+
+export interface Distribution {
+  /** Has a random word for each variable that has been asked for, whatever its name. Workers put the values in. */
+  readonly env: Env;
+  /** What keeps a row out of the queue. */
+  objection(job: Job): Fault | undefined;
+}
+
+/** What `--distribute` changes in reading the rows: no credential may get into a request, and each must be repeatable. */
+export function readDistribution(flags: Flags): Distribution {
+  refuseVariablesNeededHere(flags);
+  const words: Record<string, string> = Object.create(null);
+  const wordFor = (name: string): string => (words[name] ??= `env${randomBytes(12).toString('hex')}`);
+  const env = new Proxy(words, {
+    get: (_, name) => wordFor(String(name)),
+    getOwnPropertyDescriptor: (_, name) => ({ value: wordFor(String(name)), enumerable: true, configurable: true }),
+  });
+  const holdsWord = (text: string): boolean => Object.values(words).some((word) => text.includes(word));
+
+  const { credentials, credentialCells, keyHeader } = readPlan(flags, env);
+  // Some APIs take their key as the user name, with a dummy for the password.
+  const isTyped = credentials.some((credential) => credential.length > 1 && !holdsWord(credential));
+  if (isTyped || withoutCredentials({ json: flags.batchBody }).withheld.length > 0) {
+    throw new UserError(`--distribute would put a credential that is typed into a flag in Redis. ${WAY}.`);
+  }
+  if (credentialCells[0]) {
+    throw new UserError(`--distribute would put the credentials of ${credentialCells[0].source} in Redis. ${WAY}.`);
+  }
+  return {
+    env,
+    objection({ request: { method, headers }, ownKey }) {
+      if (!isRepeatable(method) && !flags.idempotent && ownKey === undefined) {
+        const way = 'Pass --idempotent if the API honours idempotency keys, or else divide the batch with --shard';
+        return { code: 'not-repeatable', message: `a queue may send a ${method} twice. ${way}` };
+      }
+      const [name] =
+        Object.entries(headers).find(
+          ([header, value]) => isCredentialHeader(header, keyHeader) && !echoForms([value]).some(holdsWord),
+        ) ?? [];
+      return name ? { code: 'credential', message: `--distribute would put its ${name} in Redis. ${WAY}` } : undefined;
+    },
+  };
+}
+
+function refuseVariablesNeededHere(flags: Flags): void {
+  const refuse = (name: keyof Flags, why: string): UserError =>
+    new UserError(`With --distribute only the workers read {{env.NAME}}, so --${dashed(name)} ${why}.`);
+  const first = flags.baseUrl === undefined ? 'url' : 'baseUrl';
+  const host = flags[first]?.replace(/^[^/]*\/\/(?:[^/]*@)?/, '').split(/[/?]/)[0] ?? '';
+  if (new RegExp(ENV).test(host)) throw refuse(first, 'needs its host written out');
+  for (const name of ['method', 'idempotencyKey', 'cost', 'tokens'] as const) {
+    if (new RegExp(ENV).test(flags[name] ?? '')) throw refuse(name, 'cannot use one. Write the value out');
+  }
+  for (const name of ['url', 'baseUrl', 'json', 'form'] as const) {
+    const hasFilter = new RegExp(String.raw`${ENV}[^{}]*\|\s*(raw|number|bool|json)`, 'i').test(String(flags[name]));
+    if (hasFilter) throw refuse(name, 'cannot give one a filter. Take the filter out, or write the value out');
+  }
+}

@@ -1,0 +1,39 @@
+import { RowFile } from '../input/row-file.js';
+import { checkHeader, checkRows } from './check.js';
+import { viewOf } from './fill.js';
+import type { Jobs, RequestOptions } from './prepared-row.js';
+import { readPlan } from './request-template.js';
+import { JobBuilder } from './row-builder.js';
+import { withStandIns } from './saved-options.js';
+import type { Env } from './template.js';
+
+/** A problem with the flags or the file as a whole is a `UserError`, from here or from `check`. */
+export function openJobs(path: string, options: RequestOptions, env: Env): Jobs {
+  const plan = readPlan(options.withoutCredentials ? withStandIns(options) : options, env);
+  const builder = new JobBuilder(plan);
+  const file = new RowFile(path, options, [...new Set(plan.cells.map(({ name }) => name))]);
+  try {
+    if (file.shape) checkHeader(file.shape, plan);
+  } catch (error) {
+    file.close();
+    throw error;
+  }
+  let warnings: string[] = [];
+
+  return {
+    table: file,
+    *check() {
+      warnings = yield* checkRows(file, plan, builder);
+    },
+    warnings: () => warnings,
+    jobAt(index) {
+      const scope = viewOf(file.rowAt(index), 'sent');
+      return builder.job(scope, builder.draft(scope));
+    },
+    shownAt(index) {
+      const row = file.rowAt(index);
+      const shown = builder.shown(row);
+      return file.shape ? shown : { ...shown, cells: file.inColumnOrder(row.shape, shown.cells) };
+    },
+  };
+}

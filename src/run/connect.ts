@@ -1,0 +1,127 @@
+import { exec } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { createSecureContext } from 'node:tls';
+import type { Clock } from '../clock.js';
+import { codeOf, messageOf, UserError } from '../errors.js';
+import type { ConnectionOptions } from '../http/connections.js';
+import { HttpSender } from '../http/http-sender.js';
+import type { Flags } from '../options/flags.js';
+import type { PlacedFlags } from '../options/saved-flags.js';
+import type { Settings } from '../options/settings.js';
+import { readSave } from '../request/save-path.js';
+import { TemplateReader } from '../request/template.js';
+import { BearerTokens } from '../scripts/bearer.js';
+import type { Wrappers } from '../scripts/task-maker.js';
+import { formatDuration } from '../text/units.js';
+import { VERSION } from './version.js';
+import { makeWritableFolder } from './writable-folder.js';
+
+/** A reply is judged on this much, even when less of it is kept. */
+const MIN_READ_BYTES = 10e6;
+const MIN_IDLE_CONNECTIONS = 128;
+const AUTH_COMMAND_TIMEOUT_MS = 120_000;
+
+export function openSender(settings: Settings, tlsFlags: Flags = settings.flags): HttpSender {
+  const { timeoutMs, connectTimeoutMs, concurrency, maxBodyBytes } = settings;
+  return new HttpSender({
+    timeoutMs,
+    connectTimeoutMs,
+    maxIdle: Math.max(MIN_IDLE_CONNECTIONS, concurrency * 2),
+    readLimitBytes: Math.max(MIN_READ_BYTES, maxBodyBytes),
+    userAgent: `ratebatch/${VERSION}`,
+    tls: readTls(tlsFlags),
+    proxy: readProxy(process.env),
+  });
+}
+
+/** Readies the folder for downloads, the first token and the cache. `notice` is told of trouble later on. */
+export async function openWrappers(
+  settings: Settings,
+  clock: Clock,
+  notice: (code: string, message: string) => void,
+): Promise<Wrappers> {
+  const { authCommand, cache, save, cwd = process.cwd() }: PlacedFlags = settings.flags;
+  if (save !== undefined)
+    makeWritableFolder('--save', readSave(save, cwd, new TemplateReader(process.env, false)).folder);
+  const renew = (command: string): Promise<string | undefined> =>
+    mintToken(command).catch((error: unknown) => void notice('auth-command', messageOf(error)));
+  const tokens =
+    authCommand === undefined
+      ? undefined
+      : new BearerTokens(await mintToken(authCommand), () => renew(authCommand), clock);
+  const bearer: Wrappers['bearer'] = tokens && ((fetch) => tokens.wrap(fetch));
+  if (cache === undefined) return { bearer };
+
+  const [{ caching }, { openCacheStore }] = await Promise.all([
+    import('../cache/cache.js'),
+    import('../cache/cache-store.js'),
+  ]);
+  const store = openCacheStore(cache, (message) => notice('cache', message));
+  const certificate = readTls(settings.flags).cert?.toString() ?? '';
+  const lateCredential = (): string => (tokens?.token ?? '') + certificate;
+  const options = { store, ttlMs: settings.cacheTtlMs, clock, lateCredential, judging: settings };
+  return { bearer, cache: (fetch) => caching(fetch, options) };
+}
+
+/** No message repeats the command or anything that it printed: both are credentials. */
+function mintToken(command: string): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const fail = (what: string): void => reject(new UserError(`--auth-command ${what}. Run it by hand to see why.`));
+    exec(command, { timeout: AUTH_COMMAND_TIMEOUT_MS }, (error, output) => {
+      const token = output.trim().replace(/^Bearer\s+/i, '');
+      if (error?.killed) fail(`did not end within ${formatDuration(AUTH_COMMAND_TIMEOUT_MS)}`);
+      else if (error) fail(`failed with ${error.signal ?? `exit code ${error.code}`}`);
+      else if (!/^[!-~]+$/.test(token)) fail(token ? 'must print the token and nothing else' : 'printed nothing');
+      else resolve(token);
+    }).stdin?.end();
+  });
+}
+
+function readTls(flags: Flags): ConnectionOptions['tls'] {
+  const read = (flag: string, path: string | undefined, mark: string): Buffer | undefined => {
+    if (path === undefined) return undefined;
+    let pem: Buffer;
+    try {
+      pem = readFileSync(path);
+    } catch (error) {
+      throw new UserError(`${flag}: cannot read ${path} (${codeOf(error)}).`);
+    }
+    if (!pem.includes(`${mark}-----`))
+      throw new UserError(`${flag}: ${path} holds no ${mark.toLowerCase()} in PEM form.`);
+    return pem;
+  };
+  const ca = read('--cacert', flags.cacert, 'CERTIFICATE');
+  const cert = read('--cert', flags.cert, 'CERTIFICATE');
+  const key = read(flags.key === undefined ? '--cert, with no --key' : '--key', flags.key ?? flags.cert, 'PRIVATE KEY');
+  try {
+    if (cert) createSecureContext({ cert, key });
+  } catch (error) {
+    throw new UserError(`--cert and --key do not make a pair, or the key has a passphrase (${codeOf(error)}).`);
+  }
+  return { ca, cert, key };
+}
+
+function readProxy(env: NodeJS.ProcessEnv): ConnectionOptions['proxy'] {
+  const variable = (name: string): string => env[name.toLowerCase()] || env[name] || '';
+  const urlIn = (name: string): string => {
+    // As in curl, the scheme may be left out.
+    const url = variable(name).replace(/^(?!\w+:\/\/|$)/, 'http://');
+    if (url === '' || isProxyUrl(url)) return url;
+    throw new UserError(
+      `${name} is not the address of an HTTP proxy. Write it like http://proxy.example:3128, with any login percent-encoded.`,
+    );
+  };
+  const proxy = { httpProxy: urlIn('HTTP_PROXY'), httpsProxy: urlIn('HTTPS_PROXY'), noProxy: variable('NO_PROXY') };
+  return proxy.httpProxy || proxy.httpsProxy ? proxy : undefined;
+}
+
+function isProxyUrl(text: string): boolean {
+  try {
+    const { protocol, username, password } = new URL(text);
+    // undici would throw on a stray % only at the first request.
+    decodeURIComponent(`${username}:${password}`);
+    return protocol === 'http:' || protocol === 'https:';
+  } catch {
+    return false;
+  }
+}

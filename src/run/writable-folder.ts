@@ -1,0 +1,12 @@
+import { accessSync, constants, mkdirSync } from 'node:fs';
+import { codeOf, UserError } from '../errors.js';
+
+/** Makes the folder that a flag names, or refuses the run before any request is spent on it. */
+export function makeWritableFolder(flag: string, folder: string, mode?: number): void {
+  try {
+    mkdirSync(folder, { recursive: true, mode });
+    accessSync(folder, constants.W_OK);
+  } catch (error) {
+    throw new UserError(`${flag}: cannot write to its folder (${codeOf(error)}). Name a folder of your own.`);
+  }
+}

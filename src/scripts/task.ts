@@ -1,0 +1,77 @@
+import type { Fault, Reply, Request } from '../exchange.js';
+import type { Download } from '../http/sender.js';
+import type { Answer, Thrift } from '../journal/records.js';
+import type { WorkLane } from '../lanes/lanes.js';
+
+/** One request that a task wants answered. The engine paces, journals and retries it. */
+export interface Hop {
+  /** The first of the rows that it is for, counted from 0. */
+  readonly row: number;
+  readonly request: Request;
+  readonly lane: WorkLane;
+  readonly cost: number;
+  readonly tokens: number;
+  /** Stands for the idempotency key and its header. 0 for a method that is safe to repeat. */
+  readonly keyTag: number;
+  /** It may be repeated when in doubt. */
+  readonly safe: boolean;
+  readonly download?: Download;
+  /** A redirect or a later page, rather than another attempt at the row. */
+  readonly follows?: true;
+  /** The task's change has been made, and this only fetches its result. */
+  readonly applied?: true;
+  /** A redirect has led away from the origin that the user's credentials are for. */
+  readonly foreign?: true;
+  /** Applied at the last moment, each time it is sent. */
+  readonly sign?: (request: Request) => Request;
+  /** It is not to be queued before this settles. */
+  readonly ready?: Promise<void>;
+}
+
+/** What came of a hop, once the engine has stopped trying. */
+export interface Exchange {
+  /** As it was last sent. */
+  readonly request: Request;
+  readonly reply: Reply | undefined;
+  /** Set when the reply, if there is one, is not the server's final word. */
+  readonly fault: Fault | undefined;
+  /** The task's change may have been made, by this attempt or an earlier one. */
+  readonly doubtful: boolean;
+  /** It has been made. */
+  readonly applied?: true;
+  readonly finalUrl?: string;
+  readonly thrift?: Thrift;
+}
+
+/** Yields the hops that it wants made, and is given back what came of each. */
+export type Script<Result> = Generator<Hop, Result, Exchange>;
+
+/** Gets one request answered. Redirects, the cache and tokens each wrap another. */
+export type Fetch = (hop: Hop) => Script<Exchange>;
+
+export interface Ending {
+  readonly answers: readonly Answer[];
+  /** Tasks that take over the rows which have no answer. */
+  readonly split?: readonly Task[];
+  readonly thrift?: Thrift;
+}
+
+/** The rows that one exchange answers. */
+export interface Task {
+  /** The first of them, counted from 0. */
+  readonly row: number;
+  readonly entries: readonly number[];
+  readonly script: Script<Ending>;
+}
+
+/** The rows of an invocation, as the engine sees them. */
+export interface TaskSource {
+  /** Every lane so far. A redirect may add to them. */
+  readonly lanes: readonly WorkLane[];
+  /** The row that `take` would give from the front. */
+  peek(lane: WorkLane): number | undefined;
+  /** `depth` is how far down the lane's waiting rows, from 0 for the front to 1 for the back. */
+  take(lane: WorkLane, depth: number): Task | undefined;
+  /** Tells of an answer. Returns the lanes that it gave work to, and the answers that follow from it. */
+  answered(answer: Answer): { readonly woken: readonly WorkLane[]; readonly answers: readonly Answer[] } | undefined;
+}
