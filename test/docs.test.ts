@@ -56,7 +56,7 @@ test('the reference has every column and result field', () => {
   const result = {
     row: 1,
     shown,
-    standing: { outcome: 'ok', attempts: 1, reply },
+    state: { outcome: 'ok', attempts: 1, reply },
     pages: undefined,
     picks: [],
   } as const;

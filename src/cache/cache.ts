@@ -1,7 +1,7 @@
 import CachePolicy from 'http-cache-semantics';
 import type { Clock } from '../clock.js';
 import { type Headers, isRead, type Reply, type Request } from '../exchange.js';
-import type { Thrift } from '../journal/records.js';
+import type { Savings } from '../journal/records.js';
 import { isWanted, type JudgeOptions, ruleFault } from '../judge/judge.js';
 import { storeReply } from '../judge/stored-reply.js';
 import { digest, requestDigest, withHeaders } from '../scripts/keys.js';
@@ -99,6 +99,6 @@ function replyOf({ status, headers, body }: CacheEntry): Reply {
   return { status, headers, body, truncated: false };
 }
 
-function fromEntry(entry: CacheEntry, request: Request, thrift: Thrift): Exchange {
+function fromEntry(entry: CacheEntry, request: Request, thrift: Savings): Exchange {
   return { request, reply: replyOf(entry), fault: undefined, doubtful: false, finalUrl: entry.finalUrl, thrift };
 }

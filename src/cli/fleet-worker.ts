@@ -1,5 +1,5 @@
 import { systemClock as clock } from '../clock.js';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { connectRedis, redisAddress, redisReason, redisRefusal } from '../fleet/redis.js';
 import { SharedPacer } from '../fleet/shared-limit/shared-pacer.js';
 import { redisStore, type Store } from '../fleet/shared-limit/store.js';
@@ -82,14 +82,15 @@ function readAllowance({ allowOrigin, allowEnv = [] }: WorkerFlags): Allowance {
     // Not quoted, since it may hold a password.
     if (url && /^https?:$/.test(url.protocol) && url.href === `${url.origin}/` && !text.includes('*'))
       return url.origin;
-    throw new UserError(
+    throw new RatebatchError(
       '--allow-origin takes a scheme, a host and any port, like https://api.example, and no path or *.',
     );
   });
   const variables = listed(allowEnv).map((name) => {
-    if (name.includes('=')) throw new UserError('--allow-env takes the name of a variable, without its value.');
+    if (name.includes('=')) throw new RatebatchError('--allow-env takes the name of a variable, without its value.');
     const value = Object.hasOwn(process.env, name) ? process.env[name] : undefined;
-    if (!value) throw new UserError(`--allow-env: the environment variable ${name} is not set. Set and export it.`);
+    if (!value)
+      throw new RatebatchError(`--allow-env: the environment variable ${name} is not set. Set and export it.`);
     return [name, value] as const;
   });
   return { origins: new Set(origins), env: Object.fromEntries(variables) };

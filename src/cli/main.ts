@@ -1,5 +1,5 @@
 import { Command, CommanderError, Option } from 'commander';
-import { codeOf, messageOf, UserError } from '../errors.js';
+import { codeOf, messageOf, RatebatchError } from '../errors.js';
 import { FLAG_GROUPS, FLAGS, type FlagName, type Flags } from '../options/flags.js';
 import { VERSION } from '../run/version.js';
 import { EXIT } from './exit-codes.js';
@@ -37,7 +37,7 @@ export async function main(args: readonly string[]): Promise<void> {
       return;
     }
     // The system's own errors name their file and cause. Anything else is our bug, and its trace helps to mend it.
-    const isExplained = error instanceof UserError || (error instanceof Error && 'syscall' in error);
+    const isExplained = error instanceof RatebatchError || (error instanceof Error && 'syscall' in error);
     process.stderr.write(`ratebatch: ${isExplained || !(error instanceof Error) ? messageOf(error) : error.stack}\n`);
     process.exitCode = isExplained ? EXIT.usage : EXIT.stopped;
   }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { oneOrMany, parsedText, readConfigFile } from '../options/config-file.js';
 import { DIALECT_NAMES } from '../sandbox/dialects.js';
 import { ALGORITHM_NAMES, FAIL_MODES, type SandboxOptions } from '../sandbox/options.js';
@@ -13,10 +13,10 @@ const LONGEST_WINDOW_MS = 366 * 86_400_000;
 function parseLimit(text: string): Rate {
   const rate = parseRate(text);
   if (!Number.isSafeInteger(rate.count)) {
-    throw new UserError(`"${text}" is not a whole number of requests. Use a longer window, like 1/2s for 0.5/s.`);
+    throw new RatebatchError(`"${text}" is not a whole number of requests. Use a longer window, like 1/2s for 0.5/s.`);
   }
   if (rate.windowMs > LONGEST_WINDOW_MS)
-    throw new UserError(`"${text}" has a window of over a year. Use a shorter one.`);
+    throw new RatebatchError(`"${text}" has a window of over a year. Use a shorter one.`);
   return rate;
 }
 
@@ -24,13 +24,13 @@ function parseShare(text: string): number {
   const [, digits, percent] = /^(\d+\.?\d*|\.\d+)(%?)$/.exec(text) ?? [];
   const share = Number(digits) / (percent ? 100 : 1);
   if (share <= 1) return share;
-  throw new UserError(`"${text}" is not a share from 0 to 1. Write it like 0.05 or 5%.`);
+  throw new RatebatchError(`"${text}" is not a share from 0 to 1. Write it like 0.05 or 5%.`);
 }
 
 function wholeNumber(most: number): z.ZodType<number> {
   return parsedText((text) => {
     if (/^\d+$/.test(text) && Number(text) <= most) return Number(text);
-    throw new UserError(`"${text}" is not a whole number from 0 to ${most}.`);
+    throw new RatebatchError(`"${text}" is not a whole number from 0 to ${most}.`);
   });
 }
 
@@ -72,13 +72,15 @@ function checkFlags(flags: ServeFlags): z.infer<typeof flagsSchema> {
     Object.fromEntries(Object.entries(flags).map(([name, value]) => [kebab(name), value])),
   );
   if (result.success) return result.data;
-  throw new UserError(result.error.issues.map(({ path, message }) => `--${String(path[0])}: ${message}`).join('\n'));
+  throw new RatebatchError(
+    result.error.issues.map(({ path, message }) => `--${String(path[0])}: ${message}`).join('\n'),
+  );
 }
 
 export function serveOptions({ config, ...flags }: ServeFlags): SandboxOptions {
   const settings = { ...(config === undefined ? {} : readConfigFile(config, fileSchema)), ...checkFlags(flags) };
   if (flags.fail !== undefined && settings.redis === undefined) {
-    throw new UserError('--fail says what to do while Redis is down. Add --redis URL, or leave --fail out.');
+    throw new RatebatchError('--fail says what to do while Redis is down. Add --redis URL, or leave --fail out.');
   }
   return {
     port: settings.port,

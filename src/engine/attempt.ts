@@ -1,10 +1,10 @@
 import type { Fault, Reply, Request } from '../exchange.js';
-import type { Troubles } from '../health/host-health.js';
+import type { HostHealth } from '../health/host-health.js';
 import type { SendResult } from '../http/sender.js';
 import type { AttemptRecord } from '../journal/records.js';
 import { statusFault, storeReply } from '../judge/stored-reply.js';
 import type { Permit } from '../pacing/pacer.js';
-import { classify, type Happening } from '../retry/classify.js';
+import { type AttemptKind, classify } from '../retry/classify.js';
 import { type Decision, decide } from '../retry/decide.js';
 import { scrub } from '../secrets/secrets.js';
 import { readShouldRetry, readSignals } from '../signals/read-signals.js';
@@ -22,7 +22,7 @@ export interface Attempt {
   readonly reply: Reply | undefined;
   /** Absent when all went well, and the reply is the server's final word. */
   readonly fault: Fault | undefined;
-  readonly happening: Happening;
+  readonly happening: AttemptKind;
   readonly decision: Decision;
   /** Lacks only the answers. */
   readonly record: AttemptRecord;
@@ -36,7 +36,7 @@ export async function attempt(
   flight: Flight,
   departure: Departure,
   ports: EnginePorts,
-  troubles: Troubles,
+  troubles: HostHealth,
   options: EngineOptions,
 ): Promise<Attempt | undefined> {
   const { clock, sender, random } = ports;
@@ -112,7 +112,7 @@ export async function attempt(
   return { request, reply, fault: record.error, happening, decision, record };
 }
 
-function faultOf({ reply, fault }: SendResult, happening: Happening, { secrets }: Request): Fault {
+function faultOf({ reply, fault }: SendResult, happening: AttemptKind, { secrets }: Request): Fault {
   if (fault && (!reply || reply.status < 400)) return { code: fault.code, message: scrub(fault.message, secrets) };
   const { code, message } = statusFault(reply ? storeReply(reply, secrets, []) : { status: 0 });
   return { code: happening === 'throttled' || happening === 'out-of-credit' ? happening : code, message };

@@ -1,6 +1,6 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { isRead } from '../exchange.js';
-import { Troubles } from '../health/host-health.js';
+import { HostHealth } from '../health/host-health.js';
 import { InputChanged } from '../input/table.js';
 import type { Stop } from '../journal/records.js';
 import { addBacklog } from '../lanes/lanes.js';
@@ -30,7 +30,7 @@ export class Engine {
   readonly #options: EngineOptions;
   readonly #slots: LimitFunction;
   readonly #lines: Lines;
-  readonly #troubles: Troubles;
+  readonly #troubles: HostHealth;
   readonly #flights: Flights;
   readonly #intents: Intents;
   readonly #sampler: Sampler;
@@ -47,7 +47,7 @@ export class Engine {
     this.#options = options;
     this.#slots = pLimit(options.concurrency);
     this.#lines = new Lines((lane) => source.peek(lane));
-    this.#troubles = new Troubles(options, this.#lines, random, (entries, error) =>
+    this.#troubles = new HostHealth(options, this.#lines, random, (entries, error) =>
       journal.append({ type: 'answers', atMs: clock.wallMs(), answers: [{ entries, outcome: 'pending', error }] }),
     );
     this.#flights = new Flights(ports, options, this.#lines, this.#troubles, (stop) => this.stop(stop));

@@ -1,8 +1,8 @@
 import { type Fault, isRead } from '../exchange.js';
-import type { Troubles } from '../health/host-health.js';
+import type { HostHealth } from '../health/host-health.js';
 import type { Answer, AttemptRecord, Stop } from '../journal/records.js';
 import { addBacklog } from '../lanes/lanes.js';
-import type { Ending, Exchange, Hop, Task } from '../scripts/task.js';
+import type { Exchange, Hop, Task, TaskResult } from '../scripts/task.js';
 import { formatDuration } from '../text/units.js';
 import type { WaitSource } from '../waits.js';
 import type { Attempt } from './attempt.js';
@@ -19,7 +19,7 @@ export class Flights {
     readonly ports: EnginePorts,
     readonly options: EngineOptions,
     readonly lines: Lines,
-    readonly troubles: Troubles,
+    readonly troubles: HostHealth,
     readonly stopAll: (stop: Stop) => void,
   ) {}
 
@@ -126,7 +126,7 @@ export class Flights {
     this.lines.enqueue(flight, position);
   }
 
-  #end({ answers, split = [], thrift }: Ending, record: AttemptRecord | undefined): void {
+  #end({ answers, split = [], thrift }: TaskResult, record: AttemptRecord | undefined): void {
     const { journal, clock } = this.ports;
     const own = answers.length > 0 ? answers : undefined;
     journal.append(

@@ -1,6 +1,6 @@
 import type { Clock, Random } from '../clock.js';
 import type { Reply } from '../exchange.js';
-import type { TroubleOptions } from '../health/host-health.js';
+import type { HealthOptions } from '../health/host-health.js';
 import type { Sender } from '../http/sender.js';
 import type { Journal } from '../journal/journal.js';
 import type { Pacer } from '../pacing/pacer.js';
@@ -18,7 +18,7 @@ export interface EnginePorts {
   readonly random: Random;
 }
 
-export interface EngineOptions extends RetryPolicy, StatusPolicy, TroubleOptions {
+export interface EngineOptions extends RetryPolicy, StatusPolicy, HealthOptions {
   readonly concurrency: number;
   readonly maxFailures: number;
   readonly keyLifetimeMs: number;

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { basename } from 'node:path';
 import { systemClock as clock } from '../clock.js';
 import type { EnginePorts } from '../engine/ports.js';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import type { Journal } from '../journal/journal.js';
 import type { Settings } from '../options/settings.js';
 import { createPacer } from '../pacing/create-pacer.js';
@@ -82,7 +82,7 @@ async function connectQueue(url: string, settings: Settings): Promise<Fleet> {
   const memory = await redis.info('memory').catch(() => '');
   if (/^maxmemory:[1-9]/m.test(memory) && /^maxmemory_policy:(?!noeviction)/m.test(memory)) {
     redis.disconnect();
-    throw new UserError(
+    throw new RatebatchError(
       `Redis at ${redisAddress(url)} drops keys when it is full, and could lose jobs. Set its maxmemory-policy to noeviction.`,
     );
   }

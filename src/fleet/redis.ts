@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import { codeOf, messageOf, UserError } from '../errors.js';
+import { codeOf, messageOf, RatebatchError } from '../errors.js';
 
 const CONNECT_TIMEOUT_MS = 3000;
 const COMMAND_TIMEOUT_MS = 1000;
@@ -14,7 +14,7 @@ export function redisAddress(url: string): string {
   if (isPlain && /^rediss?:$/.test(parsed.protocol) && parsed.hostname) {
     return `${parsed.hostname}:${parsed.port || 6379}`;
   }
-  throw new UserError(
+  throw new RatebatchError(
     '--redis needs a URL like redis://127.0.0.1:6379 or rediss://user:password@host:6380/0. ' +
       'In a password, write / ? # and % as %2F %3F %23 and %25.',
   );
@@ -33,8 +33,8 @@ export function redisReason(error: unknown): string {
   return codeOf(error) ?? 'it did not answer as Redis does';
 }
 
-export function redisRefusal(url: string, error: unknown): UserError {
-  return new UserError(
+export function redisRefusal(url: string, error: unknown): RatebatchError {
+  return new RatebatchError(
     `Cannot use Redis at ${redisAddress(url)}: ${redisReason(error)}. Check that it is running, and check --redis.`,
   );
 }

@@ -6,7 +6,7 @@ import * as stops from '../engine/stops.js';
 import type { Fault } from '../exchange.js';
 import type { Answer, Stop } from '../journal/records.js';
 import type { Site, WorkLane } from '../lanes/lanes.js';
-import type { Happening } from '../retry/classify.js';
+import type { AttemptKind } from '../retry/classify.js';
 import { Breaker, type BreakerOptions, type Failure } from './breaker.js';
 import { ThrottleBlame } from './throttle-blame.js';
 
@@ -16,13 +16,13 @@ const [NEW_CHANGES_PER_ROUND, PROBES_PER_ROUND] = [4, 20];
 /** Faults that every request to the host will meet, however long we wait. */
 const HOPELESS_FOR_HOST = new Set(['certificate', 'proxy-login', 'origin-not-allowed']);
 
-export interface TroubleOptions extends BreakerOptions {
+export interface HealthOptions extends BreakerOptions {
   readonly maxWaitMs: number;
 }
 
 /** One attempt, as it bears on the host. */
 export interface Observation {
-  readonly happening: Happening;
+  readonly happening: AttemptKind;
   readonly status: number | undefined;
   readonly fault: Fault | undefined;
   readonly permanent: boolean;
@@ -45,7 +45,7 @@ interface Host {
 }
 
 /** Watches for trouble that hits every row, and holds or stops the lines that it concerns. */
-export class Troubles {
+export class HostHealth {
   readonly stops: Stop[] = [];
   readonly #hosts = new Map<Site, Host>();
   readonly #open = new Set<Host>();
@@ -53,7 +53,7 @@ export class Troubles {
   readonly #blame = new ThrottleBlame();
 
   constructor(
-    readonly options: TroubleOptions,
+    readonly options: HealthOptions,
     readonly lines: Lines,
     readonly random: Random,
     /** Records that these entries are `pending` after all. */

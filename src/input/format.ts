@@ -1,5 +1,5 @@
 import { extname } from 'node:path';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { delimitedFormat, urlListFormat } from './delimited.js';
 import { DELIMITERS, findHeader, HEADER_ROWS } from './header.js';
 import { missingColumns } from './missing-columns.js';
@@ -29,11 +29,11 @@ export function chooseFormat(source: Source, path: string, options: FormatOption
   const named = formatNamed(options.inputFormat);
   const delimiter = delimiterNamed(options.delimiter);
   if (delimiter !== undefined && (named === 'ndjson' || named === 'urls')) {
-    throw new UserError(`--delimiter does not apply to --input-format ${named}. Leave one of them out.`);
+    throw new RatebatchError(`--delimiter does not apply to --input-format ${named}. Leave one of them out.`);
   }
   const head = source.read(0, HEAD_BYTES);
   const text = head.toString('utf8', source.start).trimStart();
-  if (text === '' && head.length === source.size) throw new UserError(`${path} is empty.`);
+  if (text === '' && head.length === source.size) throw new RatebatchError(`${path} is empty.`);
   // UTF-16 without a mark is valid UTF-8, with a zero beside each letter.
   if (text.slice(0, 8).includes('\0')) throw notUtf8(source, 0);
 
@@ -45,7 +45,7 @@ export function chooseFormat(source: Source, path: string, options: FormatOption
   }
   const otherNeeds = needs.filter((name) => columnKey(name) !== 'url');
   if (named === 'urls' || (isUnstated && otherNeeds.length === 0 && isUrlList(text))) {
-    if (otherNeeds.length > 0) throw new UserError(missingColumns(otherNeeds, ['url']));
+    if (otherNeeds.length > 0) throw new RatebatchError(missingColumns(otherNeeds, ['url']));
     return urlListFormat(source.start);
   }
   return tableFormat(source, head, delimiter ?? (named === 'tsv' ? '\t' : undefined), needs);
@@ -59,15 +59,17 @@ function tableFormat(source: Source, head: Buffer, delimiter: string | undefined
   const start = source.start + sepLine.length;
   const header = findHeader(head, start, stated === undefined ? DELIMITERS : [stated], needs);
   if (!header)
-    throw head.includes('"') ? unclosedQuote(source, start) : new UserError('The input has no header and no rows.');
+    throw head.includes('"')
+      ? unclosedQuote(source, start)
+      : new RatebatchError('The input has no header and no rows.');
   if (header.end === HEAD_BYTES)
-    throw new UserError("The header does not end within the input's first MiB. Check that it is a table.");
+    throw new RatebatchError("The header does not end within the input's first MiB. Check that it is a table.");
   // Bytes in another encoding would also explain a name that is not found.
   for (const { position, length } of readRecords(source, start, { quoting: false, delimiter: '' })) {
     if (position + length >= header.end) break;
   }
   if (header.missing.length > 0) {
-    throw new UserError(
+    throw new RatebatchError(
       `${missingColumns(header.missing, header.cells)} The header must be among the first ${HEADER_ROWS} rows.`,
     );
   }
@@ -85,22 +87,24 @@ function isUrlList(text: string): boolean {
 
 function refuseWholeJson(text: string, path: string): void {
   if (text.startsWith('[')) {
-    throw new UserError(`${path} is a JSON array. Write one object on each line (NDJSON), as jq -c '.[]' does.`);
+    throw new RatebatchError(`${path} is a JSON array. Write one object on each line (NDJSON), as jq -c '.[]' does.`);
   }
   if (/^\{[ \t]*[\r\n]/.test(text)) {
-    throw new UserError(`${path} is JSON spread over lines. Write one object on each line (NDJSON), as jq -c . does.`);
+    throw new RatebatchError(
+      `${path} is JSON spread over lines. Write one object on each line (NDJSON), as jq -c . does.`,
+    );
   }
 }
 
 function formatNamed(given: string | undefined): string | undefined {
   const name = given?.trim().toLowerCase().replace('jsonl', 'ndjson');
   if (name === undefined || FORMATS.includes(name)) return name;
-  throw new UserError(`--input-format "${given}" is not known. Use ${FORMATS.join(', ')}.`);
+  throw new RatebatchError(`--input-format "${given}" is not known. Use ${FORMATS.join(', ')}.`);
 }
 
 function delimiterNamed(given: string | undefined): string | undefined {
   if (given === undefined) return undefined;
   const delimiter = DELIMITER_NAMES.get(given.toLowerCase()) ?? given;
   if (Buffer.byteLength(delimiter) === 1 && /[^\r\n "a-z\d]/i.test(delimiter)) return delimiter;
-  throw new UserError(`--delimiter "${given}" cannot divide cells. Give one ASCII sign, such as ";", or "tab".`);
+  throw new RatebatchError(`--delimiter "${given}" cannot divide cells. Give one ASCII sign, such as ";", or "tab".`);
 }

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import type { Source } from './source.js';
 
 export const MAX_RECORD_BYTES = 16 * 2 ** 20;
@@ -67,7 +67,7 @@ export function* readRecords(source: Source, start: number, syntax: Syntax): Gen
       from = end + 1;
     }
     if (from === 0 && wanted >= MAX_SEARCH_BYTES) {
-      throw new UserError(
+      throw new RatebatchError(
         `Line ${lineAt(source, position)} is over 16 MiB, the limit for a record. Shorten or remove it.`,
       );
     }
@@ -88,15 +88,15 @@ function textOf(source: Source, position: number, bytes: Buffer, from: number, e
   return text;
 }
 
-export function notUtf8(source: Source, position: number): UserError {
-  return new UserError(
+export function notUtf8(source: Source, position: number): RatebatchError {
+  return new RatebatchError(
     `Line ${lineAt(source, position)} is not UTF-8 text. Name the file's encoding, such as --encoding windows-1252 ` +
       '(Excel on Windows) or --encoding utf-16le, or save it as "CSV UTF-8".',
   );
 }
 
-export function unclosedQuote(source: Source, position: number): UserError {
-  return new UserError(
+export function unclosedQuote(source: Source, position: number): RatebatchError {
+  return new RatebatchError(
     `Line ${lineAt(source, position)} opens a quote (") that is not closed at the end of its cell, or within the ` +
       '16 MiB that a record may take. Close it, and double each quote inside a quoted cell ("").',
   );

@@ -1,6 +1,6 @@
 import { extname } from 'node:path';
 import { Column } from '../collections/column.js';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { formatCount } from '../text/units.js';
 import { BAD_QUOTE } from './delimited.js';
 import { chooseFormat, type FormatOptions } from './format.js';
@@ -70,7 +70,9 @@ export class RowFile implements Table {
       yield row;
     }
     if (count === 0)
-      throw new UserError(`${this.#path} has no rows${this.#format.heading.length > 0 ? ' below its header' : ''}.`);
+      throw new RatebatchError(
+        `${this.#path} has no rows${this.#format.heading.length > 0 ? ' below its header' : ''}.`,
+      );
   }
 
   rowAt(index: number): Row {

@@ -1,6 +1,6 @@
 import { closeSync, fstatSync, openSync, readFileSync, readSync, type Stats, statSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { codeOf, messageOf, UserError } from '../errors.js';
+import { codeOf, messageOf, RatebatchError } from '../errors.js';
 import { InputChanged } from './table.js';
 
 const MAX_TRANSCODED_BYTES = 128 * 2 ** 20;
@@ -34,9 +34,9 @@ function openFile(path: string): number {
     // Looked at first, since opening a pipe would block.
     if (statSync(path).isFile()) return openSync(path, 'r');
   } catch (error) {
-    throw new UserError(`Cannot read ${path}: ${codeOf(error) === 'ENOENT' ? 'no such file' : messageOf(error)}.`);
+    throw new RatebatchError(`Cannot read ${path}: ${codeOf(error) === 'ENOENT' ? 'no such file' : messageOf(error)}.`);
   }
-  throw new UserError(`${path} is not a plain file. Name a file, or pipe the rows in and name it "-".`);
+  throw new RatebatchError(`${path} is not a plain file. Name a file, or pipe the rows in and name it "-".`);
 }
 
 function sourceOf(fd: number, path: string, encoding: string | undefined): Source {
@@ -63,7 +63,9 @@ function sourceOf(fd: number, path: string, encoding: string | undefined): Sourc
   if (marked || label === 'utf-8') return { start: marked ? 3 : 0, size: opened.size, marked, read, hasChanged, close };
 
   if (opened.size > MAX_TRANSCODED_BYTES) {
-    throw new UserError(`${path} is ${label}, which is read only up to 128 MiB. Save it as UTF-8, which has no limit.`);
+    throw new RatebatchError(
+      `${path} is ${label}, which is read only up to 128 MiB. Save it as UTF-8, which has no limit.`,
+    );
   }
   const text = Buffer.from(decode(readFileSync(fd), label, path));
   const slice = (position: number, length: number): Buffer => text.subarray(position, position + length);
@@ -83,7 +85,7 @@ const OTHER_KINDS = [
 
 function refuseOtherKinds(first: Buffer, path: string): void {
   const kind = OTHER_KINDS.find(([signature]) => first.toString('hex').startsWith(signature));
-  if (kind) throw new UserError(`${path} ${kind[1]}.`);
+  if (kind) throw new RatebatchError(`${path} ${kind[1]}.`);
 }
 
 /** Loaded on demand: most files are plain UTF-8, and the tables of other encodings slow every start. */
@@ -95,7 +97,7 @@ function encodingOf(first: Buffer, given: string | undefined): string {
   if (given === undefined && (first[0] ?? 0) < 0xfe) return 'utf-8';
   const label = encodings().normalizeEncoding(given ?? 'utf-8');
   if (label === null || label === 'replacement') {
-    throw new UserError(`--encoding "${given}" is not known. Try windows-1252, utf-16le, shift_jis or macintosh.`);
+    throw new RatebatchError(`--encoding "${given}" is not known. Try windows-1252, utf-16le, shift_jis or macintosh.`);
   }
   return encodings().getBOMEncoding(first) ?? label;
 }
@@ -105,6 +107,6 @@ function decode(bytes: Buffer, label: string, path: string): string {
     return new (encodings().TextDecoder)(label, { fatal: true }).decode(bytes);
   } catch (error) {
     if (!(error instanceof TypeError)) throw error;
-    throw new UserError(`${path} is not valid ${label}. Name its encoding with --encoding, or save it as UTF-8.`);
+    throw new RatebatchError(`${path} is not valid ${label}. Name its encoding with --encoding, or save it as UTF-8.`);
   }
 }

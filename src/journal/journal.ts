@@ -1,4 +1,4 @@
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import type { Fault } from '../exchange.js';
 import type { Disk } from './disk.js';
 import { decodeRecord, encodeRecord } from './encoding.js';
@@ -10,7 +10,7 @@ import { type Answer, JOURNAL_FORMAT, type JournalRecord, type Outcome, type Pag
 export type Listener = (record: JournalRecord, ledger: Ledger) => void;
 
 /** All that is known of one entry. */
-export interface Standing extends Omit<Answer, 'entries'> {
+export interface RowState extends Omit<Answer, 'entries'> {
   readonly attempts: number;
   readonly durationMs?: number;
   readonly url?: string;
@@ -48,7 +48,7 @@ export class Journal {
     this.#take(record, this.log.append(encodeRecord(record)));
   }
 
-  standingOf(entry: number): Standing {
+  stateOf(entry: number): RowState {
     const outcome: Outcome = this.ledger.outcomeOf(entry);
     const attempts = this.ledger.attemptsOf(entry);
     const place = this.ledger.placeOf(entry);
@@ -102,6 +102,8 @@ export class Journal {
 function checkFormat(record: JournalRecord): void {
   if (record.type !== 'batch') throw new JournalDamaged('its first line is missing');
   if (record.format > JOURNAL_FORMAT) {
-    throw new UserError(`This run folder has format ${record.format}, from a later ratebatch. Upgrade to open it.`);
+    throw new RatebatchError(
+      `This run folder has format ${record.format}, from a later ratebatch. Upgrade to open it.`,
+    );
   }
 }

@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import type { Disk } from './disk.js';
 
 // A line is eight hex digits, a space and JSON. The digits are the CRC-32 of all the JSON so far, so a line that is
@@ -21,7 +21,7 @@ interface Group {
   readonly synced: Promise<void>;
 }
 
-export class JournalDamaged extends UserError {}
+export class JournalDamaged extends RatebatchError {}
 
 /** An append-only file of checked lines, written in groups. A line's place is its byte offset. */
 export class Log {

@@ -112,7 +112,7 @@ export interface WithdrawRecord {
 export type Saving = 'cache' | 'revalidated' | 'dedupe' | 'batch';
 
 /** What a record adds to the count of cache lookups and saved requests. */
-export type Thrift = Readonly<Partial<Record<Saving | 'cacheMiss', number>>>;
+export type Savings = Readonly<Partial<Record<Saving | 'cacheMiss', number>>>;
 
 /** One request and what came of it. */
 export interface AttemptRecord {
@@ -144,7 +144,7 @@ export interface AttemptRecord {
   /** It is the first try of a redirect or a page, and so not another attempt at the row. */
   readonly follows?: true;
   readonly answers?: readonly Answer[];
-  readonly thrift?: Thrift;
+  readonly thrift?: Savings;
 }
 
 /** Outcomes that took no request. */
@@ -152,7 +152,7 @@ export interface AnswersRecord {
   readonly type: 'answers';
   readonly atMs: number;
   readonly answers: readonly Answer[];
-  readonly thrift?: Thrift;
+  readonly thrift?: Savings;
   /** They are the user's word on `unknown` rows, which ends the doubt. */
   readonly settled?: true;
 }

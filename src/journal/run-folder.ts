@@ -1,7 +1,7 @@
 import { chmodSync, closeSync, existsSync, fsyncSync, mkdirSync, openSync, readdirSync, statSync } from 'node:fs';
 import { dirname, format, join, parse } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { type Disk, memoryDisk, openDisk } from './disk.js';
 import { Journal, type Listener } from './journal.js';
 import { tryLock } from './lock.js';
@@ -36,7 +36,7 @@ export function findRunFolder(target: string): string {
   const isFolder = statSync(target, { throwIfNoEntry: false })?.isDirectory();
   const path = isFolder ? target : folderBeside(target);
   if (isRunFolder(path)) return path;
-  throw new UserError(
+  throw new RatebatchError(
     `There is no batch in ${path}. Start one with "ratebatch run FILE", or name the folder that --out was given.`,
   );
 }
@@ -77,7 +77,7 @@ export async function lockRunFolder(path: string): Promise<() => void> {
   const lockPath = join(path, LOCK);
   const release = (await tryLock(lockPath)) ?? (await sleep(LOCK_PATIENCE_MS).then(() => tryLock(lockPath)));
   if (release) return release;
-  throw new UserError(`${path} is in use by another ratebatch. Wait for it, or watch it with "ratebatch report".`);
+  throw new RatebatchError(`${path} is in use by another ratebatch. Wait for it, or watch it with "ratebatch report".`);
 }
 
 async function isLocked(path: string): Promise<boolean> {
@@ -91,7 +91,7 @@ function makeFolder(path: string): void {
   mkdirSync(path, { recursive: true });
   const stranger = readdirSync(path).find((name) => name !== LOCK && name !== JOURNAL && !name.startsWith('.'));
   if (stranger !== undefined && !isRunFolder(path)) {
-    throw new UserError(
+    throw new RatebatchError(
       `${path} holds ${stranger} but no journal, so there is no telling what was sent from it. ` +
         'Put the journal back, or give --out a new or empty folder.',
     );

@@ -1,7 +1,7 @@
 import { exec } from 'jsonpath-rfc9535';
 import parseJsonPath from 'jsonpath-rfc9535/parser';
 import { parse as parseExact, stringify as stringifyExact } from 'lossless-json';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { parsedJson } from '../text/json-text.js';
 
 type Key = string | number;
@@ -60,11 +60,6 @@ export function pickJson(path: JsonPath, document: JsonDocument): string {
   return found.length === 0 ? 'null' : path.singular ? found.join() : `[${found.join(',')}]`;
 }
 
-/** A string without its quotes, null as nothing, and anything else as it is. */
-export function jsonAsText(json: string): string {
-  return json.startsWith('"') ? JSON.parse(json) : json === 'null' ? '' : json;
-}
-
 export function descend(root: unknown, keys: readonly Key[]): unknown {
   let value = root;
   for (const key of keys) {
@@ -81,7 +76,7 @@ function singularKeys(expression: string, source: string): Key[] | undefined {
   try {
     query = parseJsonPath(expression);
   } catch {
-    throw new UserError(`"${source}" is not a JSONPath. Write it like $.id, $.items[0].name or $['odd-name'].`);
+    throw new RatebatchError(`"${source}" is not a JSONPath. Write it like $.id, $.items[0].name or $['odd-name'].`);
   }
   const keys: Key[] = [];
   for (const { type, node } of query.segments) {

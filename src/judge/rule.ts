@@ -1,4 +1,5 @@
-import { compileJsonPath, type JsonDocument, jsonAsText } from './json-path.js';
+import { textOfValue } from '../text/json-text.js';
+import { compileJsonPath, type JsonDocument } from './json-path.js';
 
 /** A `--fail-if` or `--throttle-if` rule. */
 export interface BodyRule {
@@ -21,7 +22,7 @@ export function compileRule(source: string): BodyRule {
     .replace(/^(["'])(.*)\1$/s, '$2');
   const equals = (json: string): boolean =>
     json === wanted ||
-    jsonAsText(json) === wanted ||
+    textOfValue(json) === wanted ||
     (SHORT_NUMBER.test(json) && SHORT_NUMBER.test(wanted) && Number(json) === Number(wanted));
   if (source[at] === '=') return { source, holds: (document) => path.find(document).some(equals) };
   return {

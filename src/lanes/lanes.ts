@@ -1,6 +1,6 @@
 import { isRepeatable, type Request } from '../exchange.js';
 import type { Backlog, Lane } from '../pacing/pacer.js';
-import type { Job } from '../request/prepared-row.js';
+import type { PreparedRow } from '../request/prepared-row.js';
 import { digest } from '../scripts/keys.js';
 import { RouteShapes, roughShape } from './routes.js';
 
@@ -32,7 +32,7 @@ export interface RouteRule {
 }
 
 /** What decides a request's lane, but for its path. */
-export type Traits = Pick<Job, 'quotaKey' | 'credential' | 'model'> & { readonly idempotent: boolean };
+export type Traits = Pick<PreparedRow, 'quotaKey' | 'credential' | 'model'> & { readonly idempotent: boolean };
 
 interface Draft {
   readonly request: Pick<Request, 'method' | 'origin' | 'shownOrigin'>;

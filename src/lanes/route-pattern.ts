@@ -1,4 +1,4 @@
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 
 /**
  * A test for requests, from a pattern such as `/search/*` or `POST /users/:id`.
@@ -7,7 +7,7 @@ import { UserError } from '../errors.js';
 export function compileRoute(pattern: string): (method: string, path: string) => boolean {
   const [, wanted, shape] = /^(?:([A-Za-z]+)\s+)?([/*][^\s?]*)$/.exec(pattern.trim()) ?? [];
   if (shape === undefined) {
-    throw new UserError(`"${pattern}" is not a route. Write it like /search/* or POST /users/:id, with no query.`);
+    throw new RatebatchError(`"${pattern}" is not a route. Write it like /search/* or POST /users/:id, with no query.`);
   }
   const source = shape
     .replace(/[.+^${}()|[\]\\]/g, '\\$&')

@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from 'node:fs';
 import { type Document, type ErrorCode, isMap, isNode, isScalar, LineCounter, parseDocument, visit } from 'yaml';
 import { type ZodType, z } from 'zod';
-import { codeOf, messageOf, UserError } from '../errors.js';
+import { codeOf, messageOf, RatebatchError } from '../errors.js';
 import { plainText } from '../text/plain-text.js';
 
 const LARGEST_FILE_BYTES = 1e6;
@@ -22,13 +22,13 @@ const SYNTAX_ADVICE: Partial<Record<ErrorCode, string>> = {
   TAG_RESOLVE_FAILED: `a leading ! has a special meaning in YAML. ${QUOTE_IT}`,
 };
 
-/** A field of text, read by a function that throws UserError. */
+/** A field of text, read by a function that throws RatebatchError. */
 export function parsedText<T>(parse: (text: string) => T): ZodType<T> {
   return z.string().transform((text, context) => {
     try {
       return parse(text);
     } catch (error) {
-      if (!(error instanceof UserError)) throw error;
+      if (!(error instanceof RatebatchError)) throw error;
       context.addIssue({ code: 'custom', message: error.message });
       return z.NEVER;
     }
@@ -49,7 +49,7 @@ export function readConfigFile<T>(path: string, schema: ZodType<T>): T {
     offset === undefined ? path : `${path}, line ${lineCounter.linePos(offset).line}`;
 
   const fault = syntaxFault(document, source);
-  if (fault) throw new UserError(`${placeOf(fault.offset)}: ${fault.advice}`);
+  if (fault) throw new RatebatchError(`${placeOf(fault.offset)}: ${fault.advice}`);
 
   const result = schema.safeParse(dataOf(document, path), { error: adviceFor });
   if (result.success) return result.data;
@@ -58,7 +58,7 @@ export function readConfigFile<T>(path: string, schema: ZodType<T>): T {
     const { offset, field } = locate(document, keys);
     return [placeOf(offset), field, issue.message].filter(Boolean).join(': ');
   });
-  throw new UserError(problems.join('\n'));
+  throw new RatebatchError(problems.join('\n'));
 }
 
 function readText(path: string): string {
@@ -71,7 +71,9 @@ function readText(path: string): string {
       EISDIR: 'it is a folder',
       ERR_ENCODING_INVALID_ENCODED_DATA: 'it has to be saved as UTF-8',
     };
-    throw new UserError(`Cannot read the config file ${path}: ${reasons[codeOf(error) ?? ''] ?? messageOf(error)}.`);
+    throw new RatebatchError(
+      `Cannot read the config file ${path}: ${reasons[codeOf(error) ?? ''] ?? messageOf(error)}.`,
+    );
   }
 }
 
@@ -107,7 +109,7 @@ function dataOf(document: Document, path: string): unknown {
   try {
     return document.toJS() || {};
   } catch {
-    throw new UserError(`${path}: its aliases repeat too much, or merge what is not a map. Write the values out.`);
+    throw new RatebatchError(`${path}: its aliases repeat too much, or merge what is not a map. Write the values out.`);
   }
 }
 

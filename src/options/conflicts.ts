@@ -1,4 +1,4 @@
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { dashed, type FlagName, type Flags } from './flags.js';
 
 /** A flag, and one that it does nothing without. */
@@ -44,15 +44,17 @@ const CLASHES: readonly (readonly [FlagName, FlagName, string])[] = [
 export function refuseConflicts(flags: Flags): void {
   for (const [flag, needed] of NEEDS) {
     if (flags[flag] && !flags[needed]) {
-      throw new UserError(`--${dashed(flag)} does nothing without --${dashed(needed)}. Add that, or leave it out.`);
+      throw new RatebatchError(
+        `--${dashed(flag)} does nothing without --${dashed(needed)}. Add that, or leave it out.`,
+      );
     }
   }
   for (const [one, other, reason] of CLASHES) {
     if (flags[one] && flags[other]) {
-      throw new UserError(`--${dashed(one)} cannot be used with --${dashed(other)}: ${reason}.`);
+      throw new RatebatchError(`--${dashed(one)} cannot be used with --${dashed(other)}: ${reason}.`);
     }
   }
   if (flags.authCommand && flags.header?.some((header) => /^\s*authorization\s*:/i.test(header))) {
-    throw new UserError('--auth-command cannot be used with -H Authorization: both set that header.');
+    throw new RatebatchError('--auth-command cannot be used with -H Authorization: both set that header.');
   }
 }

@@ -1,5 +1,5 @@
 import { type ZodType, z } from 'zod';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { compileRoute } from '../lanes/route-pattern.js';
 import { plainText } from '../text/plain-text.js';
 import { parseRate } from '../text/units.js';
@@ -49,12 +49,12 @@ export function readRunConfig(
     try {
       return read();
     } catch (error) {
-      throw error instanceof UserError ? new UserError(`${path}: ${field}: ${error.message}`) : error;
+      throw error instanceof RatebatchError ? new RatebatchError(`${path}: ${field}: ${error.message}`) : error;
     }
   };
   for (const [pattern, { burst, qps }] of Object.entries(hosts)) {
     if (burst && !(qps ?? given.qps ?? byName.qps)) {
-      throw new UserError(
+      throw new RatebatchError(
         `${path}: hosts.${plainText(pattern)}: burst does nothing without qps. Add that, or leave it out.`,
       );
     }
@@ -87,7 +87,7 @@ function compileHost(pattern: string): (origin: string) => boolean {
     /^(https?:\/\/)?(\*\.)?([^\s/:*@[\]]+|\[[\da-f:]+\])(?::(\d+))?\/?$/.exec(pattern.toLowerCase()) ?? [];
   const wanted = name && URL.parse(`http://${name}`)?.hostname;
   if (!wanted)
-    throw new UserError('a key is not a host. Write it like api.example.com, *.example.com or localhost:8080.');
+    throw new RatebatchError('a key is not a host. Write it like api.example.com, *.example.com or localhost:8080.');
   return (origin) => {
     const [, ownScheme, host = '', ownPort = ownScheme === 'https://' ? '443' : '80'] =
       /^(https?:\/\/)(.*?)(?::(\d+))?$/.exec(origin) ?? [];

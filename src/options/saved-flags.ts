@@ -1,5 +1,5 @@
 import { dirname, resolve } from 'node:path';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import type { StartRecord } from '../journal/records.js';
 import type { RequestOptions } from '../request/prepared-row.js';
 import { mergeOptions, type Withheld, withoutCredentials } from '../request/saved-options.js';
@@ -37,7 +37,7 @@ export async function loadSettings(flags: PlacedFlags, { remembered = false } = 
     return readSettings(mergeOptions(placed(config.flags, dirname(flags.config)), [], flags), process.env, config);
   } catch (error) {
     const isFromFile = error instanceof BadFlag && flags[error.flag] === undefined;
-    throw isFromFile ? new UserError(`${flags.config}: ${error.message.replace(/^--/, '')}`) : error;
+    throw isFromFile ? new RatebatchError(`${flags.config}: ${error.message.replace(/^--/, '')}`) : error;
   }
 }
 
@@ -64,7 +64,7 @@ export function resumedFlags({ options, withheld }: StartRecord, given: PlacedFl
   const authorizes = given.user !== undefined || given.header?.some((header) => /^\s*authorization\s*:/i.test(header));
   for (const one of all) {
     if (!('flag' in one) || given[one.flag] !== undefined || (one.flag === 'authCommand' && authorizes)) continue;
-    throw new UserError(`Credentials are never saved, so pass --${dashed(one.flag)} again.`);
+    throw new RatebatchError(`Credentials are never saved, so pass --${dashed(one.flag)} again.`);
   }
   const merged = mergeOptions(
     saved,

@@ -1,5 +1,5 @@
 import type { EngineOptions } from '../engine/ports.js';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import type { Reply } from '../exchange.js';
 import { readDistribution } from '../fleet/workers/distribution.js';
 import { compileJsonPath, JsonDocument } from '../judge/json-path.js';
@@ -38,7 +38,7 @@ export interface Settings extends EngineOptions, PlanOptions, Omit<PacingOptions
   readonly onRedisError: 'continue' | 'stop';
 }
 
-export class BadFlag extends UserError {
+export class BadFlag extends RatebatchError {
   constructor(
     readonly flag: FlagName,
     problem: string,
@@ -65,10 +65,10 @@ export function readSettings(
   const accept = new Set(many('accept', values.statuses).flat());
   const retryOn = new Set(many('retryOn', values.statuses).flat());
   const both = [...accept].find((status) => retryOn.has(status));
-  if (both) throw new UserError(`${both} is in both --accept and --retry-on. Take it out of one.`);
+  if (both) throw new RatebatchError(`${both} is in both --accept and --retry-on. Take it out of one.`);
   const picks = many('pick', values.pick);
   const twice = picks.find(({ name }, at) => picks.findIndex((other) => other.name === name) < at);
-  if (twice) throw new UserError(`--pick: two are named "${twice.name}". Rename one.`);
+  if (twice) throw new RatebatchError(`--pick: two are named "${twice.name}". Rename one.`);
   const failIf = many('failIf', compileRule);
   const throttleRules = many('throttleIf', compileRule);
   const throttleIf = ({ body }: Reply): boolean => {
@@ -84,7 +84,7 @@ export function readSettings(
   };
   const statedByHost = hosts.map(({ matches, limits }) => ({ matches, stated: { ...stated, ...limits } }));
   if (flags.burst && ![stated, ...statedByHost.map((host) => host.stated)].some(({ qps }) => qps)) {
-    throw new UserError('--burst does nothing without --qps. Add that, or leave it out.');
+    throw new RatebatchError('--burst does nothing without --qps. Add that, or leave it out.');
   }
   const packSize = optional('batch', values.wholeNumber);
   const pack = packSize && {
@@ -152,19 +152,19 @@ function named<T>(name: FlagName, read: () => T): T {
   try {
     return read();
   } catch (error) {
-    throw error instanceof UserError ? new BadFlag(name, error.message) : error;
+    throw error instanceof RatebatchError ? new BadFlag(name, error.message) : error;
   }
 }
 
 function atMost(read: (text: string) => number, most: number, inWords: string): (text: string) => number {
   return (text) => {
-    if (read(text) > most) throw new UserError(`the most is ${inWords}`);
+    if (read(text) > most) throw new RatebatchError(`the most is ${inWords}`);
     return read(text);
   };
 }
 
 function variable(name: string, env: Env): string {
   const value = env[name];
-  if (!value) throw new UserError(`the environment variable ${name} is not set. Set and export it.`);
+  if (!value) throw new RatebatchError(`the environment variable ${name} is not set. Set and export it.`);
   return value;
 }

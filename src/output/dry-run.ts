@@ -21,7 +21,7 @@ export function describeDryRun(
     if (selection.states[row] !== READY && selection.states[row] !== BEHIND) continue;
     const rows = selection.bundles.get(row) ?? [row];
     const heading = `# row ${row + 1}${rows.length > 1 ? ` and ${formatCount(rows.length - 1)} more` : ''}`;
-    const keyIsOurs = maker.jobs.jobAt(row).ownKey === undefined;
+    const keyIsOurs = maker.prepared.preparedAt(row).ownKey === undefined;
     lines.push(heading, ...describeRequest(maker.firstHop(rows).request, keyHeader, keyIsOurs), '');
     shown += 1;
   }
@@ -32,9 +32,9 @@ export function describeDryRun(
   const others = Object.entries(journal.ledger.counts()).filter(
     ([outcome, count]) => outcome !== 'pending' && count > 0,
   );
-  const standing = others.map(([outcome, count]) => `${formatCount(count)} ${outcome}`).join(', ');
+  const state = others.map(([outcome, count]) => `${formatCount(count)} ${outcome}`).join(', ');
   lines.push(
-    `Would send ${formatCount(selection.count)} of ${counted(journal.ledger.rowCount, 'row')}${standing && ` (so far: ${standing})`}.`,
+    `Would send ${formatCount(selection.count)} of ${counted(journal.ledger.rowCount, 'row')}${state && ` (so far: ${state})`}.`,
   );
   const busiest = [...byHost].sort(([, one], [, other]) => other - one);
   for (const [host, count] of busiest.slice(0, HOSTS_SHOWN)) lines.push(`  ${host}: ${counted(count, 'request')}`);

@@ -3,7 +3,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from 'node:ht
 import type { AddressInfo } from 'node:net';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { RunStatus } from '../engine/status.js';
-import { codeOf, messageOf, UserError } from '../errors.js';
+import { codeOf, messageOf, RatebatchError } from '../errors.js';
 import type { Listener } from '../journal/journal.js';
 import type { Ledger } from '../journal/ledger.js';
 import type { LimitView } from '../pacing/pacer.js';
@@ -64,7 +64,7 @@ export async function startMetrics({ host, port, ledger, status }: MetricsOption
     await once(server.listen(port, host), 'listening');
   } catch (error) {
     const cause = codeOf(error) === 'EADDRINUSE' ? 'the port is in use' : messageOf(error);
-    throw new UserError(`--metrics cannot listen on ${host}:${port}: ${cause}. Give it another, as [HOST:]PORT.`);
+    throw new RatebatchError(`--metrics cannot listen on ${host}:${port}: ${cause}. Give it another, as [HOST:]PORT.`);
   }
   server.unref();
   return {

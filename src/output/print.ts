@@ -1,11 +1,11 @@
 import type { Journal, Listener } from '../journal/journal.js';
-import type { Jobs } from '../request/prepared-row.js';
+import type { PreparedRows } from '../request/prepared-row.js';
 import { type ResultOptions, resultOf, writeJsonLine } from './result.js';
 
 /** `--print`: gives each row's line of `results.ndjson` as soon as it has an outcome. */
 export function printResults(
   journal: Journal,
-  jobs: Jobs,
+  prepared: PreparedRows,
   options: ResultOptions,
   write: (line: string) => unknown,
 ): Listener {
@@ -14,7 +14,7 @@ export function printResults(
     for (const entry of record.answers?.flatMap(({ entries }) => entries) ?? []) {
       const row = ledger.rowNumberOf(entry) - 1;
       let line = '';
-      writeJsonLine(resultOf(journal, row, jobs.shownAt(row), options), options, (piece) => {
+      writeJsonLine(resultOf(journal, row, prepared.shownAt(row), options), options, (piece) => {
         line += piece;
       });
       // JSON escapes the other control characters, but a terminal may obey these too.

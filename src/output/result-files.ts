@@ -4,7 +4,7 @@ import { setImmediate as breathe } from 'node:timers/promises';
 import type { Journal } from '../journal/journal.js';
 import { renderHtml } from '../report/html.js';
 import type { Report } from '../report/report.js';
-import type { Jobs } from '../request/prepared-row.js';
+import type { PreparedRows } from '../request/prepared-row.js';
 import { DraftFile } from './draft-file.js';
 import { addedCells, type ResultOptions, resultOf, writeJsonLine } from './result.js';
 import { BYTE_ORDER_MARK, csvLine } from './spreadsheet.js';
@@ -18,7 +18,7 @@ export interface Results {
   readonly folder: string;
   readonly journal: Journal;
   readonly report: Report;
-  readonly jobs: Jobs;
+  readonly prepared: PreparedRows;
 }
 
 /** What was looked for in every row and found in none, as a mistyped path would have it. */
@@ -30,7 +30,7 @@ export interface Blanks {
 
 /** Writes every file of the run folder anew. None replaces its old self until all are whole. */
 export async function writeResultFiles(
-  { folder, journal, report, jobs }: Results,
+  { folder, journal, report, prepared }: Results,
   options: ResultOptions,
 ): Promise<Blanks> {
   let blanks: Blanks;
@@ -41,11 +41,11 @@ export async function writeResultFiles(
     return draft;
   };
   try {
-    blanks = await writeRows(open('results.ndjson'), open('results.csv'), journal, jobs, options);
+    blanks = await writeRows(open('results.ndjson'), open('results.csv'), journal, prepared, options);
     for (const outcome of EXCERPTS) {
       if (report.rows[outcome] === 0) continue;
-      const { write } = open(`${outcome}.${jobs.table.extension}`);
-      for (const piece of jobs.table.excerpt(rowsWith(outcome, journal))) write(piece);
+      const { write } = open(`${outcome}.${prepared.table.extension}`);
+      for (const piece of prepared.table.excerpt(rowsWith(outcome, journal))) write(piece);
     }
     open('report.json').write(`${JSON.stringify(report, null, 2)}\n`);
     open('report.html').write(renderHtml(report, folder));
@@ -66,16 +66,16 @@ async function writeRows(
   ndjson: DraftFile,
   csv: DraftFile,
   journal: Journal,
-  jobs: Jobs,
+  prepared: PreparedRows,
   options: ResultOptions,
 ): Promise<Blanks> {
   let blank = options.picks.map((_, at) => at);
   let hasList = false;
   let foundNext = false;
   const { ledger } = journal;
-  const { columns } = jobs.table;
+  const { columns } = prepared.table;
   // A spreadsheet that saved with semicolons expects them back.
-  const delimiter = jobs.table.delimiter === ';' ? ';' : ',';
+  const delimiter = prepared.table.delimiter === ';' ? ';' : ',';
   csv.write(
     BYTE_ORDER_MARK + csvLine([...columns, ...ADDED_COLUMNS, ...options.picks.map(({ name }) => name)], delimiter),
   );
@@ -83,11 +83,11 @@ async function writeRows(
     if (row % ROWS_PER_BREATH === ROWS_PER_BREATH - 1) await breathe();
     const entry = ledger.layout[row] ?? 0;
     if (ledger.isForeign(entry)) continue;
-    const result = resultOf(journal, row, jobs.shownAt(row), options);
+    const result = resultOf(journal, row, prepared.shownAt(row), options);
     writeJsonLine(result, options, ndjson.write);
     csv.write(csvLine([...result.shown.cells, ...addedCells(result)], delimiter));
     if (blank.length > 0) blank = blank.filter((at) => result.picks[at] === 'null');
-    const { pages, outcome, reply } = result.standing;
+    const { pages, outcome, reply } = result.state;
     hasList ||= pages !== undefined;
     // The next page was found if it was asked for, or if the list was failed or cut to keep from following it.
     foundNext ||= ledger.hasEarlierPage(entry) || (pages === 1 && (outcome !== 'ok' || reply?.truncated === true));

@@ -1,9 +1,9 @@
-import type { Journal, Standing } from '../journal/journal.js';
+import type { Journal, RowState } from '../journal/journal.js';
 import type { StoredReply } from '../journal/records.js';
-import { JsonDocument, jsonAsText, pickJson } from '../judge/json-path.js';
+import { JsonDocument, pickJson } from '../judge/json-path.js';
 import type { JudgeOptions } from '../judge/judge.js';
 import type { ShownRow } from '../request/prepared-row.js';
-import { jsonString } from '../text/json-text.js';
+import { jsonString, textOfValue } from '../text/json-text.js';
 
 export type ResultOptions = Pick<JudgeOptions, 'picks' | 'includeHeaders'>;
 
@@ -12,7 +12,7 @@ export interface Result {
   /** From 1. */
   readonly row: number;
   readonly shown: ShownRow;
-  readonly standing: Standing;
+  readonly state: RowState;
   /** For a list: its pages in order, read from the journal each time that they are asked for. */
   readonly pages: (() => Iterable<StoredReply>) | undefined;
   /** The JSON of each pick. */
@@ -21,10 +21,10 @@ export interface Result {
 
 export function resultOf(journal: Journal, row: number, shown: ShownRow, { picks }: ResultOptions): Result {
   const entry = journal.ledger.layout[row] ?? 0;
-  const standing = journal.standingOf(entry);
-  const { reply } = standing;
+  const state = journal.stateOf(entry);
+  const { reply } = state;
   const pages =
-    reply && standing.pages
+    reply && state.pages
       ? function* (): Iterable<StoredReply> {
           for (const page of journal.pagesOf(entry)) yield page.reply;
           yield reply;
@@ -35,13 +35,13 @@ export function resultOf(journal: Journal, row: number, shown: ShownRow, { picks
   const picked = picks.map(({ path }) =>
     document ? pickJson(path, document) : (reply?.picks?.[path.source] ?? 'null'),
   );
-  return { row: row + 1, shown, standing, pages, picks: picked };
+  return { row: row + 1, shown, state, pages, picks: picked };
 }
 
 /** Writes a line of `results.ndjson`. A list goes page by page, since it may be longer than any string. */
 export function writeJsonLine(result: Result, options: ResultOptions, write: (text: string) => void): void {
-  const { row, shown, standing, pages, picks } = result;
-  const { outcome, attempts, durationMs, error, reply } = standing;
+  const { row, shown, state, pages, picks } = result;
+  const { outcome, attempts, durationMs, error, reply } = state;
   const text = JSON.stringify;
   write(
     `{"row":${row},"id":${textOrNull(shown.id)},"outcome":"${outcome}","status":${reply?.status ?? null},` +
@@ -68,14 +68,14 @@ export function writeJsonLine(result: Result, options: ResultOptions, write: (te
 }
 
 /** The cells that `results.csv` adds to the user's own. */
-export function addedCells({ row, standing: { outcome, reply, attempts, error }, picks }: Result): string[] {
+export function addedCells({ row, state: { outcome, reply, attempts, error }, picks }: Result): string[] {
   const preface = outcome === 'unknown' ? `row ${row} is in doubt: ` : '';
   return [
     outcome,
     `${reply?.status ?? ''}`,
     `${attempts}`,
     error ? preface + error.message : '',
-    ...picks.map(jsonAsText),
+    ...picks.map(textOfValue),
   ];
 }
 

@@ -1,8 +1,8 @@
 import type { Ledger } from '../journal/ledger.js';
 import type { StatedLimits } from '../pacing/pacer.js';
-import type { Jobs } from '../request/prepared-row.js';
+import type { PreparedRows } from '../request/prepared-row.js';
 import { requestDigest } from '../scripts/keys.js';
-import type { Survey } from './row-index.js';
+import type { RowIndex } from './row-index.js';
 import { BUNDLED, READY, type Selection } from './select.js';
 
 const MAX_PACK_BYTES = 16 * 2 ** 20;
@@ -10,16 +10,16 @@ const MAX_PACK_BYTES = 16 * 2 ** 20;
 /** `--dedupe`. Equal reads become one task. Returns those whose equal is `ok` already, each with that row's entry. */
 export function bundleEqualReads(
   selection: Selection,
-  survey: Survey,
-  jobs: Jobs,
+  rowIndex: RowIndex,
+  prepared: PreparedRows,
   ledger: Ledger,
 ): Map<number, number> {
   const firstRows = new Map<string, number>();
   const answered = new Map<number, number>();
   const keyOf = (row: number): string | undefined => {
     // A read in a group has its place among changes, and may well see something else.
-    if (survey.isGrouped(row) || survey.faults.has(row)) return undefined;
-    const { request } = jobs.jobAt(row);
+    if (rowIndex.isGrouped(row) || rowIndex.faults.has(row)) return undefined;
+    const { request } = prepared.preparedAt(row);
     const shares = (request.method === 'GET' || request.method === 'HEAD') && request.body === undefined;
     return shares ? Buffer.from(requestDigest(request), 'hex').toString('latin1', 0, 16) : undefined;
   };
@@ -44,17 +44,17 @@ export function bundleEqualReads(
 /** `--batch`. Rows that differ only in their bodies are packed, up to `size` and to what the stated limits can hold. */
 export function bundlePacks(
   selection: Selection,
-  survey: Survey,
-  jobs: Jobs,
+  rowIndex: RowIndex,
+  prepared: PreparedRows,
   ledger: Ledger,
   { size, statedFor }: { readonly size: number; readonly statedFor: (origin: string) => StatedLimits },
 ): void {
   const open = new Map<string, { lead: number; rows: number; cost: number; tokens: number; bytes: number }>();
   selection.states.forEach((state, row) => {
     // A pack in doubt keeps its members, and a row of a group waits its turn alone.
-    if (state !== READY || survey.isGrouped(row) || ledger.isDoubtful(ledger.layout[row] ?? 0)) return;
-    const { request, cost = 0, tokens } = jobs.jobAt(row);
-    const key = `${survey.laneOf(row).index} ${requestDigest(request)}`;
+    if (state !== READY || rowIndex.isGrouped(row) || ledger.isDoubtful(ledger.layout[row] ?? 0)) return;
+    const { request, cost = 0, tokens } = prepared.preparedAt(row);
+    const key = `${rowIndex.laneOf(row).index} ${requestDigest(request)}`;
     const alone = { lead: row, rows: 1, cost, tokens, bytes: request.body?.length ?? 0 };
     const pack = open.get(key);
     const grown = pack && {
@@ -74,7 +74,7 @@ export function bundlePacks(
     open.set(key, fits ? grown : alone);
     if (!fits) return;
     join(selection, grown.lead, row);
-    survey.weigh(grown.lead, grown.cost || survey.costOf(grown.lead), grown.tokens);
+    rowIndex.weigh(grown.lead, grown.cost || rowIndex.costOf(grown.lead), grown.tokens);
   });
 }
 

@@ -27,7 +27,7 @@ export function rejudge(
 
   for (const [row, entry] of ledger.layout.entries()) {
     if (ledger.placeOf(entry) === 0) continue;
-    const { outcome, error: before, reply, pages } = journal.standingOf(entry);
+    const { outcome, error: before, reply, pages } = journal.stateOf(entry);
     if (!reply) continue;
     const byStatus = before?.code === `http-${reply.status}` || before?.code === REDIRECTED_CODE;
     if (outcome !== 'ok' && before?.code !== RULE_CODE && !(byStatus && options.accept.has(reply.status))) continue;

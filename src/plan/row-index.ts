@@ -2,27 +2,27 @@ import { Column } from '../collections/column.js';
 import type { Fault } from '../exchange.js';
 import { Lanes, type RouteRule, type Traits, type WorkLane } from '../lanes/lanes.js';
 import type { StatedLimits } from '../pacing/pacer.js';
-import { FINGERPRINT_WORDS, type Job, type Jobs } from '../request/prepared-row.js';
+import { FINGERPRINT_WORDS, type PreparedRow, type PreparedRows } from '../request/prepared-row.js';
 import { digest } from '../scripts/keys.js';
 import { formatCount, formatDuration, type Rate } from '../text/units.js';
 
-export interface SurveyOptions {
+export interface RowIndexOptions {
   readonly idempotent: boolean;
   readonly routes: readonly RouteRule[];
   readonly statedFor: (origin: string) => StatedLimits;
   /** From 1. */
   readonly shard: { readonly index: number; readonly count: number } | undefined;
   /** What a feature has against a row, if anything. */
-  readonly objection?: (job: Job) => Fault | undefined;
+  readonly objection?: (job: PreparedRow) => Fault | undefined;
 }
 
-export function traitsOf(job: Job, allIdempotent: boolean): Traits {
+export function traitsOf(job: PreparedRow, allIdempotent: boolean): Traits {
   const { quotaKey, credential, model } = job;
   return { quotaKey, credential, model, idempotent: allIdempotent || job.ownKey !== undefined };
 }
 
 /** The check of the whole file, and the few numbers that it leaves behind for each row. Rows count from 0. */
-export class Survey {
+export class RowIndex {
   readonly rowCount: number;
   readonly fingerprints = new Column(Uint32Array);
   readonly faults = new Map<number, Fault>();
@@ -36,11 +36,11 @@ export class Survey {
   readonly #grouped = new Column(Uint8Array);
   readonly #foreign = new Column(Uint8Array);
 
-  constructor(jobs: Jobs, options: SurveyOptions) {
+  constructor(prepared: PreparedRows, options: RowIndexOptions) {
     this.lanes = new Lanes(options.routes);
     const lastOfGroup = new Map<string, number>();
     let row = 0;
-    for (const { fingerprint, group, job, fault } of jobs.check()) {
+    for (const { fingerprint, group, job, fault } of prepared.check()) {
       for (let word = 0; word < FINGERPRINT_WORDS; word++) {
         this.fingerprints.set(row * FINGERPRINT_WORDS + word, fingerprint[word] ?? 0);
       }
@@ -97,7 +97,7 @@ export class Survey {
     return this.#nextInGroup.get(row) || undefined;
   }
 
-  #measure(row: number, job: Job, options: SurveyOptions): Fault | undefined {
+  #measure(row: number, job: PreparedRow, options: RowIndexOptions): Fault | undefined {
     const rule = this.lanes.ruleFor(job.request);
     const cost = job.cost ?? rule?.cost ?? 1;
     const { limits, tokenLimits } = options.statedFor(job.request.origin);

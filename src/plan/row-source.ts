@@ -3,7 +3,7 @@ import type { Ledger } from '../journal/ledger.js';
 import type { Answer } from '../journal/records.js';
 import { addBacklog, type WorkLane } from '../lanes/lanes.js';
 import type { Task, TaskSource } from '../scripts/task.js';
-import type { Survey } from './row-index.js';
+import type { RowIndex } from './row-index.js';
 import { BEHIND, READY, type Selection, skipped } from './select.js';
 
 interface Queue {
@@ -16,7 +16,7 @@ interface Queue {
 
 /** Keeps the numbers of the waiting rows by lane, and reads a row only when it is taken. */
 export class RowSource implements TaskSource {
-  readonly #survey: Survey;
+  readonly #rowIndex: RowIndex;
   readonly #ledger: Ledger;
   readonly #selection: Selection;
   readonly #taskOf: (rows: readonly number[]) => Task;
@@ -24,13 +24,13 @@ export class RowSource implements TaskSource {
   /** By lane, and within a lane in file order. */
   readonly #readyRows: Uint32Array;
 
-  constructor(survey: Survey, ledger: Ledger, selection: Selection, taskOf: (rows: readonly number[]) => Task) {
-    this.#survey = survey;
+  constructor(rowIndex: RowIndex, ledger: Ledger, selection: Selection, taskOf: (rows: readonly number[]) => Task) {
+    this.#rowIndex = rowIndex;
     this.#ledger = ledger;
     this.#selection = selection;
     this.#taskOf = taskOf;
     selection.states.forEach((state, row) => {
-      if (state === READY) this.#queueOf(survey.laneOf(row)).back += 1;
+      if (state === READY) this.#queueOf(rowIndex.laneOf(row)).back += 1;
       if (state === READY || state === BEHIND) this.#count(row, 1);
     });
     let readyCount = 0;
@@ -42,12 +42,12 @@ export class RowSource implements TaskSource {
     }
     this.#readyRows = new Uint32Array(readyCount);
     selection.states.forEach((state, row) => {
-      if (state === READY) this.#readyRows[this.#queueOf(survey.laneOf(row)).back++] = row;
+      if (state === READY) this.#readyRows[this.#queueOf(rowIndex.laneOf(row)).back++] = row;
     });
   }
 
   get lanes(): readonly WorkLane[] {
-    return this.#survey.lanes.all;
+    return this.#rowIndex.lanes.all;
   }
 
   peek(lane: WorkLane): number | undefined {
@@ -79,7 +79,7 @@ export class RowSource implements TaskSource {
     let next = this.#nextBehind(row);
     if (next === undefined) return undefined;
     if (outcome === 'ok') {
-      const lane = this.#survey.laneOf(next);
+      const lane = this.#rowIndex.laneOf(next);
       const queue = this.#queueOf(lane);
       queue.released ??= new Heap();
       queue.released.push(next, next);
@@ -95,13 +95,13 @@ export class RowSource implements TaskSource {
   }
 
   #nextBehind(row: number): number | undefined {
-    let next = this.#survey.nextInGroup(row);
-    while (next !== undefined && this.#selection.states[next] !== BEHIND) next = this.#survey.nextInGroup(next);
+    let next = this.#rowIndex.nextInGroup(row);
+    while (next !== undefined && this.#selection.states[next] !== BEHIND) next = this.#rowIndex.nextInGroup(next);
     return next;
   }
 
   #count(row: number, sign: 1 | -1): void {
-    addBacklog(this.#survey.laneOf(row), sign, this.#survey.costOf(row), this.#survey.tokensOf(row));
+    addBacklog(this.#rowIndex.laneOf(row), sign, this.#rowIndex.costOf(row), this.#rowIndex.tokensOf(row));
   }
 
   #queueOf(lane: WorkLane): Queue {

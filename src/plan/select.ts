@@ -3,7 +3,7 @@ import type { Journal } from '../journal/journal.js';
 import type { Ledger } from '../journal/ledger.js';
 import type { Answer } from '../journal/records.js';
 import type { Hop } from '../scripts/task.js';
-import type { Survey } from './row-index.js';
+import type { RowIndex } from './row-index.js';
 
 export interface SelectOptions {
   readonly maxRows: number;
@@ -43,29 +43,29 @@ export function skipped(entries: readonly number[], culpritRow: number): Answer 
 
 /** Decides, by the table of outcomes, what continuing a batch sends. `firstHop` is what some rows would send. */
 export function select(
-  survey: Survey,
+  rowIndex: RowIndex,
   journal: Journal,
   firstHop: (rows: readonly number[]) => Hop,
   options: SelectOptions,
 ): Selection {
   const { ledger } = journal;
-  const states = new Uint8Array(survey.rowCount);
+  const states = new Uint8Array(rowIndex.rowCount);
   const bundles = new Map<number, number[]>();
   const answers: Answer[] = [];
   /** What earlier rows mean for the next of their group: the row that blocks it, or that it must wait. */
   const inherited = new Map<number, number | 'wait'>();
   const repeats = new Map<readonly number[], number[] | undefined>();
   let count = 0;
-  let askedRows = survey.rowCount;
+  let askedRows = rowIndex.rowCount;
 
   /** The rows to repeat together with a doubtful one, if it may be repeated. */
   const repeatOf = (row: number, entry: number): number[] | undefined => {
     const intent = ledger.doubtOf(entry);
     if (!intent) return options.resendUnknown ? [row] : undefined;
     if (repeats.has(intent.entries)) return repeats.get(intent.entries);
-    const rows = intactRows(intent.entries, ledger, survey);
+    const rows = intactRows(intent.entries, ledger, rowIndex);
     const hop = rows && firstHop(rows);
-    const wanted = options.resendUnknown || (survey.laneOf(row).safe && !ledger.isApplied(entry));
+    const wanted = options.resendUnknown || (rowIndex.laneOf(row).safe && !ledger.isApplied(entry));
     const unchanged = hop?.keyTag === intent.keyTag;
     if (wanted && !unchanged) {
       for (const member of intent.entries.filter((one) => ledger.isDoubtful(one))) {
@@ -73,7 +73,7 @@ export function select(
           entries: [member],
           outcome: 'unknown',
           error: KEY_CHANGED,
-          reply: journal.standingOf(member).reply,
+          reply: journal.stateOf(member).reply,
         });
       }
     }
@@ -82,7 +82,7 @@ export function select(
   };
 
   const rowsToSend = (row: number, entry: number): number[] | undefined => {
-    const fault = survey.faults.get(row);
+    const fault = rowIndex.faults.get(row);
     const sent = ledger.mayHaveActed(entry);
     if (fault && !sent) answers.push({ entries: [entry], outcome: 'invalid', error: fault });
     if (fault || options.spared.has(entry)) return undefined;
@@ -94,7 +94,7 @@ export function select(
     inherited.delete(row);
     if (ledger.isForeign(entry)) return;
     if (ledger.outcomeOf(entry) === 'ok') {
-      if (!survey.faults.has(row)) survey.laneOf(row).site.okRows += 1;
+      if (!rowIndex.faults.has(row)) rowIndex.laneOf(row).site.okRows += 1;
     } else if (states[row] === 0) {
       const rows = rowsToSend(row, entry);
       if (!rows) turn = typeof turn === 'number' ? turn : row;
@@ -110,16 +110,16 @@ export function select(
         turn = 'wait';
       }
     }
-    const next = survey.nextInGroup(row);
+    const next = rowIndex.nextInGroup(row);
     if (next !== undefined && turn !== undefined) inherited.set(next, turn);
   });
   return { states, bundles, count, askedRows, answers };
 }
 
 /** The rows of these entries, if every one is still in the file, valid and in doubt. */
-function intactRows(entries: readonly number[], ledger: Ledger, survey: Survey): number[] | undefined {
+function intactRows(entries: readonly number[], ledger: Ledger, rowIndex: RowIndex): number[] | undefined {
   const rows = entries.map((entry) => ledger.rowNumberOf(entry) - 1);
   const intact = (row: number, at: number): boolean =>
-    ledger.layout[row] === entries[at] && !survey.faults.has(row) && ledger.isDoubtful(entries[at] ?? 0);
+    ledger.layout[row] === entries[at] && !rowIndex.faults.has(row) && ledger.isDoubtful(entries[at] ?? 0);
   return rows.every(intact) ? rows : undefined;
 }

@@ -39,7 +39,7 @@ export class ErrorBodyFinder {
         rule,
         rows: 0,
         exampleRow: index + 1,
-        exampleBody: plainText(journal.standingOf(entry).reply?.json ?? '', 160),
+        exampleBody: plainText(journal.stateOf(entry).reply?.json ?? '', 160),
       };
       group.rows += 1;
       found.set(rule, group);

@@ -1,4 +1,4 @@
-import type { Journal, Standing } from '../journal/journal.js';
+import type { Journal, RowState } from '../journal/journal.js';
 import { plainText } from '../text/plain-text.js';
 import type { Cause, Problem, ProblemRow, Report } from './report.js';
 
@@ -26,7 +26,7 @@ export function findProblems(journal: Journal): Pick<Report, 'causes' | 'problem
   ledger.layout.forEach((entry, index) => {
     const outcome = ledger.outcomeOf(entry);
     if (outcome === 'ok' || outcome === 'pending') return;
-    const standing = journal.standingOf(entry);
+    const standing = journal.stateOf(entry);
     const row = index + 1;
     const group = groupFor(kinds, standing);
     total += 1;
@@ -45,12 +45,12 @@ export function findProblems(journal: Journal): Pick<Report, 'causes' | 'problem
   };
 }
 
-function problemOf({ outcome, reply, error }: Standing): Problem {
+function problemOf({ outcome, reply, error }: RowState): Problem {
   const message = plainText(error?.message ?? '');
   return { outcome, status: reply?.status ?? null, code: error?.code ?? outcome, message };
 }
 
-function groupFor(kinds: Map<string, Map<string, Group>>, standing: Standing): Group {
+function groupFor(kinds: Map<string, Map<string, Group>>, standing: RowState): Group {
   const applied = standing.applied === true;
   const kind = `${standing.outcome} ${standing.reply?.status} ${standing.error?.code} ${applied}`;
   const wordings = kinds.get(kind) ?? new Map<string, Group>();

@@ -20,7 +20,7 @@ export interface Report {
   readonly causes: readonly Cause[];
   readonly errorBodies: readonly ErrorBodies[];
   readonly notices: readonly Notice[];
-  readonly savings: Savings;
+  readonly savings: SavingsReport;
   readonly limits: readonly Limit[];
   readonly hosts: readonly HostTraffic[];
   readonly routes: readonly RouteTraffic[];
@@ -147,7 +147,7 @@ export interface Notice {
   readonly message: string;
 }
 
-export interface Savings extends Readonly<Record<Saving, number>> {
+export interface SavingsReport extends Readonly<Record<Saving, number>> {
   /** Without `revalidated`, which saves a body and not a request. */
   readonly total: number;
   readonly cacheLookups: number;

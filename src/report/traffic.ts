@@ -1,6 +1,6 @@
 import type { Ledger } from '../journal/ledger.js';
-import type { AttemptRecord, Holder, JournalRecord, Thrift } from '../journal/records.js';
-import type { Counts, HostTraffic, Requests, RouteTraffic, Savings } from './report.js';
+import type { AttemptRecord, Holder, JournalRecord, Savings } from '../journal/records.js';
+import type { Counts, HostTraffic, Requests, RouteTraffic, SavingsReport } from './report.js';
 
 /** Stands for the hosts or routes that came after the last one there was room for. */
 export const OTHERS = '(others)';
@@ -38,7 +38,7 @@ export class Traffic {
       else this.#count(record, repeats);
     }
     if (record.type === 'attempt' || record.type === 'answers') {
-      if (record.thrift) addUp<keyof Thrift>(this.#thrift, record.thrift);
+      if (record.thrift) addUp<keyof Savings>(this.#thrift, record.thrift);
     } else if (record.type === 'sample') addUp(this.heldMs, record.heldMs);
     else if (record.type === 'notice') {
       const count = (this.notices.get(record.code)?.count ?? 0) + 1;
@@ -71,7 +71,7 @@ export class Traffic {
       .sort(busiestFirst);
   }
 
-  savings(): Savings {
+  savings(): SavingsReport {
     const { cacheMiss, ...saved } = this.#thrift;
     const hits = saved.cache + saved.revalidated;
     const cacheLookups = hits + cacheMiss;

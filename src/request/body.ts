@@ -1,5 +1,5 @@
 import { readFileSync, statSync } from 'node:fs';
-import { messageOf, UserError } from '../errors.js';
+import { messageOf, RatebatchError } from '../errors.js';
 import { quoted } from '../input/missing-columns.js';
 import { MAX_RECORD_BYTES } from '../input/records.js';
 import { isCredentialName } from '../secrets/secrets.js';
@@ -28,7 +28,7 @@ export function givenBodyFlags(options: RequestOptions): (typeof BODY_FLAGS)[num
 
 export function readBody(options: RequestOptions, reader: TemplateReader): BodyTemplate | undefined {
   const given = givenBodyFlags(options).map((flag) => `--${flag}`);
-  if (given.length > 1) throw new UserError(`${given.join(' and ')} each give the whole body. Use one of them.`);
+  if (given.length > 1) throw new RatebatchError(`${given.join(' and ')} each give the whole body. Use one of them.`);
   if (options.json !== undefined)
     return { contentType: JSON_TYPE, fill: readJson(textOf(options.json, '--json'), reader) };
   if (options.body !== undefined) {
@@ -47,13 +47,13 @@ function textOf(given: string, flag: string): string {
     if (statSync(path).size > MAX_RECORD_BYTES) throw new Error('it is over 16 MiB');
     return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path));
   } catch (error) {
-    throw new UserError(`${flag} cannot read its template from ${path} as UTF-8 text: ${messageOf(error)}.`);
+    throw new RatebatchError(`${flag} cannot read its template from ${path} as UTF-8 text: ${messageOf(error)}.`);
   }
 }
 
 function readFormField(text: string, reader: TemplateReader): Field {
   const [name, value] = cutAt(text, '=');
-  if (value === undefined || name === '') throw new UserError('--form takes NAME=VALUE, once for each field.');
+  if (value === undefined || name === '') throw new RatebatchError('--form takes NAME=VALUE, once for each field.');
   const encoded = (piece: string): string =>
     piece.replace(/(\{\{[^{}]*\}\}|\{\{)|[^{]+|\{/g, (found, kept) => kept ?? encodeURIComponent(found));
   const isCredential = isCredentialName(outline(name));

@@ -1,4 +1,4 @@
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { isNearMiss, missingColumns, quoted } from '../input/missing-columns.js';
 import { AMBIGUOUS, columnKey, type Shape } from '../input/row.js';
 import type { RowFile } from '../input/row-file.js';
@@ -6,24 +6,24 @@ import { jsonOf, type Scope, twoColumns, viewOf } from './fill.js';
 import { Fingerprinter, plainRow } from './fingerprint.js';
 import { FirstSeen } from './first-seen.js';
 import { headerColumnsOf } from './headers.js';
-import type { CheckedRow, Job } from './prepared-row.js';
-import { MEANINGFUL_COLUMNS, type Plan } from './request-template.js';
-import type { JobBuilder } from './row-builder.js';
+import type { CheckedRow, PreparedRow } from './prepared-row.js';
+import { MEANINGFUL_COLUMNS, type RequestTemplate } from './request-template.js';
+import type { RowBuilder } from './row-builder.js';
 import { attempt, RowFault } from './row-fault.js';
 import { fileKey } from './save-path.js';
 import { Warnings } from './warnings.js';
 
 /** A column that the run reads must be the only one of its name. */
-export function checkHeader(shape: Shape, plan: Plan): void {
+export function checkHeader(shape: Shape, plan: RequestTemplate): void {
   const own = plan.readsColumns ? [...MEANINGFUL_COLUMNS, ...headerColumnsOf(shape).map(({ name }) => name)] : [];
   const twice = [...plan.cells.map(({ name }) => name), ...own].find(
     (name) => shape.indexOf(columnKey(name)) === AMBIGUOUS,
   );
-  if (twice !== undefined) throw new UserError(`In the header, ${twoColumns(twice)}`);
+  if (twice !== undefined) throw new RatebatchError(`In the header, ${twoColumns(twice)}`);
 }
 
 /** One pass over the file. What it returns at its end are the warnings. */
-export function* checkRows(file: RowFile, plan: Plan, builder: JobBuilder): Generator<CheckedRow, string[]> {
+export function* checkRows(file: RowFile, plan: RequestTemplate, builder: RowBuilder): Generator<CheckedRow, string[]> {
   const warnings = new Warnings();
   const fingerprinter = new Fingerprinter();
   const claims = new Claims();
@@ -55,7 +55,7 @@ export function* checkRows(file: RowFile, plan: Plan, builder: JobBuilder): Gene
   }
 
   if (unseen.length > 0 && file.columns.length > 0) {
-    throw new UserError(missingColumns([...new Set(unseen.map(({ name }) => name))], file.columns));
+    throw new RatebatchError(missingColumns([...new Set(unseen.map(({ name }) => name))], file.columns));
   }
   return [
     ...file.warnings(),
@@ -69,7 +69,7 @@ class Claims {
   readonly #keys = new FirstSeen();
   readonly #paths = new FirstSeen();
 
-  make(job: Job, row: number): Job {
+  make(job: PreparedRow, row: number): PreparedRow {
     const sameKey = job.ownKey !== undefined && this.#keys.claim(`${job.request.origin} ${job.ownKey}`, row);
     if (sameKey) {
       throw new RowFault(
@@ -88,7 +88,12 @@ class Claims {
   }
 }
 
-function planWarnings(plan: Plan, columns: readonly string[], origins: readonly string[], rowCount: number): string[] {
+function planWarnings(
+  plan: RequestTemplate,
+  columns: readonly string[],
+  origins: readonly string[],
+  rowCount: number,
+): string[] {
   const found: string[] = [];
   if (plan.sendsCredentials && origins.length > 1) {
     found.push(`Credentials from the flags will go to several origins, among them ${origins.join(', ')}.`);

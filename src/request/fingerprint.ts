@@ -16,7 +16,7 @@
 import type { Row } from '../input/row.js';
 import { compact, isContainer } from '../text/json-text.js';
 import { Hash } from './hash.js';
-import { FINGERPRINT_WORDS, type Job } from './prepared-row.js';
+import { FINGERPRINT_WORDS, type PreparedRow } from './prepared-row.js';
 
 /** The row without what saving it again may change: line ends inside cells, and the spacing of nested NDJSON values. */
 export function plainRow(row: Row): Row {
@@ -48,7 +48,7 @@ export class Fingerprinter {
     id: string | undefined,
     keys: readonly string[],
     cells: readonly string[],
-    job: Pick<Job, 'ownKey' | 'credential'> | undefined,
+    job: Pick<PreparedRow, 'ownKey' | 'credential'> | undefined,
   ): Uint32Array {
     const words = this.#words;
     const hash = this.#hash.start();

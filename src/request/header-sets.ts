@@ -4,7 +4,7 @@ import { digestOf, echoForms } from '../secrets/secrets.js';
 import { fill, NO_ROW, type Scope } from './fill.js';
 import { checked, fillHeaders, type HeaderCell, type HeaderMap, headerCells, isCredentialHeader } from './headers.js';
 import { basicAuthorization } from './login.js';
-import type { Plan } from './request-template.js';
+import type { RequestTemplate } from './request-template.js';
 import { blameFlags } from './row-fault.js';
 import { hasCells } from './template.js';
 
@@ -24,13 +24,13 @@ const MAX_REMEMBERED_LENGTH = 8192;
 
 /** Builds each row's headers. Rows mostly repeat the same few, so these are built once and shared. */
 export class HeaderSets {
-  readonly #plan: Plan;
+  readonly #plan: RequestTemplate;
   readonly #flagsVary: boolean;
   readonly #sets = new Map<string, HeaderSet>();
   readonly #secrets = new Map<string, Pick<HeaderSet, 'secrets' | 'credential'>>();
   readonly #credentialNames = new Map<string, boolean>();
 
-  constructor(plan: Plan) {
+  constructor(plan: RequestTemplate) {
     this.#plan = plan;
     this.#flagsVary = plan.headers.some(({ value }) => hasCells(value)) || hasCells(plan.user ?? []);
     const fixed = plan.headers.filter(({ value }) => !hasCells(value));

@@ -1,4 +1,4 @@
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { quoted } from '../input/missing-columns.js';
 import { isBlank, type Row, type Shape } from '../input/row.js';
 import { isCredentialName } from '../secrets/secrets.js';
@@ -49,7 +49,7 @@ export function readHeader(text: string, keyHeader: string, reader: TemplateRead
   const name = headerNameOf(text);
   // Not quoted, since without its colon the text may be a bare credential.
   if (valueText === undefined || !TOKEN.test(name)) {
-    throw new UserError("--header takes 'Name: value', with no space or placeholder in the name.");
+    throw new RatebatchError("--header takes 'Name: value', with no space or placeholder in the name.");
   }
   const flag = `--header ${typedName.trim()}`;
   const isCredential = isCredentialHeader(typedName.trim(), keyHeader);

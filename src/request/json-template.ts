@@ -1,4 +1,4 @@
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { isBlank } from '../input/row.js';
 import { isCredentialName, MASK } from '../secrets/secrets.js';
 import { isContainer, isJson, isTooDeep, jsonString, MAX_DEPTH, membersOf, textOfValue } from '../text/json-text.js';
@@ -21,8 +21,8 @@ const NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
 
 export function readJson(text: string, reader: TemplateReader): JsonTemplate {
   const json = text.trim();
-  if (isTooDeep(json)) throw new UserError(`--json is nested over ${MAX_DEPTH} deep. Flatten it.`);
-  if (!isJson(json)) throw new UserError(`--json is not valid JSON. ${hintFor(json)}.`);
+  if (isTooDeep(json)) throw new RatebatchError(`--json is nested over ${MAX_DEPTH} deep. Flatten it.`);
+  if (!isJson(json)) throw new RatebatchError(`--json is not valid JSON. ${hintFor(json)}.`);
   return readValue(json, false, reader);
 }
 
@@ -76,7 +76,7 @@ function readString(json: string, isCredential: boolean, reader: TemplateReader)
   const whole = template.length === 1 ? placeholders[0] : undefined;
   const typed = placeholders.find((part) => part.type);
   if (typed && !whole) {
-    throw new UserError(
+    throw new RatebatchError(
       `--json: ${typed.source} gives a typed value, so it must fill its whole string. Remove the filter or the text beside it.`,
     );
   }

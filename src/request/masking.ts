@@ -4,7 +4,7 @@ import { isContainer, isJson, jsonString, membersOf, textOfValue } from '../text
 import { maskLogin } from './address.js';
 import { HEADERS_COLUMN, headerColumnsOf, isCredentialHeader } from './headers.js';
 import { perShape } from './per-shape.js';
-import type { Plan } from './request-template.js';
+import type { RequestTemplate } from './request-template.js';
 
 /** Gives a cell with its credentials masked, or with an empty mask, left out. */
 type CellMask = (cell: string, mask: string) => string;
@@ -17,10 +17,10 @@ const maskUrl: CellMask = (cell, mask) => {
 
 /** Finds the credentials among a row's cells. */
 export class CellMasks {
-  readonly #plan: Plan;
+  readonly #plan: RequestTemplate;
   readonly #masksOf = perShape((shape) => shape.keys.map((key) => this.#maskFor(key, shape)));
 
-  constructor(plan: Plan) {
+  constructor(plan: RequestTemplate) {
     this.#plan = plan;
   }
 

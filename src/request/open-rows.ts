@@ -1,16 +1,16 @@
 import { RowFile } from '../input/row-file.js';
 import { checkHeader, checkRows } from './check.js';
 import { viewOf } from './fill.js';
-import type { Jobs, RequestOptions } from './prepared-row.js';
-import { readPlan } from './request-template.js';
-import { JobBuilder } from './row-builder.js';
+import type { PreparedRows, RequestOptions } from './prepared-row.js';
+import { readRequestTemplate } from './request-template.js';
+import { RowBuilder } from './row-builder.js';
 import { withStandIns } from './saved-options.js';
 import type { Env } from './template.js';
 
-/** A problem with the flags or the file as a whole is a `UserError`, from here or from `check`. */
-export function openJobs(path: string, options: RequestOptions, env: Env): Jobs {
-  const plan = readPlan(options.withoutCredentials ? withStandIns(options) : options, env);
-  const builder = new JobBuilder(plan);
+/** A problem with the flags or the file as a whole is a `RatebatchError`, from here or from `check`. */
+export function openRows(path: string, options: RequestOptions, env: Env): PreparedRows {
+  const plan = readRequestTemplate(options.withoutCredentials ? withStandIns(options) : options, env);
+  const builder = new RowBuilder(plan);
   const file = new RowFile(path, options, [...new Set(plan.cells.map(({ name }) => name))]);
   try {
     if (file.shape) checkHeader(file.shape, plan);
@@ -26,7 +26,7 @@ export function openJobs(path: string, options: RequestOptions, env: Env): Jobs 
       warnings = yield* checkRows(file, plan, builder);
     },
     warnings: () => warnings,
-    jobAt(index) {
+    preparedAt(index) {
       const scope = viewOf(file.rowAt(index), 'sent');
       return builder.job(scope, builder.draft(scope));
     },

@@ -34,7 +34,7 @@ export interface RequestOptions {
 }
 
 /** What one valid row asks for. */
-export interface Job {
+export interface PreparedRow {
   /** Without any idempotency key. */
   readonly request: Request;
   readonly id: string | undefined;
@@ -60,7 +60,7 @@ export type CheckedRow = {
   /** What recognises the row between runs. An invalid row has one too. The array may be reused for the next row. */
   readonly fingerprint: Uint32Array;
   readonly group: string | undefined;
-} & ({ readonly job: Job; readonly fault?: undefined } | { readonly job?: undefined; readonly fault: Fault });
+} & ({ readonly job: PreparedRow; readonly fault?: undefined } | { readonly job?: undefined; readonly fault: Fault });
 
 /** A row with its credentials masked. */
 export interface ShownRow {
@@ -75,12 +75,12 @@ export interface ShownRow {
 }
 
 /** An input file seen through the request flags. Rows are counted from 0. */
-export interface Jobs {
+export interface PreparedRows {
   readonly table: Table;
   /** Every row in order. Run it to its end, once, before anything below. */
   check(): Iterable<CheckedRow>;
   warnings(): string[];
   /** Only for a row that `check` found valid. */
-  jobAt(index: number): Job;
+  preparedAt(index: number): PreparedRow;
   shownAt(index: number): ShownRow;
 }

@@ -1,4 +1,4 @@
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { quoted } from '../input/missing-columns.js';
 import { type BodyTemplate, readBody } from './body.js';
 import { placeOf } from './fill.js';
@@ -19,7 +19,7 @@ export interface Setting {
 }
 
 /** The request flags, read and checked. */
-export interface Plan {
+export interface RequestTemplate {
   /** Without `--url`, columns have meanings of their own. */
   readonly readsColumns: boolean;
   /** Each column that a template asks for. */
@@ -58,16 +58,16 @@ export const MEANINGFUL_COLUMNS = [
   'tokens',
 ];
 
-export function readPlan(options: RequestOptions, env: Env): Plan {
+export function readRequestTemplate(options: RequestOptions, env: Env): RequestTemplate {
   const reader = new TemplateReader(env, options.withoutCredentials ?? false);
   const readsColumns = options.url === undefined;
   const keyHeader = keyHeaderOf(options);
   if (!/^[\w.-]+$/.test(keyHeader))
-    throw new UserError(
+    throw new RatebatchError(
       `--idempotency-header ${quoted(keyHeader)} is not a header's name. Write it like X-Request-Id.`,
     );
   if (options.user !== undefined && !/[:\0]/.test(outline(options.user))) {
-    throw new UserError('--user takes USER:PASS. For a key with no password, end it with a colon.');
+    throw new RatebatchError('--user takes USER:PASS. For a key with no password, end it with a colon.');
   }
 
   const url = options.url === undefined ? urlColumn(reader) : readUrl(options.url, '--url', reader);

@@ -7,8 +7,8 @@ import { cellOf, jsonOf, NO_ROW, placeOf, type Scope, viewOf } from './fill.js';
 import { type HeaderSet, HeaderSets } from './header-sets.js';
 import { checked } from './headers.js';
 import { CellMasks, rowAsJson } from './masking.js';
-import type { Job, ShownRow } from './prepared-row.js';
-import { isFixed, type Plan, type Setting } from './request-template.js';
+import type { PreparedRow, ShownRow } from './prepared-row.js';
+import { isFixed, type RequestTemplate, type Setting } from './request-template.js';
 import { attempt, blameFlags, RowFault } from './row-fault.js';
 import { fillSavePath } from './save-path.js';
 import { amountOf, methodOf, sourceOf, textOf } from './settings.js';
@@ -26,12 +26,12 @@ export interface Draft {
 const BODY_COLUMN: ColumnRef = { name: 'body', key: 'body' };
 
 /** Turns rows into jobs, by one plan. A problem with a row is thrown as a `RowFault`. */
-export class JobBuilder {
+export class RowBuilder {
   readonly masks: CellMasks;
-  readonly #plan: Plan;
+  readonly #plan: RequestTemplate;
   readonly #headerSets: HeaderSets;
 
-  constructor(plan: Plan) {
+  constructor(plan: RequestTemplate) {
     this.#plan = plan;
     this.#headerSets = new HeaderSets(plan);
     this.masks = new CellMasks(plan);
@@ -71,7 +71,7 @@ export class JobBuilder {
     return this.#key(this.#plan.group, row, 'shown');
   }
 
-  job(scope: Scope, { method, address, headerSet, body }: Draft): Job {
+  job(scope: Scope, { method, address, headerSet, body }: Draft): PreparedRow {
     const plan = this.#plan;
     const { headers, secrets, credential, contentLength } = headerSet;
     if (contentLength !== undefined && contentLength !== String(Buffer.byteLength(body ?? ''))) {

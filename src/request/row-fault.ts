@@ -1,4 +1,4 @@
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import type { Fault } from '../exchange.js';
 
 /** A problem with one row. Its message follows "row N: ", and holds no credential. */
@@ -24,6 +24,6 @@ export function attempt<T>(make: () => T): T | RowFault {
 /** For what is the same in every row: its fault is the flags', and is said once. */
 export function blameFlags<T>(make: () => T): T {
   const result = attempt(make);
-  if (result instanceof RowFault) throw new UserError(result.message.replace(/^the /, 'The '));
+  if (result instanceof RowFault) throw new RatebatchError(result.message.replace(/^the /, 'The '));
   return result;
 }

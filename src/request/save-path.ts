@@ -1,5 +1,5 @@
 import { resolve, sep } from 'node:path';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { isBlank } from '../input/row.js';
 import { fill, NO_ROW, nameOf, placeOf, type Scope, valueFor } from './fill.js';
 import { RowFault } from './row-fault.js';
@@ -18,7 +18,7 @@ const MAX_NAME_BYTES = 255;
 /** The template's folder is what stands before the last slash ahead of its first cell. */
 export function readSave(text: string, cwd: string, reader: TemplateReader): SaveTemplate {
   if (text.startsWith('~/'))
-    throw new UserError('--save does not expand "~". Write the folder out, or begin with {{env.HOME}}.');
+    throw new RatebatchError('--save does not expand "~". Write the folder out, or begin with {{env.HOME}}.');
   const template = reader.read(text, '--save', ['raw']);
   const firstCell = template.findIndex((part) => part.kind === 'cell');
   const fixedCount = firstCell < 0 ? template.length : firstCell;
@@ -26,7 +26,8 @@ export function readSave(text: string, cwd: string, reader: TemplateReader): Sav
   const cut = Math.max(start.lastIndexOf('/'), start.lastIndexOf(sep)) + 1;
   const folder = resolve(cwd, start.slice(0, cut));
   const name: Template = [{ kind: 'text', source: start.slice(cut) }, ...template.slice(fixedCount)];
-  if (/(^|[/\\])$/.test(text)) throw new UserError("--save must end in a file's name, like 'downloads/{{id}}.pdf'.");
+  if (/(^|[/\\])$/.test(text))
+    throw new RatebatchError("--save must end in a file's name, like 'downloads/{{id}}.pdf'.");
   return { folder: folder.endsWith(sep) ? folder : folder + sep, name, where: placeOf('--save', template) };
 }
 

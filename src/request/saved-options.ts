@@ -1,4 +1,4 @@
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { MASK } from '../secrets/secrets.js';
 import { BODY_FLAGS, givenBodyFlags, readBody } from './body.js';
 import { headerNameOf, keyHeaderOf, readHeader } from './headers.js';
@@ -73,7 +73,7 @@ export function mergeOptions<T extends RequestOptions>(saved: T, withheld: reado
   const lacking = withheld.filter((flag) => !isGiven(flag, given));
   if (lacking.length > 0) {
     const flags = [...new Set(lacking.map(flagOf))].join(' and ');
-    throw new UserError(
+    throw new RatebatchError(
       `Credentials are never saved, so pass ${flags} again. Written as {{env.NAME}}, one is read anew on each run.`,
     );
   }

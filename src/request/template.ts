@@ -1,4 +1,4 @@
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { quoted } from '../input/missing-columns.js';
 import { columnKey } from '../input/row.js';
 import { MASK } from '../secrets/secrets.js';
@@ -60,7 +60,8 @@ export class TemplateReader {
     const parts: Part[] = [];
     for (const [index, source] of text.split(PLACEHOLDER).entries()) {
       if (index % 2 === 1) parts.push(this.#placeholder(source, flag, filters));
-      else if (source.includes('{{')) throw new UserError(`${flag} has a "{{" that is not closed. Write {{column}}.`);
+      else if (source.includes('{{'))
+        throw new RatebatchError(`${flag} has a "{{" that is not closed. Write {{column}}.`);
       else parts.push(...this.#literal(source));
     }
     return parts;
@@ -94,7 +95,7 @@ export class TemplateReader {
       .split('|')
       .map((piece) => piece.trim());
     const filters = typedFilters.map((filter) => filter.toLowerCase());
-    const refuse = (why: string): UserError => new UserError(`${flag}: ${quoted(source)} ${why}.`);
+    const refuse = (why: string): RatebatchError => new RatebatchError(`${flag}: ${quoted(source)} ${why}.`);
     if (name === '') throw refuse('names no column');
     for (const filter of filters) {
       if (!FILTERS.includes(filter))
@@ -123,7 +124,7 @@ export class TemplateReader {
     // An empty variable is nearly always a secret that failed to load.
     if (value || (value === '' && ifBlank)) return value;
     if (this.#mayLackEnv) return undefined;
-    throw new UserError(
+    throw new RatebatchError(
       `${flag} needs the environment variable ${name}, which is ${value === '' ? 'empty' : 'not set'}. Set and export it.`,
     );
   }

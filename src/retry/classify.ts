@@ -3,7 +3,7 @@ import type { SendResult } from '../http/sender.js';
 import type { Signals } from '../signals/signals.js';
 
 /** What one attempt amounts to. */
-export type Happening =
+export type AttemptKind =
   /** The server's final word, good or bad. */
   | 'answered'
   /** It never reached the server. */
@@ -32,7 +32,7 @@ export function classify(
   safe: boolean,
   signals: Signals | undefined,
   policy: StatusPolicy,
-): Happening {
+): AttemptKind {
   if (!reply || !signals) return sent ? 'doubtful' : 'unsent';
   const { status } = reply;
   // Accepting 403 does not accept the throttles that come as 403. Accepting 429 can mean nothing else.

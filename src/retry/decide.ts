@@ -1,9 +1,9 @@
 import type { Random } from '../clock.js';
 import { type Backoff, backoffMs } from './backoff.js';
-import type { Happening } from './classify.js';
+import type { AttemptKind } from './classify.js';
 
 export interface Facts {
-  readonly happening: Happening;
+  readonly happening: AttemptKind;
   readonly status: number | undefined;
   /** Repeating it can do no harm: by its method, or because it is declared idempotent. */
   readonly safe: boolean;

@@ -1,6 +1,6 @@
 import { EXIT } from '../cli/exit-codes.js';
 import { systemClock } from '../clock.js';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import type { StartRecord } from '../journal/records.js';
 import { openRunFolder, type RunFolder, viewRunFolder } from '../journal/run-folder.js';
 import { flagsToSave, type PlacedFlags } from '../options/saved-flags.js';
@@ -9,10 +9,10 @@ import { describeDryRun } from '../output/dry-run.js';
 import { describeProblems } from '../output/summary.js';
 import { createPacer } from '../pacing/create-pacer.js';
 import { planBatch, shardRefusal } from '../plan/plan.js';
-import { Survey } from '../plan/row-index.js';
+import { RowIndex } from '../plan/row-index.js';
 import { createRecorder, type Recorder } from '../report/recorder.js';
-import { openJobs } from '../request/open-rows.js';
-import type { Jobs } from '../request/prepared-row.js';
+import { openRows } from '../request/open-rows.js';
+import type { PreparedRows } from '../request/prepared-row.js';
 import { nearPath, refuseLinkToBatch, rivalFolders, setAside } from './folders.js';
 import { type Input, inputRecord } from './input.js';
 
@@ -45,15 +45,15 @@ export async function runBatch(invocation: Invocation): Promise<number> {
   if (isFolderByName) refuseLinkToBatch(input.path);
   const rivals = isFolderByName ? rivalFolders(input.path, settings.shard) : [];
   if (rivals[0] && !fresh) throw shardRefusal(rivals[0].begunAs);
-  const jobs = openJobs(input.path, settings.flags, settings.env);
+  const prepared = openRows(input.path, settings.flags, settings.env);
   try {
-    const survey = new Survey(jobs, settings);
-    if (survey.faults.size > 0 && !skipInvalid) throw new UserError(describeProblems(survey.faults));
-    for (const warning of jobs.warnings()) process.stderr.write(`Warning: ${warning}\n`);
-    if (dryRun) return await showDryRun(invocation, jobs, survey);
+    const rowIndex = new RowIndex(prepared, settings);
+    if (rowIndex.faults.size > 0 && !skipInvalid) throw new RatebatchError(describeProblems(rowIndex.faults));
+    for (const warning of prepared.warnings()) process.stderr.write(`Warning: ${warning}\n`);
+    if (dryRun) return await showDryRun(invocation, prepared, rowIndex);
 
     const { send } = await import('./send.js');
-    return await send({ ...invocation, jobs, survey, start: startRecord(invocation) }, async () => {
+    return await send({ ...invocation, prepared, rowIndex, start: startRecord(invocation) }, async () => {
       if (!fresh) return invocation.opened ?? openFolder(folderPath, false);
       invocation.opened?.folder.close();
       for (const path of [folderPath, ...rivals.map((rival) => rival.path)]) {
@@ -63,17 +63,17 @@ export async function runBatch(invocation: Invocation): Promise<number> {
       return openFolder(folderPath, false);
     });
   } finally {
-    jobs.table.close();
+    prepared.table.close();
   }
 }
 
-async function showDryRun(invocation: Invocation, jobs: Jobs, survey: Survey): Promise<number> {
+async function showDryRun(invocation: Invocation, prepared: PreparedRows, rowIndex: RowIndex): Promise<number> {
   const { settings, folderPath, opened } = invocation;
   const folder = settings.flags.fresh
     ? await viewRunFolder(undefined)
     : (opened?.folder ?? (await viewRunFolder(folderPath)));
   try {
-    const batch = { jobs, survey, journal: folder.journal };
+    const batch = { prepared, rowIndex, journal: folder.journal };
     const plan = planBatch(batch, startRecord(invocation), settings);
     const pacer = createPacer({ ...settings, pauses: [], onPause: () => {} }, systemClock, Math.random);
     process.stdout.write(

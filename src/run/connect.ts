@@ -2,7 +2,7 @@ import { exec } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { createSecureContext } from 'node:tls';
 import type { Clock } from '../clock.js';
-import { codeOf, messageOf, UserError } from '../errors.js';
+import { codeOf, messageOf, RatebatchError } from '../errors.js';
 import type { ConnectionOptions } from '../http/connections.js';
 import { HttpSender } from '../http/http-sender.js';
 import type { Flags } from '../options/flags.js';
@@ -66,7 +66,8 @@ export async function openWrappers(
 /** No message repeats the command or anything that it printed: both are credentials. */
 function mintToken(command: string): Promise<string> {
   return new Promise((resolve, reject) => {
-    const fail = (what: string): void => reject(new UserError(`--auth-command ${what}. Run it by hand to see why.`));
+    const fail = (what: string): void =>
+      reject(new RatebatchError(`--auth-command ${what}. Run it by hand to see why.`));
     exec(command, { timeout: AUTH_COMMAND_TIMEOUT_MS }, (error, output) => {
       const token = output.trim().replace(/^Bearer\s+/i, '');
       if (error?.killed) fail(`did not end within ${formatDuration(AUTH_COMMAND_TIMEOUT_MS)}`);
@@ -84,10 +85,10 @@ function readTls(flags: Flags): ConnectionOptions['tls'] {
     try {
       pem = readFileSync(path);
     } catch (error) {
-      throw new UserError(`${flag}: cannot read ${path} (${codeOf(error)}).`);
+      throw new RatebatchError(`${flag}: cannot read ${path} (${codeOf(error)}).`);
     }
     if (!pem.includes(`${mark}-----`))
-      throw new UserError(`${flag}: ${path} holds no ${mark.toLowerCase()} in PEM form.`);
+      throw new RatebatchError(`${flag}: ${path} holds no ${mark.toLowerCase()} in PEM form.`);
     return pem;
   };
   const ca = read('--cacert', flags.cacert, 'CERTIFICATE');
@@ -96,7 +97,7 @@ function readTls(flags: Flags): ConnectionOptions['tls'] {
   try {
     if (cert) createSecureContext({ cert, key });
   } catch (error) {
-    throw new UserError(`--cert and --key do not make a pair, or the key has a passphrase (${codeOf(error)}).`);
+    throw new RatebatchError(`--cert and --key do not make a pair, or the key has a passphrase (${codeOf(error)}).`);
   }
   return { ca, cert, key };
 }
@@ -107,7 +108,7 @@ function readProxy(env: NodeJS.ProcessEnv): ConnectionOptions['proxy'] {
     // As in curl, the scheme may be left out.
     const url = variable(name).replace(/^(?!\w+:\/\/|$)/, 'http://');
     if (url === '' || isProxyUrl(url)) return url;
-    throw new UserError(
+    throw new RatebatchError(
       `${name} is not the address of an HTTP proxy. Write it like http://proxy.example:3128, with any login percent-encoded.`,
     );
   };

@@ -1,6 +1,6 @@
 import { existsSync, lstatSync, readdirSync, realpathSync, renameSync, statSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, relative } from 'node:path';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import type { Listener } from '../journal/journal.js';
 import { JournalDamaged } from '../journal/log.js';
 import { folderBeside, isRunFolder, lockRunFolder, viewRunFolder } from '../journal/run-folder.js';
@@ -49,7 +49,7 @@ export function refuseLinkToBatch(inputPath: string): void {
   const own = batchesBeside(inputPath).map(({ path }) => realpathSync(path));
   const other = batchesBeside(file).find(({ path }) => !own.includes(realpathSync(path)));
   if (!other) return;
-  throw new UserError(
+  throw new RatebatchError(
     `${inputPath} is a link to ${nearPath(file)}, whose batch began in ${nearPath(other.path)}. ` +
       'A second folder would send its rows again. Run that file instead, or name the folder with --out.',
   );
@@ -59,10 +59,10 @@ export function refuseLinkToBatch(inputPath: string): void {
 export function refuseOwnOutput(inputPath: string): void {
   const path = existsSync(inputPath) ? realpathSync(inputPath) : inputPath;
   if (isRunFolder(path))
-    throw new UserError(`${inputPath} is a run folder. To go on with it: ratebatch resume ${inputPath}`);
+    throw new RatebatchError(`${inputPath} is a run folder. To go on with it: ratebatch resume ${inputPath}`);
   if (!/^(failed|unknown|results)\.[a-z]+$/.test(basename(path)) || !isRunFolder(dirname(path))) return;
   const folder = nearPath(dirname(path));
-  throw new UserError(
+  throw new RatebatchError(
     `The rows of ${inputPath} belong to the batch in ${folder}, and run on their own they could be sent twice. ` +
       `Correct failed rows in the original file, then "ratebatch resume ${folder}". ` +
       `For unknown rows, check with the API, then "ratebatch settle ${folder} --done ROWS --not-done ROWS".`,

@@ -1,5 +1,5 @@
 import { createReadStream, statSync } from 'node:fs';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { findRunFolder } from '../journal/run-folder.js';
 import type { Flags } from '../options/flags.js';
 import { loadSettings, placed, resumedFlags } from '../options/saved-flags.js';
@@ -16,12 +16,13 @@ export async function resume(target: string, given: Flags): Promise<number> {
     flags: { out },
     shard,
   } = await loadSettings({ out: now.out, shard: now.shard, config: isFile ? now.config : undefined });
-  if (!isFile && out !== undefined) throw new UserError('With --out, name the input file, and not a folder.');
+  if (!isFile && out !== undefined) throw new RatebatchError('With --out, name the input file, and not a folder.');
   const folderPath = findRunFolder(out ?? (isFile && shard ? defaultFolder(target, shard) : target));
   const opened = await openFolder(folderPath, now.dryRun === true);
   try {
     const start = opened.folder.journal.ledger.lastStart;
-    if (!start) throw new UserError(`The batch in ${nearPath(folderPath)} never began. Start it with "ratebatch run".`);
+    if (!start)
+      throw new RatebatchError(`The batch in ${nearPath(folderPath)} never began. Start it with "ratebatch run".`);
     const flags = resumedFlags(start, now);
     const settings = await loadSettings(flags, { remembered: now.config === undefined });
     const input = isFile ? { path: target, passing: false } : await savedInput(opened, settings.flags.fresh === true);
@@ -36,7 +37,7 @@ async function savedInput({ folder }: OpenFolder, fresh: boolean): Promise<Input
   const path = record && locateInput(folder.path, record);
   if (!path) {
     const way = `ratebatch resume FILE --out ${nearPath(folder.path)}`;
-    throw new UserError(
+    throw new RatebatchError(
       `The input, ${record?.absolutePath}, is no longer there. Put it back, or say where it is: ${way}`,
     );
   }

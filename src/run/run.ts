@@ -1,5 +1,5 @@
 import { createReadStream, statSync } from 'node:fs';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import type { Flags } from '../options/flags.js';
 import { loadSettings, placed } from '../options/saved-flags.js';
 import { runBatch } from './batch.js';
@@ -13,7 +13,7 @@ export async function run(file: string, given: Flags): Promise<number> {
   const stats = file === '-' ? undefined : statSync(file, { throwIfNoEntry: false });
   const isStream = file === '-' || stats?.isFIFO() || stats?.isCharacterDevice();
   if (isStream && out === undefined && !dryRun) {
-    throw new UserError('A stream has no place beside it for the run folder. Name one with --out FOLDER.');
+    throw new RatebatchError('A stream has no place beside it for the run folder. Name one with --out FOLDER.');
   }
   if (!isStream) refuseOwnOutput(file);
   const input: Input = isStream

@@ -17,9 +17,9 @@ import { summarize } from '../output/summary.js';
 import { createPacer } from '../pacing/create-pacer.js';
 import type { PacingOptions } from '../pacing/pacer.js';
 import { type Plan, planBatch } from '../plan/plan.js';
-import type { Survey } from '../plan/row-index.js';
+import type { RowIndex } from '../plan/row-index.js';
 import type { Report } from '../report/report.js';
-import type { Jobs } from '../request/prepared-row.js';
+import type { PreparedRows } from '../request/prepared-row.js';
 import type { Invocation, OpenFolder } from './batch.js';
 import { openSender, openWrappers } from './connect.js';
 import { keepCopy } from './input.js';
@@ -27,8 +27,8 @@ import { keepCopy } from './input.js';
 const INPUT_CHECK_INTERVAL_MS = 250;
 
 export interface CheckedBatch extends Invocation {
-  readonly jobs: Jobs;
-  readonly survey: Survey;
+  readonly prepared: PreparedRows;
+  readonly rowIndex: RowIndex;
   readonly start: StartRecord;
 }
 
@@ -41,7 +41,7 @@ export interface Runner {
 
 /** Sends a checked batch and writes its results. The folder is opened last, when nothing else can refuse the run. */
 export async function send(batch: CheckedBatch, open: () => Promise<OpenFolder>): Promise<number> {
-  const { settings, jobs, survey, start, input } = batch;
+  const { settings, prepared, rowIndex, start, input } = batch;
   // V8 would let garbage reach three times what is live. Set this late, because a flag slows the loading of modules.
   setFlagsFromString('--heap-growing-percent=50');
   const closers: (() => unknown)[] = [];
@@ -69,7 +69,7 @@ export async function send(batch: CheckedBatch, open: () => Promise<OpenFolder>)
     if (metrics) journal.listen(metrics.listener);
     if (metrics && !settings.flags.quiet) process.stderr.write(`Metrics are at ${metrics.url}\n`);
 
-    const plan = planBatch({ jobs, survey, journal }, start, settings, wrappers);
+    const plan = planBatch({ prepared, rowIndex, journal }, start, settings, wrappers);
     keepCopy(input, opened.folder.path, start.input);
     const pacing: PacingOptions = {
       ...settings,
@@ -100,7 +100,7 @@ const IDLE: RunStatus = {
 };
 
 async function runToEnd(
-  { settings, jobs }: CheckedBatch,
+  { settings, prepared }: CheckedBatch,
   { folder, recorder }: OpenFolder,
   plan: Plan,
   runner: Runner,
@@ -117,7 +117,7 @@ async function runToEnd(
     const sharesTerminal = progress && process.stdout.isTTY && process.stderr.isTTY;
     const write = (line: string): unknown =>
       sharesTerminal ? progress.note(line.trimEnd()) : process.stdout.write(line);
-    journal.listen(printResults(journal, jobs, settings, write));
+    journal.listen(printResults(journal, prepared, settings, write));
   }
   const signals = watchSignals({
     drain(signal) {
@@ -128,7 +128,7 @@ async function runToEnd(
     },
     beforeLeaving: () => journal.log.flush(),
   });
-  const watch = setInterval(() => jobs.table.hasChanged() && runner.stop(INPUT_CHANGED), INPUT_CHECK_INTERVAL_MS);
+  const watch = setInterval(() => prepared.table.hasChanged() && runner.stop(INPUT_CHANGED), INPUT_CHECK_INTERVAL_MS);
   try {
     const stops = await runner.run().finally(() => {
       clearInterval(watch);
@@ -136,7 +136,7 @@ async function runToEnd(
     });
     journal.append({ type: 'end', atMs: clock.wallMs(), stops });
     await journal.log.sync();
-    const ending = await finish({ folder, recorder }, jobs, settings);
+    const ending = await finish({ folder, recorder }, prepared, settings);
     const counts = ledger.counts(plan.selection.askedRows);
     const unsent = counts.pending > 0 || plan.source.lanes.some((lane) => lane.backlog.requests > 0);
     const stopped = ending.failure !== undefined || (stops.length > 0 && unsent);
@@ -154,15 +154,15 @@ async function runToEnd(
 /** Writes the result files, unless the disk or the input has been lost. */
 async function finish(
   { folder, recorder }: OpenFolder,
-  jobs: Jobs,
+  prepared: PreparedRows,
   settings: Settings,
 ): Promise<{ report?: Report; blanks?: Blanks; failure?: Stop }> {
   const { journal } = folder;
   if (journal.log.failure) return { failure: diskFailed(journal.log.failure.message) };
-  if (jobs.table.hasChanged()) return { failure: INPUT_CHANGED };
+  if (prepared.table.hasChanged()) return { failure: INPUT_CHANGED };
   try {
     const report = recorder.report(journal, false);
-    const blanks = await writeResultFiles({ folder: folder.path, journal, report, jobs }, settings);
+    const blanks = await writeResultFiles({ folder: folder.path, journal, report, prepared }, settings);
     return { report, blanks };
   } catch (error) {
     if (error instanceof InputChanged) return { failure: INPUT_CHANGED };

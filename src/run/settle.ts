@@ -1,13 +1,13 @@
 import { systemClock } from '../clock.js';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import type { Ledger } from '../journal/ledger.js';
 import type { Answer } from '../journal/records.js';
 import { findRunFolder } from '../journal/run-folder.js';
 import { loadSettings } from '../options/saved-flags.js';
 import type { Settings } from '../options/settings.js';
 import { writeResultFiles } from '../output/result-files.js';
-import { openJobs } from '../request/open-rows.js';
-import type { Jobs } from '../request/prepared-row.js';
+import { openRows } from '../request/open-rows.js';
+import type { PreparedRows } from '../request/prepared-row.js';
 import { plainText } from '../text/plain-text.js';
 import { type OpenFolder, openFolder } from './batch.js';
 import { isCopy, locateInput, stampOf } from './input.js';
@@ -18,13 +18,13 @@ interface Verdicts {
 }
 
 interface SavedJobs {
-  readonly jobs: Jobs;
+  readonly prepared: PreparedRows;
   readonly settings: Settings;
 }
 
 export async function settle(target: string, { done = [], notDone = [] }: Verdicts): Promise<void> {
   if (done.length + notDone.length === 0)
-    throw new UserError('Say what you found: --done ROWS, --not-done ROWS, or both.');
+    throw new RatebatchError('Say what you found: --done ROWS, --not-done ROWS, or both.');
   const opened = await openFolder(findRunFolder(target), false);
   const { journal, path } = opened.folder;
   const { ledger } = journal;
@@ -38,18 +38,18 @@ export async function settle(target: string, { done = [], notDone = [] }: Verdic
     };
     const [doneRows, notDoneRows] = [rowsFor(done, notDone), rowsFor(notDone, done)];
     if ([...done, ...notDone].some((list) => list !== 'all') && [...doneRows, ...notDoneRows].some(moved)) {
-      throw new UserError(
+      throw new RatebatchError(
         `The file has been edited since the last results, so its row numbers have moved. Bring them up to date first: ratebatch resume ${path} --max-rows 0`,
       );
     }
     const notDoneSet = new Set(notDoneRows);
     const both = doneRows.find((row) => notDoneSet.has(row));
     if (both !== undefined)
-      throw new UserError(`Row ${both + 1} is in both --done and --not-done. Nothing was changed.`);
+      throw new RatebatchError(`Row ${both + 1} is in both --done and --not-done. Nothing was changed.`);
 
     saved = await openSavedJobs(opened);
     const echoes = [...doneRows, ...notDoneRows].map((row) => {
-      const words = saved?.jobs.shownAt(row).cells.join(', ') ?? journal.standingOf(ledger.layout[row] ?? 0).url ?? '';
+      const words = saved?.prepared.shownAt(row).cells.join(', ') ?? journal.stateOf(ledger.layout[row] ?? 0).url ?? '';
       return `row ${row + 1}: unknown -> ${notDoneSet.has(row) ? 'pending' : 'ok'}  ${plainText(words)}\n`;
     });
     const answerFor = (rows: number[], outcome: Answer['outcome']): Answer => ({
@@ -63,7 +63,7 @@ export async function settle(target: string, { done = [], notDone = [] }: Verdic
     process.stdout.write(echoes.join('') || 'No row is unknown.\n');
     if (saved) {
       const report = opened.recorder.report(journal, false);
-      await writeResultFiles({ folder: path, journal, report, jobs: saved.jobs }, saved.settings);
+      await writeResultFiles({ folder: path, journal, report, prepared: saved.prepared }, saved.settings);
     }
     if (notDoneRows.length > 0 || !saved) {
       process.stderr.write(
@@ -71,7 +71,7 @@ export async function settle(target: string, { done = [], notDone = [] }: Verdic
       );
     }
   } finally {
-    saved?.jobs.table.close();
+    saved?.prepared.table.close();
     opened.folder.close();
   }
 }
@@ -86,12 +86,13 @@ function rowsNamed(lists: readonly string[], ledger: Ledger): number[] {
     const [, first = isAll ? 1 : 0, last = isAll ? layout.length : first] =
       /^\s*(\d+)\s*(?:-\s*(\d+)\s*)?$/.exec(part) ?? [];
     if (Number(first) < 1 || Number(first) > Number(last))
-      throw new UserError(`"${part}" names no rows. Write all, or numbers like 3,7-9.`);
+      throw new RatebatchError(`"${part}" names no rows. Write all, or numbers like 3,7-9.`);
     if (Number(last) > layout.length)
-      throw new UserError(`There is no row ${last}: the last is ${layout.length}. Nothing was changed.`);
+      throw new RatebatchError(`There is no row ${last}: the last is ${layout.length}. Nothing was changed.`);
     for (let row = Number(first) - 1; row < Number(last); row++) {
       if (outcomeOf(row) === 'unknown') rows.add(row);
-      else if (!isAll) throw new UserError(`Row ${row + 1} is ${outcomeOf(row)}, not unknown. Nothing was changed.`);
+      else if (!isAll)
+        throw new RatebatchError(`Row ${row + 1} is ${outcomeOf(row)}, not unknown. Nothing was changed.`);
     }
   }
   return [...rows];
@@ -102,17 +103,17 @@ async function openSavedJobs({ folder }: OpenFolder): Promise<SavedJobs | undefi
   const { lastStart: start, layout } = folder.journal.ledger;
   const path = start && locateInput(folder.path, start.input);
   if (!start || !path || !(isCopy(start.input.path) || stampOf(path) === start.input.stamp)) return undefined;
-  let jobs: Jobs | undefined;
+  let prepared: PreparedRows | undefined;
   try {
     const settings = await loadSettings(start.options, { remembered: true });
-    jobs = openJobs(path, { ...settings.flags, withoutCredentials: true }, {});
+    prepared = openRows(path, { ...settings.flags, withoutCredentials: true }, {});
     let rowCount = 0;
-    for (const _ of jobs.check()) rowCount += 1;
-    if (rowCount === layout.length) return { jobs, settings };
+    for (const _ of prepared.check()) rowCount += 1;
+    if (rowCount === layout.length) return { prepared, settings };
   } catch (error) {
     // The verdicts need only the journal, and the next resume will name whatever is wrong here.
-    if (!(error instanceof UserError)) throw error;
+    if (!(error instanceof RatebatchError)) throw error;
   }
-  jobs?.table.close();
+  prepared?.table.close();
   return undefined;
 }

@@ -1,5 +1,5 @@
 import { accessSync, constants, mkdirSync } from 'node:fs';
-import { codeOf, UserError } from '../errors.js';
+import { codeOf, RatebatchError } from '../errors.js';
 
 /** Makes the folder that a flag names, or refuses the run before any request is spent on it. */
 export function makeWritableFolder(flag: string, folder: string, mode?: number): void {
@@ -7,6 +7,6 @@ export function makeWritableFolder(flag: string, folder: string, mode?: number):
     mkdirSync(folder, { recursive: true, mode });
     accessSync(folder, constants.W_OK);
   } catch (error) {
-    throw new UserError(`${flag}: cannot write to its folder (${codeOf(error)}). Name a folder of your own.`);
+    throw new RatebatchError(`${flag}: cannot write to its folder (${codeOf(error)}). Name a folder of your own.`);
   }
 }

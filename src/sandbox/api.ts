@@ -6,7 +6,7 @@ import type { Limiter, Reading } from './limiter.js';
 import type { Answer, SandboxOptions, SandboxRequest } from './options.js';
 import type { Charge, Policy } from './policy.js';
 import { Replays, replayId } from './replays.js';
-import { LIMITER_UNAVAILABLE, standingOf, tightestFirst, tooManyRequests } from './verdict.js';
+import { LIMITER_UNAVAILABLE, stateOf, tightestFirst, tooManyRequests } from './verdict.js';
 
 export interface Incoming extends SandboxRequest {
   readonly headers: IncomingHttpHeaders;
@@ -82,7 +82,7 @@ export class Api {
       answer = await this.#carryOutOnce(request, charge.caller);
       if (this.#happens(dropRate)) return 'dropped';
     }
-    const standings = readings.map((reading) => standingOf(reading, this.#clock.nowMs() - readAtMs));
+    const standings = readings.map((reading) => stateOf(reading, this.#clock.nowMs() - readAtMs));
     const quota = quotaHeaders(dialect, standings, refusal !== undefined, this.#clock.wallMs());
     return { ...answer, headers: { ...quota, ...answer.headers } };
   }

@@ -1,7 +1,7 @@
 import type { Rate } from '../text/units.js';
 
 /** One limit, as of the moment that the reply leaves. */
-export interface Standing extends Rate {
+export interface RowState extends Rate {
   readonly name: string;
   readonly remaining: number;
   /** Until more is allowed. On a refusal, until this request is. */
@@ -14,7 +14,7 @@ type Fields = Record<string, string | number>;
 
 interface Dialect {
   /** For every reply. Most dialects have room only for the tightest limit. */
-  readonly quota?: (tightest: Standing, wallMs: number, all: readonly Standing[]) => Fields;
+  readonly quota?: (tightest: RowState, wallMs: number, all: readonly RowState[]) => Fields;
   /** Added to a refusal. */
   readonly refusal?: (waitMs: number) => Fields;
 }
@@ -30,15 +30,15 @@ export function retryAfterSeconds(waitMs: number): number {
 
 const retryAfter = (waitMs: number): Fields => ({ 'Retry-After': retryAfterSeconds(waitMs) });
 const exactSeconds = (ms: number): string => (Math.ceil(ms) / 1000).toFixed(3);
-const epochReset = (limit: Standing, wallMs: number): number => wholeSeconds(wallMs + limit.resetMs);
-const used = (limit: Standing): number => limit.count - limit.remaining;
+const epochReset = (limit: RowState, wallMs: number): number => wholeSeconds(wallMs + limit.resetMs);
+const used = (limit: RowState): number => limit.count - limit.remaining;
 
-function trio(prefix: string, limit: Standing, reset: string | number): Fields {
+function trio(prefix: string, limit: RowState, reset: string | number): Fields {
   return { [`${prefix}-Limit`]: limit.count, [`${prefix}-Remaining`]: limit.remaining, [`${prefix}-Reset`]: reset };
 }
 
 /** The drafts have no way to write a window that is not whole seconds. */
-function policies(all: readonly Standing[], item: (limit: Standing) => string): Fields {
+function policies(all: readonly RowState[], item: (limit: RowState) => string): Fields {
   const items = all
     .filter(({ windowMs }) => windowMs % 1000 === 0)
     .map((limit) => `${item(limit)};w=${limit.windowMs / 1000}`);
@@ -46,7 +46,7 @@ function policies(all: readonly Standing[], item: (limit: Standing) => string): 
 }
 
 function namedDraft(remainingKey: string, resetKey: string): Dialect {
-  const item = ({ name, remaining, resetMs }: Standing): string =>
+  const item = ({ name, remaining, resetMs }: RowState): string =>
     `"${name}";${remainingKey}=${remaining};${resetKey}=${wholeSeconds(resetMs)}`;
   return {
     quota: (_tightest, _wallMs, all) => ({
@@ -151,7 +151,7 @@ export const DIALECT_NAMES = Object.keys(DIALECTS) as DialectName[];
 /** `standings` has the tightest first. */
 export function quotaHeaders(
   name: DialectName,
-  standings: readonly Standing[],
+  standings: readonly RowState[],
   refused: boolean,
   wallMs: number,
 ): Fields {

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { compileRoute } from '../lanes/route-pattern.js';
 import { formatDuration, type Rate } from '../text/units.js';
 import type { FailMode, PolicyOptions } from './options.js';
@@ -44,7 +44,7 @@ function refuseContradictions(options: PolicyOptions): void {
   for (const rate of [limits, anonymousLimits, globalLimits, ...tiers.map((tier) => tier.limits)].flat()) {
     const route = routes.find(({ cost = 1 }) => cost > rate.count);
     if (!route) continue;
-    throw new UserError(
+    throw new RatebatchError(
       `routes.${route.pattern}.cost is ${route.cost ?? 1}, which can never fit the limit of ${describeRate(rate)}. ` +
         'Lower the cost or raise the limit.',
     );
@@ -54,7 +54,7 @@ function refuseContradictions(options: PolicyOptions): void {
     for (const [index, key] of keys.entries()) {
       const other = tierOfKey.get(key) ?? name;
       if (other !== name)
-        throw new UserError(`tiers.${name}.keys[${index}] is also in tiers.${other}. Keep it in one.`);
+        throw new RatebatchError(`tiers.${name}.keys[${index}] is also in tiers.${other}. Keep it in one.`);
       tierOfKey.set(key, name);
     }
   }

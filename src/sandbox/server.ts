@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { type AddressInfo, isIPv6 } from 'node:net';
 import { systemClock } from '../clock.js';
-import { codeOf, messageOf, UserError } from '../errors.js';
+import { codeOf, messageOf, RatebatchError } from '../errors.js';
 import { connectRedis } from '../fleet/redis.js';
 import { Api, type Incoming, type SandboxStats } from './api.js';
 import { memoryLimiter } from './limiter.js';
@@ -41,7 +41,7 @@ export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbo
     await once(server.listen(port, host), 'listening');
   } catch (error) {
     api.close();
-    throw new UserError(
+    throw new RatebatchError(
       codeOf(error) === 'EADDRINUSE'
         ? `Port ${port} on ${host} is in use. Pass another --port, or leave it out to get a free one.`
         : `Cannot listen on ${host}, port ${port} (${codeOf(error) ?? messageOf(error)}). Check --host and --port.`,

@@ -1,9 +1,9 @@
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { type Fault, isRead, type Request } from '../exchange.js';
 import type { Answer, StoredReply } from '../journal/records.js';
 import { compileJsonPath, JsonDocument, type JsonPath } from '../judge/json-path.js';
 import { isWanted, type JudgeOptions, judge, wholeReply } from '../judge/judge.js';
-import type { Job } from '../request/prepared-row.js';
+import type { PreparedRow } from '../request/prepared-row.js';
 import { echoForms } from '../secrets/secrets.js';
 import { parsedJson } from '../text/json-text.js';
 import { counted } from '../text/units.js';
@@ -32,7 +32,7 @@ export function readEnvelope(source: string, env: (name: string) => string): Env
   const filled = (text: string): string =>
     text.replace(/\{\{\s*(.*?)\s*\}\}/g, (placeholder, name: string) => {
       if (!name.startsWith('env.')) {
-        throw new UserError(`${placeholder} has no meaning here, since it is for many rows. Move it to --json.`);
+        throw new RatebatchError(`${placeholder} has no meaning here, since it is for many rows. Move it to --json.`);
       }
       const value = env(name.slice('env.'.length));
       values.push(value);
@@ -40,12 +40,12 @@ export function readEnvelope(source: string, env: (name: string) => string): Env
     });
   const [before = '', after, ...more] = source.split(ITEMS);
   if (parsedJson(source) === undefined || after === undefined || more.length > 0) {
-    throw new UserError('it must be JSON that holds "{{items}}" once, like {"inputs":"{{items}}"}.');
+    throw new RatebatchError('it must be JSON that holds "{{items}}" once, like {"inputs":"{{items}}"}.');
   }
   return { source, before: filled(before), after: filled(after), secrets: echoForms(values) };
 }
 
-export function packObjection({ request, ownKey }: Job): Fault | undefined {
+export function packObjection({ request, ownKey }: PreparedRow): Fault | undefined {
   const problem =
     isRead(request.method) || parsedJson(request.body ?? '') === undefined
       ? 'packs JSON bodies of changes, and this row has none. Give it one, or send it in a run of its own'
@@ -54,7 +54,11 @@ export function packObjection({ request, ownKey }: Job): Fault | undefined {
   return problem ? { code: 'not-packable', message: `--batch ${problem}` } : undefined;
 }
 
-export function packRequest(first: Request, jobs: readonly Job[], { before, after, secrets }: Envelope): Request {
+export function packRequest(
+  first: Request,
+  jobs: readonly PreparedRow[],
+  { before, after, secrets }: Envelope,
+): Request {
   const all = new Set([...secrets, ...jobs.flatMap((job) => job.request.secrets)]);
   const body = `${before}[${jobs.map((job) => job.request.body).join(',')}]${after}`;
   return { ...first, body, secrets: [...all].sort((a, b) => b.length - a.length) };

@@ -1,14 +1,15 @@
 import { type Fault, isRead, type Reply, type Request } from '../exchange.js';
 import type { Journal } from '../journal/journal.js';
-import type { Answer, PageRecord, Thrift } from '../journal/records.js';
-import { JsonDocument, type JsonPath, jsonAsText } from '../judge/json-path.js';
+import type { Answer, PageRecord, Savings } from '../journal/records.js';
+import { JsonDocument, type JsonPath } from '../judge/json-path.js';
 import { type JudgeOptions, judge, wholeReply } from '../judge/judge.js';
 import { MASK, scrub } from '../secrets/secrets.js';
+import { textOfValue } from '../text/json-text.js';
 import { plainText } from '../text/plain-text.js';
 import { counted } from '../text/units.js';
 import { uuidOf, withHeaders } from './keys.js';
 import { aimedAt, linkIn, resolve } from './redirects.js';
-import type { Ending, Fetch, Hop, Script } from './task.js';
+import type { Fetch, Hop, Script, TaskResult } from './task.js';
 
 const DEFAULT_MAX_PAGES = 1000;
 /** How APIs turn away a cursor that has expired. */
@@ -32,7 +33,7 @@ interface Paging extends PageOptions {
 }
 
 /** Fetches a list page by page. Each is journalled as it comes, and a later invocation goes on from the last. */
-export function paginate(first: Hop, entries: readonly number[], paging: Paging): Script<Ending> {
+export function paginate(first: Hop, entries: readonly number[], paging: Paging): Script<TaskResult> {
   return pagesAfter(pathsSoFar(first.request, entries, paging.journal), first, entries, paging);
 }
 
@@ -41,11 +42,11 @@ function* pagesAfter(
   first: Hop,
   entries: readonly number[],
   paging: Paging,
-): Script<Ending> {
+): Script<TaskResult> {
   const { fetch, journal, judging } = paging;
   const seen = new Set([first.request.path, ...earlier]);
-  const thrift: { -readonly [Key in keyof Thrift]: number } = {};
-  const end = (answer: Answer): Ending => ({ answers: [answer], thrift });
+  const thrift: { -readonly [Key in keyof Savings]: number } = {};
+  const end = (answer: Answer): TaskResult => ({ answers: [answer], thrift });
   let path = earlier.at(-1);
   for (let number = earlier.length + 1; ; number++) {
     const hop = path === undefined ? first : laterPage(first, path, number, paging.keyHeader);
@@ -69,7 +70,7 @@ function* pagesAfter(
     const next = reply && exchange.reply && nextPath(exchange.reply, exchange.request, first.request.origin, paging);
     if (!reply || next === undefined) return end({ ...answer, pages: number });
 
-    const failed = (fault: Fault): Ending =>
+    const failed = (fault: Fault): TaskResult =>
       end({ ...answer, outcome: 'failed', error: fault, pages: number, applied: first.keyTag ? true : undefined });
     if (typeof next !== 'string') return failed(next);
     const shown = scrub(next, exchange.request.secrets);
@@ -94,7 +95,7 @@ function pathsSoFar(request: Request, entries: readonly number[], journal: Journ
   const [entry = 0] = entries;
   const lastPlace = ledger.pagePlacesOf(entry).at(-1);
   const isOpen = (one: number): boolean =>
-    !ledger.hasAllPages(one) || LIMIT_CODES.has(journal.standingOf(one).error?.code ?? '');
+    !ledger.hasAllPages(one) || LIMIT_CODES.has(journal.stateOf(one).error?.code ?? '');
   const alike = (one: number): boolean => isOpen(one) && ledger.pagePlacesOf(one).at(-1) === lastPlace;
   if (!entries.every(alike)) return [];
   const paths = Array.from(journal.pagesOf(entry), (page) => withCredentials(page, request));
@@ -135,7 +136,7 @@ function nextPath(
     const message = `--next finds ${plainText(scrub(found, request.secrets))}. Point it at the next page's URL or cursor`;
     return { code: 'bad-next', message };
   }
-  const link = next ? !NO_NEXT.has(found) && jsonAsText(found) : linkIn(nextLink(reply.headers.link));
+  const link = next ? !NO_NEXT.has(found) && textOfValue(found) : linkIn(nextLink(reply.headers.link));
   if (!link) return undefined;
   const url = resolve(nextParam === undefined ? link : withParameter(request.path, nextParam, link), request);
   if (url?.origin === origin) return url.pathname + url.search;

@@ -1,14 +1,14 @@
 import type { Request } from '../exchange.js';
 import type { Journal } from '../journal/journal.js';
 import { type JudgeOptions, judge, wholeReply } from '../judge/judge.js';
-import { type Survey, traitsOf } from '../plan/row-index.js';
-import type { Job, Jobs } from '../request/prepared-row.js';
+import { type RowIndex, traitsOf } from '../plan/row-index.js';
+import type { PreparedRow, PreparedRows } from '../request/prepared-row.js';
 import { download } from './downloads.js';
 import { tagOf, withKey } from './keys.js';
 import { type PackOptions, packRequest, shouldSplit, unpack } from './packs.js';
 import { type PageOptions, paginate } from './pages.js';
 import { followingRedirects } from './redirects.js';
-import type { Ending, Exchange, Fetch, Hop, Script, Task } from './task.js';
+import type { Exchange, Fetch, Hop, Script, Task, TaskResult } from './task.js';
 
 export interface TaskOptions extends JudgeOptions {
   readonly keyHeader: string;
@@ -34,8 +34,8 @@ export class TaskMaker {
   readonly #fetch: Fetch;
 
   constructor(
-    readonly jobs: Jobs,
-    readonly survey: Survey,
+    readonly prepared: PreparedRows,
+    readonly rowIndex: RowIndex,
     readonly journal: Journal,
     readonly options: TaskOptions,
     { bearer, cache }: Wrappers,
@@ -45,9 +45,12 @@ export class TaskMaker {
       accept,
       keyHeader,
       laneAfter: ({ row, foreign, safe }, request) => {
-        const traits = traitsOf(jobs.jobAt(row), false);
+        const traits = traitsOf(prepared.preparedAt(row), false);
         const own = foreign ? { quotaKey: undefined, credential: '', model: '' } : traits;
-        return survey.lanes.laneFor(request, { ...own, idempotent: safe && (traits.idempotent || options.idempotent) });
+        return rowIndex.lanes.laneFor(request, {
+          ...own,
+          idempotent: safe && (traits.idempotent || options.idempotent),
+        });
       },
     });
     this.#fetch = cache?.(redirecting) ?? redirecting;
@@ -59,21 +62,22 @@ export class TaskMaker {
   }
 
   /** What these rows send first: their pack, or the request that they share. */
-  firstHop(rows: readonly number[], job: Job = this.jobs.jobAt(rows[0] ?? 0)): Hop {
+  firstHop(rows: readonly number[], job: PreparedRow = this.prepared.preparedAt(rows[0] ?? 0)): Hop {
     const { keyHeader, pack } = this.options;
     const [row = 0] = rows;
-    const lane = this.survey.laneOf(row);
+    const lane = this.rowIndex.laneOf(row);
     const salt = this.journal.ledger.batch?.salt;
     const hopOf = (request: Request, seed: string, cost: number, tokens: number): Hop => {
       const keyed = withKey(request, keyHeader, job.ownKey, seed);
       return { row, request: keyed.request, keyTag: keyed.keyTag, lane, safe: lane.safe, cost, tokens };
     };
-    if (!pack) return hopOf(job.request, `${salt} ${this.#entryOf(row)}`, this.survey.costOf(row), job.tokens);
-    const members = rows.map((member) => this.jobs.jobAt(member));
-    const sum = (amountOf: (member: Job) => number): number => members.reduce((total, one) => total + amountOf(one), 0);
+    if (!pack) return hopOf(job.request, `${salt} ${this.#entryOf(row)}`, this.rowIndex.costOf(row), job.tokens);
+    const members = rows.map((member) => this.prepared.preparedAt(member));
+    const sum = (amountOf: (member: PreparedRow) => number): number =>
+      members.reduce((total, one) => total + amountOf(one), 0);
     // Another envelope, or other members, make another request, which needs another key.
     const seed = `${salt} pack ${tagOf('', pack.envelope.source)} ${rows.map((member) => this.#entryOf(member))}`;
-    const cost = sum((member) => member.cost ?? 0) || this.survey.costOf(row);
+    const cost = sum((member) => member.cost ?? 0) || this.rowIndex.costOf(row);
     return hopOf(
       packRequest(job.request, members, pack.envelope),
       seed,
@@ -82,11 +86,11 @@ export class TaskMaker {
     );
   }
 
-  *#script(rows: readonly number[], entries: readonly number[]): Script<Ending> {
+  *#script(rows: readonly number[], entries: readonly number[]): Script<TaskResult> {
     const { options, journal } = this;
     const { pack, pages, keyHeader } = options;
     const fetch = this.#fetch;
-    const job = this.jobs.jobAt(rows[0] ?? 0);
+    const job = this.prepared.preparedAt(rows[0] ?? 0);
     const hop = this.firstHop(rows, job);
     const { method } = hop.request;
     const sharers = rows.length - 1;

@@ -1,6 +1,6 @@
 import type { Fault, Reply, Request } from '../exchange.js';
 import type { Download } from '../http/sender.js';
-import type { Answer, Thrift } from '../journal/records.js';
+import type { Answer, Savings } from '../journal/records.js';
 import type { WorkLane } from '../lanes/lanes.js';
 
 /** One request that a task wants answered. The engine paces, journals and retries it. */
@@ -40,7 +40,7 @@ export interface Exchange {
   /** It has been made. */
   readonly applied?: true;
   readonly finalUrl?: string;
-  readonly thrift?: Thrift;
+  readonly thrift?: Savings;
 }
 
 /** Yields the hops that it wants made, and is given back what came of each. */
@@ -49,11 +49,11 @@ export type Script<Result> = Generator<Hop, Result, Exchange>;
 /** Gets one request answered. Redirects, the cache and tokens each wrap another. */
 export type Fetch = (hop: Hop) => Script<Exchange>;
 
-export interface Ending {
+export interface TaskResult {
   readonly answers: readonly Answer[];
   /** Tasks that take over the rows which have no answer. */
   readonly split?: readonly Task[];
-  readonly thrift?: Thrift;
+  readonly thrift?: Savings;
 }
 
 /** The rows that one exchange answers. */
@@ -61,7 +61,7 @@ export interface Task {
   /** The first of them, counted from 0. */
   readonly row: number;
   readonly entries: readonly number[];
-  readonly script: Script<Ending>;
+  readonly script: Script<TaskResult>;
 }
 
 /** The rows of an invocation, as the engine sees them. */

@@ -1,4 +1,4 @@
-import { UserError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 
 export interface Rate {
   readonly count: number;
@@ -39,7 +39,7 @@ function scaled(text: string, units: ReadonlyMap<string, number>): number {
 
 export function parseDurationMs(text: string): number {
   const ms = scaled(text, UNIT_MS);
-  if (Number.isNaN(ms)) throw new UserError(`"${text}" is not a duration. Write it like 500ms, 30s, 5m or 2h.`);
+  if (Number.isNaN(ms)) throw new RatebatchError(`"${text}" is not a duration. Write it like 500ms, 30s, 5m or 2h.`);
   return ms;
 }
 
@@ -48,12 +48,12 @@ export function parseRate(text: string): Rate {
   const count = scaled(countText, MULTIPLE);
   const windowMs = UNIT_MS.get(windowText) ?? scaled(windowText, UNIT_MS);
   if (rest.length === 0 && count > 0 && windowMs > 0) return { count, windowMs };
-  throw new UserError(`"${text}" is not a rate. Write it like 10/s, 100/10s, 5000/h or 200k/min.`);
+  throw new RatebatchError(`"${text}" is not a rate. Write it like 10/s, 100/10s, 5000/h or 200k/min.`);
 }
 
 export function parseBytes(text: string): number {
   const bytes = scaled(text.toLowerCase().replace(' ', ''), UNIT_BYTES);
-  if (Number.isNaN(bytes)) throw new UserError(`"${text}" is not a size. Write it like 0, 4096, 64kB or 10MB.`);
+  if (Number.isNaN(bytes)) throw new RatebatchError(`"${text}" is not a size. Write it like 0, 4096, 64kB or 10MB.`);
   return Math.floor(bytes);
 }
 

@@ -4,14 +4,14 @@ import { fillIn } from '../../src/fleet/workers/stand-ins.js';
 import { Shape } from '../../src/input/row.js';
 import { readSettings } from '../../src/options/settings.js';
 import { viewOf } from '../../src/request/fill.js';
-import { readPlan } from '../../src/request/request-template.js';
-import { JobBuilder } from '../../src/request/row-builder.js';
+import { readRequestTemplate } from '../../src/request/request-template.js';
+import { RowBuilder } from '../../src/request/row-builder.js';
 
 const row = { shape: new Shape(['id']), cells: ['{{env.KEY}} $&'], json: undefined, fault: undefined };
 const url = 'https://api.test/items';
 
 function build(flags, env) {
-  const builder = new JobBuilder(readPlan(flags, env));
+  const builder = new RowBuilder(readRequestTemplate(flags, env));
   const scope = viewOf(row, 'sent');
   const draft = builder.draft(scope);
   return { ...builder.job(scope, draft), identity: builder.identity(row, draft) };

@@ -69,7 +69,7 @@ describe('the whole file is refused, with its cause, for', () => {
     ['a key that no NDJSON row has', ndjson({ Prénom: 'a', zip: 1 }), /no column "Post Code". It has: "Prénom", "zip"/],
   ])('%s', (_, content, message) => {
     expect(() => read(content, FLAGS)).toThrow(
-      expect.objectContaining({ name: 'UserError', message: expect.stringMatching(message) }),
+      expect.objectContaining({ name: 'RatebatchError', message: expect.stringMatching(message) }),
     );
   });
 
@@ -193,6 +193,6 @@ test.each(['requests.csv', 'requests.tsv', 'requests.ndjson', 'urls.txt'])(
   (name) => {
     const { rows, jobs, warnings } = read(readFileSync(`fixtures/input/${name}`));
     expect(warnings).toBe('');
-    for (const [index, { job }] of [...rows.entries()].reverse()) expect(jobs.jobAt(index)).toEqual(job);
+    for (const [index, { job }] of [...rows.entries()].reverse()) expect(jobs.preparedAt(index)).toEqual(job);
   },
 );

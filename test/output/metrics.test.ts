@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { expect, it, onTestFinished } from 'vitest';
 import type { RunStatus } from '../../src/engine/status.js';
-import { UserError } from '../../src/errors.js';
+import { RatebatchError } from '../../src/errors.js';
 import { startMetrics } from '../../src/output/metrics.js';
 import { quota, ScriptedBatch, upTo } from '../report/scripted-batch.js';
 
@@ -103,6 +103,6 @@ it('answers any other path with 404', async () => {
 it('names the flag when the port is in use', async () => {
   const { url, options } = await watch(1);
   const error = await startMetrics({ ...options, port: Number(new URL(url).port) }).catch((thrown) => thrown);
-  expect(error).toBeInstanceOf(UserError);
+  expect(error).toBeInstanceOf(RatebatchError);
   expect(error.message).toMatch(/--metrics .* in use/);
 });

@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { openJobs } from '../../src/request/open-rows.js';
+import { openRows } from '../../src/request/open-rows.js';
 import type { RequestOptions } from '../../src/request/prepared-row.js';
 
 export const API = 'https://api.test';
@@ -16,7 +16,7 @@ export function fileOf(content: string | Uint8Array, name = 'input') {
 
 /** Opens and checks a file, and gives what came of each row. */
 export function read(content: string | Uint8Array, options: RequestOptions = {}, env = {}) {
-  const jobs = openJobs(fileOf(content), options, env);
+  const jobs = openRows(fileOf(content), options, env);
   onTestFinished(() => jobs.table.close());
   const rows = Array.from(jobs.check(), (row) => ({ ...row, fingerprint: [...row.fingerprint] }));
   const requests = rows.map(({ job }) => job?.request);

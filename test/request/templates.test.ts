@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseAddress } from '../../src/request/address.js';
-import { readPlan } from '../../src/request/request-template.js';
+import { readRequestTemplate } from '../../src/request/request-template.js';
 import { API, fileOf, ndjson, post, quote, read } from './support.js';
 
 const column = (...cells: string[]) => `n,v\n${cells.map((cell) => `1,${quote(cell)}\n`).join('')}`;
@@ -41,9 +41,12 @@ test('any text in any flag is a template or a message for the user', () => {
   const flag = fc.constantFrom('url', 'baseUrl', 'json', 'body', 'user', 'id', 'save', 'header', 'form');
   const property = fc.property(flag, text, (name, value) => {
     try {
-      readPlan({ [name]: name === 'header' || name === 'form' ? [value] : value.replace(/^@+/, '') }, { A: 'abc' });
+      readRequestTemplate(
+        { [name]: name === 'header' || name === 'form' ? [value] : value.replace(/^@+/, '') },
+        { A: 'abc' },
+      );
     } catch (error) {
-      expect(error.name).toBe('UserError');
+      expect(error.name).toBe('RatebatchError');
     }
   });
   fc.assert(property, { seed: 5, numRuns: 5000 });
@@ -54,7 +57,7 @@ test('any JSON without placeholders is sent as it is, less its spaces', () => {
     .sample(fc.jsonValue(), { seed: 9, numRuns: 300 })
     .filter((value) => !JSON.stringify(value).includes('{{'));
   for (const value of values) {
-    const { body } = readPlan(post(JSON.stringify(value, null, 2)), {});
+    const { body } = readRequestTemplate(post(JSON.stringify(value, null, 2)), {});
     expect(body.fill({ view: 'sent' })).toBe(JSON.stringify(value));
   }
 });
@@ -174,6 +177,6 @@ test.each([
   [{ url: API, user: 'alice' }, /USER:PASS/],
   [{ url: API, save: 'out/' }, /--save/],
 ])('the flags %j are refused', (options, message) => {
-  const refusal = expect.objectContaining({ name: 'UserError', message: expect.stringMatching(message) });
+  const refusal = expect.objectContaining({ name: 'RatebatchError', message: expect.stringMatching(message) });
   expect(() => read(column('x'), options, { EMPTY: '' })).toThrow(refusal);
 });

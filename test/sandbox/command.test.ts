@@ -115,7 +115,7 @@ describe('the config file', () => {
     [Buffer.from('\uFEFFport: 1', 'utf16le'), 'it has to be saved as UTF-8'],
   ])('names the place and the fix, and no credential, for %j', (content, expected) => {
     expect(() => fromFile(content)).toThrow(
-      expect.objectContaining({ name: 'UserError', message: expect.stringContaining(expected) }),
+      expect.objectContaining({ name: 'RatebatchError', message: expect.stringContaining(expected) }),
     );
     expect(() => fromFile(content)).toThrow(/^(?!.*hunter2).*serve\.yaml/s);
   });

@@ -11,7 +11,7 @@ describe('connecting', () => {
   it('names the address of a Redis that is out of reach, and not the password', async () => {
     const port = await freePort();
     await expect(connectRedis(`redis://:hunter2@127.0.0.1:${port}`)).rejects.toMatchObject({
-      name: 'UserError',
+      name: 'RatebatchError',
       message: `Cannot use Redis at 127.0.0.1:${port}: ECONNREFUSED. Check that it is running, and check --redis.`,
     });
   });

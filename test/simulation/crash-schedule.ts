@@ -144,7 +144,7 @@ export class Schedule {
     for (const [refund, times] of this.#api.paid) assert(times === 1, `refund ${refund} was paid ${times} times`);
     for (const entry of journal.ledger.layout) {
       const { refund, amount } = this.#refunds.get(entry);
-      const { outcome, reply } = journal.standingOf(entry);
+      const { outcome, reply } = journal.stateOf(entry);
       this.events.add(outcome);
       if (this.kind === 'pages') {
         if (outcome !== 'ok') continue;

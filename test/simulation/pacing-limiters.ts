@@ -16,7 +16,7 @@ export interface LimiterSpec {
   change?: { atMs: number; limit: number };
 }
 
-export interface Standing {
+export interface RowState {
   limit: number;
   remaining: number;
   resetMs: number;
@@ -25,7 +25,7 @@ export interface Standing {
 }
 
 export interface Limiter {
-  look(nowMs: number, cost: number): Standing;
+  look(nowMs: number, cost: number): RowState;
   spend(nowMs: number, cost: number): void;
 }
 

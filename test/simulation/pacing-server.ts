@@ -1,5 +1,5 @@
 import { seeded } from '../support/random.js';
-import { createLimiter, type LimiterSpec, type Standing } from './pacing-limiters.js';
+import { createLimiter, type LimiterSpec, type RowState } from './pacing-limiters.js';
 
 export interface ServerSpec {
   name: string;
@@ -32,7 +32,7 @@ export interface ServerSpec {
   price?: number;
 }
 
-type Shown = Standing & LimiterSpec;
+type Shown = RowState & LimiterSpec;
 type Dialect = (quotas: Shown[], waitMs: number, clockMs: number) => Record<string, string | number>;
 
 const seconds = (ms: number) => Math.ceil(ms / 1000 - 1e-9);

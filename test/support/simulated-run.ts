@@ -9,21 +9,21 @@ import type { Flags } from '../../src/options/flags.js';
 import { type HostsAndRoutes, readSettings } from '../../src/options/settings.js';
 import { createPacer } from '../../src/pacing/create-pacer.js';
 import { planBatch } from '../../src/plan/plan.js';
-import { Survey } from '../../src/plan/row-index.js';
-import type { Job, Jobs } from '../../src/request/prepared-row.js';
+import { RowIndex } from '../../src/plan/row-index.js';
+import type { PreparedRow, PreparedRows } from '../../src/request/prepared-row.js';
 import type { Wrappers } from '../../src/scripts/task-maker.js';
 import { seeded } from './random.js';
 import { VirtualClock } from './virtual-clock.js';
 
 /** A row. `url` may be just a path, on https://api.test. */
-export type SimulatedRow = Partial<Omit<Job, 'request'>> & { url: string; method?: string; body?: string };
+export type SimulatedRow = Partial<Omit<PreparedRow, 'request'>> & { url: string; method?: string; body?: string };
 
 /** A reply, or `lost` for one that never comes, or `unsent` for a connection that fails. */
 export type SimulatedReply =
   { status?: number; headers?: Record<string, string | number>; body?: string | object } | 'lost' | 'unsent';
 
 export interface Simulation {
-  rows: readonly SimulatedRow[] | Jobs;
+  rows: readonly SimulatedRow[] | PreparedRows;
   /** Plays the server. To take time, await `clock.sleep`. */
   server: (request: Request, clock: VirtualClock) => SimulatedReply | undefined | Promise<SimulatedReply | undefined>;
   flags?: Flags;
@@ -55,7 +55,7 @@ export function startSimulation(simulation: Simulation & { clock: VirtualClock }
   const { rows, server, flags = {}, config, wrappers, seed = 1, clock, disk = reusableDisk(), onRecord } = simulation;
   const random = seeded(seed);
   const settings = readSettings(flags, {}, config);
-  const jobs = 'check' in rows ? rows : jobsOf(rows);
+  const prepared = 'check' in rows ? rows : jobsOf(rows);
   const journal = new Journal(disk);
   if (onRecord) journal.listen(onRecord);
   const input = { path: 'jobs', absolutePath: '/jobs', stamp: '' };
@@ -67,7 +67,12 @@ export function startSimulation(simulation: Simulation & { clock: VirtualClock }
     withheld: [],
     concurrency: settings.concurrency,
   } as const;
-  const { source } = planBatch({ jobs, survey: new Survey(jobs, settings), journal }, start, settings, wrappers);
+  const { source } = planBatch(
+    { prepared, rowIndex: new RowIndex(prepared, settings), journal },
+    start,
+    settings,
+    wrappers,
+  );
   const onPause = (pause) => journal.append({ type: 'pause', ...pause });
   const pacer = (simulation.openPacer ?? createPacer)(
     { ...settings, pauses: journal.ledger.pauses, onPause },
@@ -82,7 +87,7 @@ export function startSimulation(simulation: Simulation & { clock: VirtualClock }
     journal.append({ type: 'end', atMs: clock.wallMs(), stops });
     await journal.log.sync();
     const { ledger } = journal;
-    const standings = () => Array.from(ledger.layout, (entry) => journal.standingOf(entry));
+    const standings = () => Array.from(ledger.layout, (entry) => journal.stateOf(entry));
     const outcomes = Array.from(ledger.layout, (entry) => ledger.outcomeOf(entry));
     return { stops, elapsedMs, journal, counts: ledger.counts(), outcomes, standings };
   });
@@ -107,12 +112,12 @@ function resultOf(reply: SimulatedReply): SendResult {
   return { sent: true, reply: { status, headers, body: bytes, truncated: false }, fault: undefined };
 }
 
-function jobsOf(rows: readonly SimulatedRow[]): Jobs {
-  const jobAt = (index: number): Job => {
+function jobsOf(rows: readonly SimulatedRow[]): PreparedRows {
+  const preparedAt = (index: number): PreparedRow => {
     const { url, body, method = body === undefined ? 'GET' : 'POST', ...rest } = rows[index];
     const [, origin = 'https://api.test', path] = /^(https?:\/\/[^/]+)?(.*)$/.exec(url) ?? [];
     const request = { method, origin, path, headers: {}, body, shownOrigin: origin, shownPath: path, secrets: [] };
-    return { request, tokens: 0, model: '', credential: '', ...rest } as Job;
+    return { request, tokens: 0, model: '', credential: '', ...rest } as PreparedRow;
   };
   return {
     table: { extension: 'csv', columns: [], hasChanged: () => false, excerpt: () => [], close() {} },
@@ -127,14 +132,14 @@ function jobsOf(rows: readonly SimulatedRow[]): Jobs {
           0,
           0,
         );
-        yield { fingerprint, group: row.group, job: jobAt(index) };
+        yield { fingerprint, group: row.group, job: preparedAt(index) };
       }
     },
     warnings: () => [],
-    jobAt,
+    preparedAt,
     shownAt: (index) => ({
       id: null,
-      method: jobAt(index).request.method,
+      method: preparedAt(index).request.method,
       url: rows[index].url,
       inputJson: '{}',
       cells: [],

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { UserError } from '../../src/errors.js';
+import { RatebatchError } from '../../src/errors.js';
 import { formatDuration, parseBytes, parseDurationMs, parseRate } from '../../src/text/units.js';
 
 const RUNS = { seed: 11, numRuns: 1000 };
@@ -32,7 +32,7 @@ test('any text gives a finite amount that is not negative, or a message', () => 
     try {
       read = parse(typed);
     } catch (error) {
-      return error instanceof UserError && error.message.includes('Write it like');
+      return error instanceof RatebatchError && error.message.includes('Write it like');
     }
     return (typeof read === 'number' ? [read] : Object.values(read)).every((n) => Number.isFinite(n) && n >= 0);
   });
@@ -40,11 +40,11 @@ test('any text gives a finite amount that is not negative, or a message', () => 
 });
 
 test.each(['500', '1,5s', '1h 30m', '-5s', '1e3s', '10/s', ''])('"%s" is no duration', (text) => {
-  expect(() => parseDurationMs(text)).toThrow(UserError);
+  expect(() => parseDurationMs(text)).toThrow(RatebatchError);
 });
 
 test.each(['10', '0/s', '10/0s', '10/', '10/s/s', '1,000/h', '5m/s'])('"%s" is no rate', (text) => {
-  expect(() => parseRate(text)).toThrow(UserError);
+  expect(() => parseRate(text)).toThrow(RatebatchError);
 });
 
 test('a duration is shown in its two largest units, without a 60 in the smaller', () => {

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import { UserError } from '../../errors.js';
+import { RatebatchError } from '../../errors.js';
 import { type Fault, isRepeatable } from '../../exchange.js';
 import { dashed, type Flags } from '../../options/flags.js';
 import { isCredentialHeader } from '../../request/headers.js';
-import type { Job } from '../../request/prepared-row.js';
-import { readPlan } from '../../request/request-template.js';
+import type { PreparedRow } from '../../request/prepared-row.js';
+import { readRequestTemplate } from '../../request/request-template.js';
 import { withoutCredentials } from '../../request/saved-options.js';
 import type { Env } from '../../request/template.js';
 import { echoForms } from '../../secrets/secrets.js';
@@ -16,7 +16,7 @@ export interface Distribution {
   /** Has a random word for each variable that has been asked for, whatever its name. Workers put the values in. */
   readonly env: Env;
   /** What keeps a row out of the queue. */
-  objection(job: Job): Fault | undefined;
+  objection(job: PreparedRow): Fault | undefined;
 }
 
 /** What `--distribute` changes in reading the rows: no credential may get into a request, and each must be repeatable. */
@@ -30,14 +30,16 @@ export function readDistribution(flags: Flags): Distribution {
   });
   const holdsWord = (text: string): boolean => Object.values(words).some((word) => text.includes(word));
 
-  const { credentials, credentialCells, keyHeader } = readPlan(flags, env);
+  const { credentials, credentialCells, keyHeader } = readRequestTemplate(flags, env);
   // Some APIs take their key as the user name, with a dummy for the password.
   const isTyped = credentials.some((credential) => credential.length > 1 && !holdsWord(credential));
   if (isTyped || withoutCredentials({ json: flags.batchBody }).withheld.length > 0) {
-    throw new UserError(`--distribute would put a credential that is typed into a flag in Redis. ${WAY}.`);
+    throw new RatebatchError(`--distribute would put a credential that is typed into a flag in Redis. ${WAY}.`);
   }
   if (credentialCells[0]) {
-    throw new UserError(`--distribute would put the credentials of ${credentialCells[0].source} in Redis. ${WAY}.`);
+    throw new RatebatchError(
+      `--distribute would put the credentials of ${credentialCells[0].source} in Redis. ${WAY}.`,
+    );
   }
   return {
     env,
@@ -56,8 +58,8 @@ export function readDistribution(flags: Flags): Distribution {
 }
 
 function refuseVariablesNeededHere(flags: Flags): void {
-  const refuse = (name: keyof Flags, why: string): UserError =>
-    new UserError(`With --distribute only the workers read {{env.NAME}}, so --${dashed(name)} ${why}.`);
+  const refuse = (name: keyof Flags, why: string): RatebatchError =>
+    new RatebatchError(`With --distribute only the workers read {{env.NAME}}, so --${dashed(name)} ${why}.`);
   const first = flags.baseUrl === undefined ? 'url' : 'baseUrl';
   const host = flags[first]?.replace(/^[^/]*\/\/(?:[^/]*@)?/, '').split(/[/?]/)[0] ?? '';
   if (new RegExp(ENV).test(host)) throw refuse(first, 'needs its host written out');
