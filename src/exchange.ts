@@ -1,15 +1,30 @@
 /** Names are lower case. A repeated reply header is joined with `, `. */
 export type Headers = Readonly<Record<string, string>>;
 
+export const EFFECTS = ['read', 'set', 'create'] as const;
+
+/** What a request does to the server: nothing, something that is harmless twice, or something that must happen once. */
+export type Effect = (typeof EFFECTS)[number];
+
+/** A body that is streamed, and never held whole. */
+export interface Upload {
+  readonly lengthBytes: number;
+  /** Gives the same bytes each time, or throws: a file that has changed must not arrive whole. */
+  open(): AsyncIterable<Uint8Array>;
+}
+
 export interface Request {
   /** Upper case. */
   readonly method: string;
+  readonly effect: Effect;
   /** As `URL.origin` gives it. */
   readonly origin: string;
   /** The path and the query, as they go on the wire. */
   readonly path: string;
   readonly headers: Headers;
   readonly body: string | undefined;
+  /** In place of `body`. */
+  readonly upload?: Upload;
   /** `origin` and `path` with their credentials masked: the only forms fit for a file or a message. */
   readonly shownOrigin: string;
   readonly shownPath: string;
@@ -30,6 +45,12 @@ export interface Reply {
 export interface Fault {
   readonly code: string;
   readonly message: string;
+}
+
+/** The effect of a request that names none. */
+export function defaultEffect(method: string): Effect {
+  if (method === 'GET' || method === 'HEAD' || method === 'OPTIONS') return 'read';
+  return method === 'PUT' ? 'set' : 'create';
 }
 
 /** Whether the method only reads. Any other is a change. */

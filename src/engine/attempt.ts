@@ -6,6 +6,7 @@ import { statusFault, storeReply } from '../judge/stored-reply.js';
 import type { Permit } from '../pacing/pacer.js';
 import { type AttemptKind, classify } from '../retry/classify.js';
 import { type Decision, decide } from '../retry/decide.js';
+import { mayRepeat } from '../scripts/task.js';
 import { scrub } from '../secrets/secrets.js';
 import { readShouldRetry, readSignals } from '../signals/read-signals.js';
 import type { Flight } from './flight.js';
@@ -57,7 +58,7 @@ export async function attempt(
   const { reply, sent } = result;
   const status = reply?.status;
   const signals = reply && readSignals(reply, clock.wallMs(), options.throttleIf);
-  const happening = classify(result, hop.safe, signals, options);
+  const happening = classify(result, mayRepeat(hop), signals, options);
   const fault = happening === 'answered' && status !== 401 ? undefined : faultOf(result, happening, request);
   const permanent = result.fault?.permanent === true;
   const excused = troubles.observe(
@@ -83,7 +84,17 @@ export async function attempt(
   const { strikes } = flight;
   const previousWaitMs = last?.waitMs ?? 0;
   const decision = decide(
-    { happening, status, safe: hop.safe, hopeless, excused, isOwnThrottle, strikes, retryAfterMs, previousWaitMs },
+    {
+      happening,
+      status,
+      safe: mayRepeat(hop),
+      hopeless,
+      excused,
+      isOwnThrottle,
+      strikes,
+      retryAfterMs,
+      previousWaitMs,
+    },
     options,
     random,
   );

@@ -3,6 +3,8 @@ import type { Fault, Reply, Request } from '../exchange.js';
 /** Where to stream a body instead of keeping it. */
 export interface Download {
   readonly path: string;
+  /** Keep the bytes as they come, without undoing a `Content-Encoding`. */
+  readonly asServed?: boolean;
   wanted(status: number): boolean;
 }
 

@@ -91,9 +91,15 @@ function nextHop(hop: Hop, status: number, url: URL, secrets: readonly string[],
       ? body !== undefined && (!foreign || name === 'content-type')
       : !foreign && (method === before.method || name !== options.keyHeader);
   const headers = Object.fromEntries(Object.entries(before.headers).filter(([name]) => keeps(name)));
-  const request = { ...aimedAt(before, url, secrets), method, body, headers };
+  const request = {
+    ...aimedAt(before, url, secrets),
+    method,
+    effect: status === 303 ? 'read' : before.effect,
+    body,
+    headers,
+  } as const;
   // Another origin does not get the key, so there a change is neither safe to repeat nor what it was.
   const keyTag = isRepeatable(method) ? 0 : foreign ? tagOf('', '') : hop.keyTag;
-  const next = { ...hop, request, foreign, keyTag, safe: isRepeatable(method) || (hop.safe && !foreign) };
+  const next = { ...hop, request, foreign, keyTag, idempotent: hop.idempotent && !foreign };
   return { ...next, lane: options.laneAfter(next, request), follows: true, cost: 1, tokens: body ? hop.tokens : 0 };
 }

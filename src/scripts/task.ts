@@ -2,21 +2,37 @@ import type { Fault, Reply, Request } from '../exchange.js';
 import type { Download } from '../http/sender.js';
 import type { Answer, Savings } from '../journal/records.js';
 import type { WorkLane } from '../lanes/lanes.js';
+import type { StatusPolicy } from '../retry/classify.js';
+
+/** How a request is sent, and how its replies are read. The rows of one step share one. */
+export interface HopPolicy extends StatusPolicy {
+  readonly timeoutMs: number;
+  /** Only if the user gave it. */
+  readonly maxAttempts: number | undefined;
+  /** A reply is read this far and no further, unless it is being saved. At 0, its headers are the answer. */
+  readonly readLimitBytes: number;
+  readonly throttleIf: ((reply: Reply) => boolean) | undefined;
+  /** What a reply adds to each total, as decimal text. */
+  readonly measure?: (reply: Reply) => Readonly<Record<string, string>> | undefined;
+}
 
 /** One request that a task wants answered. The engine paces, journals and retries it. */
 export interface Hop {
   /** The first of the rows that it is for, counted from 0. */
   readonly row: number;
+  /** The journal entries that its intents and attempts are written under: the rows' own, or a step's. */
+  readonly entries: readonly number[];
   readonly request: Request;
+  readonly policy: HopPolicy;
   readonly lane: WorkLane;
   readonly cost: number;
   readonly tokens: number;
   /** Stands for the idempotency key and its header. 0 for a method that is safe to repeat. */
   readonly keyTag: number;
-  /** It may be repeated when in doubt. */
-  readonly safe: boolean;
+  /** The API honours its key, so that even a `create` may be repeated when in doubt. */
+  readonly idempotent: boolean;
   readonly download?: Download;
-  /** A redirect or a later page, rather than another attempt at the row. */
+  /** A redirect, a later page or a poll, rather than another attempt at the row. */
   readonly follows?: true;
   /** The task's change has been made, and this only fetches its result. */
   readonly applied?: true;
@@ -26,6 +42,13 @@ export interface Hop {
   readonly sign?: (request: Request) => Request;
   /** It is not to be queued before this settles. */
   readonly ready?: Promise<void>;
+  /** It waits until then, by `Clock.nowMs`, and holds no slot meanwhile. */
+  readonly notBeforeMs?: number;
+}
+
+/** Whether it may be sent again though the server may have acted on it. */
+export function mayRepeat({ request: { effect }, idempotent }: Pick<Hop, 'request' | 'idempotent'>): boolean {
+  return effect === 'read' || effect === 'set' || idempotent;
 }
 
 /** What came of a hop, once the engine has stopped trying. */
@@ -35,8 +58,13 @@ export interface Exchange {
   readonly reply: Reply | undefined;
   /** Set when the reply, if there is one, is not the server's final word. */
   readonly fault: Fault | undefined;
-  /** The task's change may have been made, by this attempt or an earlier one. */
+  /** The write of the hop's entries may have been made, by this attempt or an earlier one. */
   readonly doubtful: boolean;
+  /** When the last attempt left and when it ended, by `Clock.nowMs`. Absent if nothing was sent. */
+  readonly sentMs?: number;
+  readonly endedMs?: number;
+  /** The wait that the reply asks for. */
+  readonly retryAfterMs?: number;
   /** It has been made. */
   readonly applied?: true;
   readonly finalUrl?: string;
@@ -62,6 +90,11 @@ export interface Task {
   readonly row: number;
   readonly entries: readonly number[];
   readonly script: Script<TaskResult>;
+  /**
+   * Where the script puts answers that cannot wait for its end, such as a step's. When it next yields or returns, the
+   * engine takes them out, and writes them in one record with the attempt that the script was given last.
+   */
+  readonly earlyAnswers?: Answer[];
 }
 
 /** The rows of an invocation, as the engine sees them. */
