@@ -3,9 +3,9 @@ import { RatebatchError } from '../errors.js';
 import { connectRedis, redisAddress, redisReason, redisRefusal } from '../fleet/redis.js';
 import { SharedPacer } from '../fleet/shared-limit/shared-pacer.js';
 import { redisStore, type Store } from '../fleet/shared-limit/store.js';
-import { type Allowance, Courier } from '../fleet/workers/courier.js';
-import { CrewMember } from '../fleet/workers/crew-member.js';
-import { QUEUE_TIMEOUT_MS, type Terms, WORKER_FLAGS } from '../fleet/workers/protocol.js';
+import { type Allowance, PacedSender } from '../fleet/workers/paced-sender.js';
+import { type BatchSpec, QUEUE_TIMEOUT_MS, WORKER_FLAGS } from '../fleet/workers/protocol.js';
+import { Worker } from '../fleet/workers/worker.js';
 import type { Flags } from '../options/flags.js';
 import { readSettings } from '../options/settings.js';
 import { openSender } from '../run/connect.js';
@@ -36,10 +36,10 @@ export async function work(flags: WorkerFlags): Promise<number> {
     const store = await redisStore(budgetRedis, clock).catch((error: unknown) => {
       throw redisRefusal(flags.redis, error);
     });
-    const member = new CrewMember(queueRedis, {
+    const member = new Worker(queueRedis, {
       allowance,
       concurrency: settings.concurrency,
-      openCourier: (terms, retryNow) => openCourier(terms, retryNow, flags, allowance, store),
+      openPacedSender: (spec, retryNow) => openPacedSender(spec, retryNow, flags, allowance, store),
       say,
       warn,
       onRedisDown: (cause) => warn(`Redis at ${address} is out of reach: ${redisReason(cause)}. Waiting for it.`),
@@ -59,13 +59,19 @@ export async function work(flags: WorkerFlags): Promise<number> {
   }
 }
 
-function openCourier(terms: Terms, retryNow: boolean, flags: WorkerFlags, allowance: Allowance, store: Store): Courier {
-  const given = Object.fromEntries(WORKER_FLAGS.map((name) => [name, terms.flags[name]]));
+function openPacedSender(
+  spec: BatchSpec,
+  retryNow: boolean,
+  flags: WorkerFlags,
+  allowance: Allowance,
+  store: Store,
+): PacedSender {
+  const given = Object.fromEntries(WORKER_FLAGS.map((name) => [name, spec.flags[name]]));
   const settings = readSettings({ ...flags, ...given }, {});
   // The worker's own beat tells of Redis, and the pauses are kept there.
   const quiet = { pauses: [], onPause() {}, onRedisDown() {}, onRedisBack() {} };
   const pacing = { ...settings, ...quiet, retryNow, isWorker: true, budgetName: settings.flags.budget };
-  return new Courier({
+  return new PacedSender({
     ...settings,
     allowance,
     clock,

@@ -15,7 +15,7 @@ import { counted, formatDuration } from '../text/units.js';
 import { connectRedis, redisAddress, redisReason, redisRefusal } from './redis.js';
 import { SharedPacer } from './shared-limit/shared-pacer.js';
 import { redisStore } from './shared-limit/store.js';
-import { PROTOCOL, QUEUE_TIMEOUT_MS, type Terms, WORKER_FLAGS } from './workers/protocol.js';
+import { type BatchSpec, PROTOCOL, QUEUE_TIMEOUT_MS, WORKER_FLAGS } from './workers/protocol.js';
 
 /** Workers that all turn a batch down may yet be joined by one that does not. */
 const REFUSED_FOR_MS = 5000;
@@ -49,7 +49,7 @@ async function connectBudget(url: string, settings: Settings): Promise<Fleet> {
   return {
     disconnect: () => redis.disconnect(),
     enlist(run) {
-      const outage = outageVoice(url, settings, run);
+      const outage = outageNotices(url, settings, run);
       const pacer = new SharedPacer(
         {
           ...run.pacing,
@@ -72,10 +72,10 @@ async function connectBudget(url: string, settings: Settings): Promise<Fleet> {
 }
 
 async function connectQueue(url: string, settings: Settings): Promise<Fleet> {
-  const [{ Dispatcher }, { Feed }, { Roster }] = await Promise.all([
+  const [{ Dispatcher }, { QueuePacer }, { WorkerRegistry }] = await Promise.all([
     import('./workers/dispatcher.js'),
-    import('./workers/feed.js'),
-    import('./workers/roster.js'),
+    import('./workers/queue-pacer.js'),
+    import('./workers/worker-registry.js'),
   ]);
   const redis = await connectRedis(url, QUEUE_TIMEOUT_MS);
   // Some hosted services do not answer this.
@@ -90,15 +90,15 @@ async function connectQueue(url: string, settings: Settings): Promise<Fleet> {
     disconnect: () => redis.disconnect(),
     enlist(run) {
       const { journal, source, runner } = run;
-      const outage = outageVoice(url, settings, run);
-      const terms = termsOf(settings, run);
-      const roster = new Roster();
-      const feed = new Feed(createPacer(run.pacing, clock, Math.random), roster, settings.statedFor);
+      const outage = outageNotices(url, settings, run);
+      const spec = specOf(settings, run);
+      const registry = new WorkerRegistry();
+      const pacer = new QueuePacer(createPacer(run.pacing, clock, Math.random), registry, settings.statedFor);
       let isDown = false;
       let toldOfMs = Number.POSITIVE_INFINITY;
-      const dispatcher = new Dispatcher(redis, feed, roster, clock, {
+      const dispatcher = new Dispatcher(redis, pacer, registry, clock, {
         batchId: digest(`queue ${journal.ledger.batch?.salt}`).slice(0, 12),
-        terms,
+        spec,
         retryNow: settings.retryNow,
         isStopping: () => runner.status().stopping,
         onRedisDown(cause, forMs) {
@@ -114,25 +114,24 @@ async function connectQueue(url: string, settings: Settings): Promise<Fleet> {
         },
         onNoWorker([objection], forMs) {
           // A shorter wait than the last one is a new one.
-          if (forMs < toldOfMs)
-            run.notice('no-worker', `Waiting for a worker. Start one: ${workerCommand(url, terms)}`);
+          if (forMs < toldOfMs) run.notice('no-worker', `Waiting for a worker. Start one: ${workerCommand(url, spec)}`);
           toldOfMs = forMs;
           if (objection === undefined || forMs < REFUSED_FOR_MS) return;
-          const cause = `${counted(roster.workers.length, 'worker has', 'workers have')} turned the batch down`;
+          const cause = `${counted(registry.workers.length, 'worker has', 'workers have')} turned the batch down`;
           const message = `${cause}, since ${plainText(objection, 500)}. Start one that may send it, then resume.`;
           runner.stop({ reason: 'workers', message });
         },
       });
       const isFinished = (): boolean => source.lanes.every(({ backlog }) => backlog.requests === 0);
       return {
-        ports: { pacer: feed, sender: dispatcher },
+        ports: { pacer: pacer, sender: dispatcher },
         leave: () => dispatcher.close(isFinished() ? 'finished' : 'stopped'),
       };
     },
   };
 }
 
-function termsOf({ flags, env }: Settings, { journal, source }: Run): Terms {
+function specOf({ flags, env }: Settings, { journal, source }: Run): BatchSpec {
   const origins = source.lanes.filter(({ backlog }) => backlog.requests > 0).map(({ origin }) => origin);
   const bodyEscape = flags.json !== undefined || flags.batch ? 'json' : flags.form?.length ? 'url' : 'none';
   return {
@@ -145,7 +144,7 @@ function termsOf({ flags, env }: Settings, { journal, source }: Run): Terms {
   };
 }
 
-function workerCommand(url: string, { origins, standIns }: Terms): string {
+function workerCommand(url: string, { origins, standIns }: BatchSpec): string {
   const shownUrl = url.replace(/\/\/.*@/, '//***@');
   const allowed = [...origins.slice(0, 3), ...(origins.length > 3 ? ['...'] : [])].join(' ');
   const variables = Object.keys(standIns.words).map((name) => ` --allow-env ${name}`);
@@ -153,7 +152,7 @@ function workerCommand(url: string, { origins, standIns }: Terms): string {
 }
 
 /** Says, and so counts, that Redis has gone and come back. With `--on-redis-error stop`, stops the run. */
-function outageVoice(
+function outageNotices(
   url: string,
   { onRedisError }: Settings,
   { notice, runner }: Run,

@@ -82,8 +82,8 @@ export class Api {
       answer = await this.#carryOutOnce(request, charge.caller);
       if (this.#happens(dropRate)) return 'dropped';
     }
-    const standings = readings.map((reading) => stateOf(reading, this.#clock.nowMs() - readAtMs));
-    const quota = quotaHeaders(dialect, standings, refusal !== undefined, this.#clock.wallMs());
+    const states = readings.map((reading) => stateOf(reading, this.#clock.nowMs() - readAtMs));
+    const quota = quotaHeaders(dialect, states, refusal !== undefined, this.#clock.wallMs());
     return { ...answer, headers: { ...quota, ...answer.headers } };
   }
 

@@ -1,7 +1,7 @@
 import type { Rate } from '../text/units.js';
 
 /** One limit, as of the moment that the reply leaves. */
-export interface RowState extends Rate {
+export interface LimitState extends Rate {
   readonly name: string;
   readonly remaining: number;
   /** Until more is allowed. On a refusal, until this request is. */
@@ -14,7 +14,7 @@ type Fields = Record<string, string | number>;
 
 interface Dialect {
   /** For every reply. Most dialects have room only for the tightest limit. */
-  readonly quota?: (tightest: RowState, wallMs: number, all: readonly RowState[]) => Fields;
+  readonly quota?: (tightest: LimitState, wallMs: number, all: readonly LimitState[]) => Fields;
   /** Added to a refusal. */
   readonly refusal?: (waitMs: number) => Fields;
 }
@@ -30,15 +30,15 @@ export function retryAfterSeconds(waitMs: number): number {
 
 const retryAfter = (waitMs: number): Fields => ({ 'Retry-After': retryAfterSeconds(waitMs) });
 const exactSeconds = (ms: number): string => (Math.ceil(ms) / 1000).toFixed(3);
-const epochReset = (limit: RowState, wallMs: number): number => wholeSeconds(wallMs + limit.resetMs);
-const used = (limit: RowState): number => limit.count - limit.remaining;
+const epochReset = (limit: LimitState, wallMs: number): number => wholeSeconds(wallMs + limit.resetMs);
+const used = (limit: LimitState): number => limit.count - limit.remaining;
 
-function trio(prefix: string, limit: RowState, reset: string | number): Fields {
+function trio(prefix: string, limit: LimitState, reset: string | number): Fields {
   return { [`${prefix}-Limit`]: limit.count, [`${prefix}-Remaining`]: limit.remaining, [`${prefix}-Reset`]: reset };
 }
 
 /** The drafts have no way to write a window that is not whole seconds. */
-function policies(all: readonly RowState[], item: (limit: RowState) => string): Fields {
+function policies(all: readonly LimitState[], item: (limit: LimitState) => string): Fields {
   const items = all
     .filter(({ windowMs }) => windowMs % 1000 === 0)
     .map((limit) => `${item(limit)};w=${limit.windowMs / 1000}`);
@@ -46,7 +46,7 @@ function policies(all: readonly RowState[], item: (limit: RowState) => string): 
 }
 
 function namedDraft(remainingKey: string, resetKey: string): Dialect {
-  const item = ({ name, remaining, resetMs }: RowState): string =>
+  const item = ({ name, remaining, resetMs }: LimitState): string =>
     `"${name}";${remainingKey}=${remaining};${resetKey}=${wholeSeconds(resetMs)}`;
   return {
     quota: (_tightest, _wallMs, all) => ({
@@ -148,15 +148,15 @@ const DIALECTS = {
 export type DialectName = keyof typeof DIALECTS;
 export const DIALECT_NAMES = Object.keys(DIALECTS) as DialectName[];
 
-/** `standings` has the tightest first. */
+/** `states` has the tightest first. */
 export function quotaHeaders(
   name: DialectName,
-  standings: readonly RowState[],
+  states: readonly LimitState[],
   refused: boolean,
   wallMs: number,
 ): Fields {
   const { quota, refusal }: Dialect = DIALECTS[name];
-  const [tightest] = standings;
+  const [tightest] = states;
   if (!tightest) return {};
-  return { ...quota?.(tightest, wallMs, standings), ...(refused ? refusal?.(tightest.resetMs) : {}) };
+  return { ...quota?.(tightest, wallMs, states), ...(refused ? refusal?.(tightest.resetMs) : {}) };
 }

@@ -1,4 +1,4 @@
-import { type RowState, retryAfterSeconds } from './dialects.js';
+import { type LimitState, retryAfterSeconds } from './dialects.js';
 import type { Reading } from './limiter.js';
 import type { Answer } from './options.js';
 import { describeRate } from './policy.js';
@@ -9,7 +9,7 @@ export function tightestFirst(readings: readonly Reading[]): Reading[] {
 }
 
 /** A reading as it is told to the caller, `elapsedMs` after it was taken. */
-export function stateOf(reading: Reading, elapsedMs: number): RowState {
+export function stateOf(reading: Reading, elapsedMs: number): LimitState {
   const { scope, rate } = reading.counter;
   return {
     ...rate,

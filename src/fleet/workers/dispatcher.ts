@@ -4,25 +4,25 @@ import type { Clock } from '../../clock.js';
 import type { Request } from '../../exchange.js';
 import type { Sender, SendResult } from '../../http/sender.js';
 import type { BudgetState } from '../shared-limit/state.js';
-import type { Feed } from './feed.js';
-import { BEAT_MS, type Outcome, type Phase, type Terms } from './protocol.js';
-import type { Roster } from './roster.js';
+import { type BatchSpec, BEAT_MS, type JobResult, type Phase } from './protocol.js';
+import type { QueuePacer } from './queue-pacer.js';
 import { Session } from './session.js';
+import type { WorkerRegistry } from './worker-registry.js';
 
 const BUSY_POLL_MS = 3;
 const IDLE_POLL_MS = 20;
 /** Workers that are running find a session within this. */
-const MUSTER_MS = 1500;
-const FAREWELL_MS = 3000;
+const JOIN_MS = 1500;
+const LEAVE_MS = 3000;
 
-const UNSTARTED: Outcome = { kind: 'returned', source: 'workers', forMs: 0 };
-const lost = (code: string, message: string): Outcome => ({ kind: 'sent', sent: true, fault: { code, message } });
+const UNSTARTED: JobResult = { kind: 'returned', source: 'workers', forMs: 0 };
+const lost = (code: string, message: string): JobResult => ({ kind: 'sent', sent: true, fault: { code, message } });
 const WORKER_LOST = lost('worker-lost', 'the worker that had the request went away');
 const QUEUE_LOST = lost('queue-lost', 'Redis went away while the request was in the queue');
 
 export interface DispatchOptions {
   readonly batchId: string;
-  readonly terms: Terms;
+  readonly spec: BatchSpec;
   readonly retryNow: boolean;
   isStopping(): boolean;
   /** Told at each beat for as long as it lasts. */
@@ -47,18 +47,18 @@ export class Dispatcher implements Sender {
   readonly #loop: Promise<void>;
   #jobCount = 0;
   #hasHeard = false;
-  #staffedMs: number;
+  #lastWorkerSeenMs: number;
   #downSinceMs: number | undefined;
   #ending: 'finished' | 'stopped' | undefined;
 
   constructor(
     readonly redis: Redis,
-    readonly feed: Feed,
-    readonly roster: Roster,
+    readonly pacer: QueuePacer,
+    readonly registry: WorkerRegistry,
     readonly clock: Clock,
     readonly options: DispatchOptions,
   ) {
-    this.#staffedMs = clock.nowMs();
+    this.#lastWorkerSeenMs = clock.nowMs();
     this.#loop = this.#run();
   }
 
@@ -77,16 +77,16 @@ export class Dispatcher implements Sender {
     while (!this.#ending) {
       let session: Session | undefined;
       try {
-        session = await Session.open(redis, options.batchId, options.terms, this.#runningPhase);
+        session = await Session.open(redis, options.batchId, options.spec, this.#runningPhase);
         if (this.#downSinceMs !== undefined) options.onRedisBack();
         this.#downSinceMs = undefined;
-        this.#staffedMs = clock.nowMs();
+        this.#lastWorkerSeenMs = clock.nowMs();
         await this.#serve(session);
       } catch (error) {
         this.#downSinceMs ??= clock.nowMs();
         options.onRedisDown(error, clock.nowMs() - this.#downSinceMs);
       }
-      this.roster.update(new Map(), clock.nowMs());
+      this.registry.update(new Map(), clock.nowMs());
       for (const id of this.#queued.keys()) this.#answer(id, QUEUE_LOST);
       for (const call of this.#unqueued.splice(0)) this.#resolve(call, UNSTARTED);
       await session?.close();
@@ -106,17 +106,17 @@ export class Dispatcher implements Sender {
       if (this.redis.stream !== connection) throw new Error('the connection was lost');
       if (this.clock.nowMs() >= beatMs) {
         if (!(await this.#beat(session))) return;
-        beatMs = this.clock.nowMs() + (this.roster.slots > 0 ? BEAT_MS : IDLE_POLL_MS * 2);
+        beatMs = this.clock.nowMs() + (this.registry.slots > 0 ? BEAT_MS : IDLE_POLL_MS * 2);
       }
-      const errands = this.#unqueued.splice(0).map((call) => {
+      const jobs = this.#unqueued.splice(0).map((call) => {
         const id = `job-${++this.#jobCount}`;
         this.#queued.set(id, call);
-        return [id, this.feed.errandFor(call.request)] as const;
+        return [id, this.pacer.jobFor(call.request)] as const;
       });
-      if (errands.length > 0) await session.add(errands);
+      if (jobs.length > 0) await session.add(jobs);
       if (!(await this.#collect(session))) await sleep(this.#queued.size > 0 ? BUSY_POLL_MS : IDLE_POLL_MS / 4);
     }
-    await this.#dismiss(session);
+    await this.#finishSession(session);
   }
 
   async #collect(session: Session): Promise<boolean> {
@@ -127,39 +127,39 @@ export class Dispatcher implements Sender {
   }
 
   async #beat(session: Session): Promise<boolean> {
-    const { roster, options, clock } = this;
+    const { registry, options, clock } = this;
     const isStopping = options.isStopping();
-    const presences = await session.beat(isStopping ? 'stopping' : this.#runningPhase);
-    if (!presences) return false;
-    roster.update(presences, clock.nowMs());
-    this.feed.rosterChanged();
-    if (roster.slots > 0) this.#staffedMs = clock.nowMs();
-    const objections = roster.workers.flatMap(({ objection }) => objection ?? []);
-    const unstaffedMs = clock.nowMs() - this.#staffedMs;
-    if (unstaffedMs > MUSTER_MS) options.onNoWorker(objections, unstaffedMs);
+    const heartbeats = await session.beat(isStopping ? 'stopping' : this.#runningPhase);
+    if (!heartbeats) return false;
+    registry.update(heartbeats, clock.nowMs());
+    this.pacer.workersChanged();
+    if (registry.slots > 0) this.#lastWorkerSeenMs = clock.nowMs();
+    const objections = registry.workers.flatMap(({ objection }) => objection ?? []);
+    const withoutWorkersMs = clock.nowMs() - this.#lastWorkerSeenMs;
+    if (withoutWorkersMs > JOIN_MS) options.onNoWorker(objections, withoutWorkersMs);
     if (this.#queued.size === 0) return true;
 
     const removed = await session.remove('failed');
-    if (isStopping || roster.slots === 0) removed.push(...(await session.remove('waiting')));
+    if (isStopping || registry.slots === 0) removed.push(...(await session.remove('waiting')));
     // A job may have been done just before it was taken out.
     while (removed.length > 0 && (await this.#collect(session)));
     for (const { id, wasStarted } of removed) this.#answer(id, wasStarted ? WORKER_LOST : UNSTARTED);
     // Only a living worker notices that another's jobs have stalled.
-    if (roster.workers.length === objections.length) {
+    if (registry.workers.length === objections.length) {
       while (await this.#collect(session));
       for (const id of this.#queued.keys()) this.#answer(id, WORKER_LOST);
     }
     return true;
   }
 
-  #answer(id: string, outcome: Outcome): void {
+  #answer(id: string, outcome: JobResult): void {
     const call = this.#queued.get(id);
     this.#queued.delete(id);
     if (call) this.#resolve(call, outcome);
   }
 
-  #resolve({ request, resolve }: Call, outcome: Outcome): void {
-    this.feed.hear(request, outcome, this.clock.nowMs());
+  #resolve({ request, resolve }: Call, outcome: JobResult): void {
+    this.pacer.hear(request, outcome, this.clock.nowMs());
     if (outcome.kind === 'returned') {
       resolve({ sent: false, reply: undefined, fault: undefined, withdrawn: true });
       return;
@@ -168,15 +168,15 @@ export class Dispatcher implements Sender {
     resolve({ sent, reply: reply && { ...reply, body: Buffer.from(reply.body, 'base64') }, fault, tookMs });
   }
 
-  async #dismiss(session: Session): Promise<void> {
-    const { redis, roster, clock } = this;
-    const deadlineMs = clock.nowMs() + FAREWELL_MS;
+  async #finishSession(session: Session): Promise<void> {
+    const { redis, registry, clock } = this;
+    const deadlineMs = clock.nowMs() + LEAVE_MS;
     do {
-      roster.update((await session.beat('finished')) ?? new Map(), clock.nowMs());
-      if (roster.workers.length > 0) await sleep(IDLE_POLL_MS);
-    } while (roster.workers.length > 0 && clock.nowMs() < deadlineMs);
+      registry.update((await session.beat('finished')) ?? new Map(), clock.nowMs());
+      if (registry.workers.length > 0) await sleep(IDLE_POLL_MS);
+    } while (registry.workers.length > 0 && clock.nowMs() < deadlineMs);
     await session.purge();
-    for (const key of this.#ending === 'finished' ? roster.budgetKeys : []) {
+    for (const key of this.#ending === 'finished' ? registry.budgetKeys : []) {
       const state: BudgetState | null = JSON.parse((await redis.hget(key, 'json')) ?? 'null');
       // Another batch that is drawing on it puts it back from its own copy.
       if (!state?.outlivesBatch) await redis.unlink(key);

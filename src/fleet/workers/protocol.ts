@@ -35,7 +35,7 @@ export const WORKER_FLAGS = [
 ] as const;
 
 /** What a worker needs to know of a batch. */
-export interface Terms {
+export interface BatchSpec {
   readonly protocol: number;
   /** The same in all the sessions of one coordinator. */
   readonly invocation: string;
@@ -50,7 +50,7 @@ export interface Terms {
 export type Phase = 'retry-now' | 'running' | 'stopping' | 'finished';
 
 /** A job: one attempt at one request. Whether to try again is the coordinator's to decide. */
-export interface Errand {
+export interface RequestJob {
   readonly request: Omit<Request, 'secrets'>;
   /** `scope` is given only for a `--quota-key`, since otherwise it depends on the worker's credential. */
   readonly lane: Pick<Lane, 'route' | 'model' | 'cap'> & { readonly scope: string | undefined };
@@ -85,10 +85,10 @@ export interface Returned {
   readonly forMs: number;
 }
 
-export type Outcome = Sent | Returned;
+export type JobResult = Sent | Returned;
 
 /** A worker's word, renewed at each beat. */
-export interface Presence {
+export interface Heartbeat {
   readonly beat: number;
   readonly slots: number;
   /** Why it takes none of this batch's jobs, if it does not. */
@@ -98,7 +98,7 @@ export interface Presence {
   readonly budgetKeys: readonly string[];
 }
 
-/** `session` is a hash of the terms and the phase, which expires unless the coordinator renews it. */
+/** `session` is a hash of the spec and the phase, which expires unless the coordinator renews it. */
 export function keysOf(name: string): Record<'session' | 'outcomes' | 'workers', string> {
   const prefix = `${QUEUE_PREFIX}:${name}`;
   return { session: `${prefix}:session`, outcomes: `${prefix}:outcomes`, workers: `${prefix}:workers` };

@@ -3,16 +3,16 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Queue } from 'bullmq';
 import type { Redis } from 'ioredis';
 import {
+  type BatchSpec,
   BEAT_MS,
-  type Errand,
+  type Heartbeat,
+  type JobResult,
   keysOf,
-  type Outcome,
   type Phase,
-  type Presence,
   purge,
   QUEUE_PREFIX,
+  type RequestJob,
   SESSIONS_KEY,
-  type Terms,
 } from './protocol.js';
 
 /** Workers leave a batch whose coordinator has been silent for this long. */
@@ -24,7 +24,7 @@ export class Session {
   readonly #redis: Redis;
   readonly #name: string;
   readonly #keys: ReturnType<typeof keysOf>;
-  readonly #queue: Queue<Errand>;
+  readonly #queue: Queue<RequestJob>;
 
   private constructor(redis: Redis, name: string) {
     this.#redis = redis;
@@ -43,7 +43,7 @@ export class Session {
   }
 
   /** Ends the batch's earlier sessions, and begins another. */
-  static async open(redis: Redis, batchId: string, terms: Terms, phase: Phase): Promise<Session> {
+  static async open(redis: Redis, batchId: string, spec: BatchSpec, phase: Phase): Promise<Session> {
     const earlier = (await redis.smembers(SESSIONS_KEY)).filter((name) => name.startsWith(`${batchId}-`));
     for (const name of earlier) await purge(redis, name);
     // Their workers have to notice first, or an old job could overtake a later row of its group.
@@ -52,24 +52,24 @@ export class Session {
     const { session } = keysOf(name);
     await redis
       .multi()
-      .hset(session, { terms: JSON.stringify(terms), phase })
+      .hset(session, { terms: JSON.stringify(spec), phase })
       .pexpire(session, SESSION_LIFE_MS)
       .sadd(SESSIONS_KEY, name)
       .exec();
     return new Session(redis, name);
   }
 
-  async add(errands: readonly (readonly [id: string, errand: Errand])[]): Promise<void> {
-    await this.#queue.addBulk(errands.map(([jobId, data]) => ({ name: 'request', data, opts: { jobId } })));
+  async add(jobs: readonly (readonly [id: string, job: RequestJob])[]): Promise<void> {
+    await this.#queue.addBulk(jobs.map(([jobId, data]) => ({ name: 'request', data, opts: { jobId } })));
   }
 
-  async collect(): Promise<[id: string, outcome: Outcome][]> {
+  async collect(): Promise<[id: string, outcome: JobResult][]> {
     const texts = await this.#redis.lpop(this.#keys.outcomes, OUTCOMES_PER_READ);
     return (texts ?? []).map((text) => JSON.parse(text));
   }
 
   /** Renews the session, and gives each worker's last word. Gives nothing if the session has gone. */
-  async beat(phase: Phase): Promise<Map<string, Presence> | undefined> {
+  async beat(phase: Phase): Promise<Map<string, Heartbeat> | undefined> {
     if (!(await this.#redis.pexpire(this.#keys.session, SESSION_LIFE_MS))) return undefined;
     const [, workers] = await Promise.all([
       this.#redis.hset(this.#keys.session, { phase }),

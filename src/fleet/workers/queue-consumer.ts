@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Job, Worker } from 'bullmq';
 import type { Redis } from 'ioredis';
-import type { Courier } from './courier.js';
-import { type Errand, keysOf, QUEUE_PREFIX, type Terms } from './protocol.js';
+import type { PacedSender } from './paced-sender.js';
+import { type BatchSpec, keysOf, QUEUE_PREFIX, type RequestJob } from './protocol.js';
 
 /** A dead worker's jobs are given up after these two together. */
 const LOCK_MS = 5000;
@@ -10,21 +10,21 @@ const STALL_CHECK_MS = 1000;
 const CLOSE_MS = 1000;
 
 /** A worker's end of one session's queue. */
-export class Shift {
+export class QueueConsumer {
   sentCount = 0;
   /** Jobs that have not left go back to the coordinator. */
   #isRecalled = false;
-  readonly #worker: Worker<Errand>;
+  readonly #worker: Worker<RequestJob>;
   readonly #inHand = new Set<Promise<void>>();
 
   constructor(
     readonly redis: Redis,
     readonly name: string,
-    readonly terms: Terms,
-    readonly courier: Courier,
+    readonly spec: BatchSpec,
+    readonly sender: PacedSender,
     concurrency: number,
   ) {
-    const work = (job: Job<Errand>): Promise<void> => {
+    const work = (job: Job<RequestJob>): Promise<void> => {
       const done = this.#work(job).finally(() => this.#inHand.delete(done));
       this.#inHand.add(done);
       return done;
@@ -52,7 +52,7 @@ export class Shift {
 
   recall(): void {
     this.#isRecalled = true;
-    this.courier.wake();
+    this.sender.wake();
   }
 
   /** Lets the requests in flight finish. */
@@ -67,8 +67,8 @@ export class Shift {
     (this.#worker.opts.connection as Redis).disconnect();
   }
 
-  async #work({ id, data }: Job<Errand>): Promise<void> {
-    const outcome = await this.courier.deliver(data, this.terms.standIns, () => this.#isRecalled);
+  async #work({ id, data }: Job<RequestJob>): Promise<void> {
+    const outcome = await this.sender.deliver(data, this.spec.standIns, () => this.#isRecalled);
     if (outcome.kind === 'sent' && outcome.sent) this.sentCount += 1;
     await this.redis.rpush(keysOf(this.name).outcomes, JSON.stringify([id, outcome]));
   }

@@ -4,17 +4,17 @@ import type { Redis } from 'ioredis';
 import { messageOf } from '../../errors.js';
 import { plainText } from '../../text/plain-text.js';
 import { counted } from '../../text/units.js';
-import type { Allowance, Courier } from './courier.js';
-import { BEAT_MS, keysOf, PROTOCOL, type Presence, purge, SESSIONS_KEY, type Terms } from './protocol.js';
-import { Shift } from './shift.js';
+import type { Allowance, PacedSender } from './paced-sender.js';
+import { type BatchSpec, BEAT_MS, type Heartbeat, keysOf, PROTOCOL, purge, SESSIONS_KEY } from './protocol.js';
+import { QueueConsumer } from './queue-consumer.js';
 
-/** How many beats a courier is kept for after its session, in case the batch goes on in another. */
+/** How many beats a sender is kept for after its session, in case the batch goes on in another. */
 const IDLE_BEATS = 240;
 
 export interface WorkOptions {
   readonly allowance: Allowance;
   readonly concurrency: number;
-  openCourier(terms: Terms, retryNow: boolean): Courier;
+  openPacedSender(spec: BatchSpec, retryNow: boolean): PacedSender;
   say(line: string): void;
   warn(line: string): void;
   onRedisDown(cause: unknown): void;
@@ -22,7 +22,10 @@ export interface WorkOptions {
 }
 
 /** Why this worker can do nothing for a batch. */
-function objectionTo({ protocol, origins, standIns }: Terms, { origins: allowed, env }: Allowance): string | undefined {
+function objectionTo(
+  { protocol, origins, standIns }: BatchSpec,
+  { origins: allowed, env }: Allowance,
+): string | undefined {
   if (protocol !== PROTOCOL) return 'it is another release of ratebatch than the coordinator. Install the same on both';
   const lacking = Object.keys(standIns.words).filter((name) => !Object.hasOwn(env, name));
   const [origin] = origins;
@@ -34,12 +37,12 @@ function objectionTo({ protocol, origins, standIns }: Terms, { origins: allowed,
 }
 
 /** The worker: at each beat it finds the open sessions, joins the new ones, and leaves those that are over. */
-export class CrewMember {
+export class Worker {
   readonly #id = randomUUID();
-  /** A text in place of a shift is the reason not to work one. */
-  readonly #sessions = new Map<string, Shift | string>();
+  /** A text in place of a consumer is the reason not to work one. */
+  readonly #sessions = new Map<string, QueueConsumer | string>();
   readonly #endings = new Map<string, Promise<void>>();
-  readonly #couriers = new Map<string, { readonly courier: Courier; usedBeat: number }>();
+  readonly #senders = new Map<string, { readonly sender: PacedSender; usedBeat: number }>();
   #beat = 0;
   #isLeaving = false;
 
@@ -65,7 +68,7 @@ export class CrewMember {
       await Promise.race([sleep(BEAT_MS), ...this.#endings.values()]);
     }
     await Promise.all(this.#endings.values());
-    await Promise.all([...this.#couriers.keys()].map((invocation) => this.#retire(invocation)));
+    await Promise.all([...this.#senders.keys()].map((invocation) => this.#retire(invocation)));
   }
 
   leave(): void {
@@ -79,61 +82,64 @@ export class CrewMember {
       const phase = await redis.hget(keysOf(name).session, 'phase');
       const isOpen = phase !== null && phase !== 'finished';
       if (isOpen && !this.#sessions.has(name)) await this.#join(name, phase === 'retry-now');
-      const shift = this.#sessions.get(name);
-      if (shift === undefined) {
+      const consumer = this.#sessions.get(name);
+      if (consumer === undefined) {
         if (phase === null) await purge(redis, name);
         continue;
       }
-      if (phase === 'stopping' && shift instanceof Shift) shift.recall();
-      if (phase !== null) await redis.hset(keysOf(name).workers, this.#id, JSON.stringify(this.#presence(name, shift)));
+      if (phase === 'stopping' && consumer instanceof QueueConsumer) consumer.recall();
+      if (phase !== null)
+        await redis.hset(keysOf(name).workers, this.#id, JSON.stringify(this.#heartbeat(name, consumer)));
       if (!isOpen) this.#end(name, phase === 'finished');
     }
     await this.#retireIdle();
   }
 
-  #presence(name: string, shift: Shift | string): Presence {
+  #heartbeat(name: string, consumer: QueueConsumer | string): Heartbeat {
     const beat = this.#beat;
-    if (typeof shift === 'string')
-      return { beat, slots: 0, objection: shift, limits: [], timeNeededMs: 0, budgetKeys: [] };
-    return { beat, slots: this.#endings.has(name) ? 0 : this.options.concurrency, ...shift.courier.outlook };
+    if (typeof consumer === 'string')
+      return { beat, slots: 0, objection: consumer, limits: [], timeNeededMs: 0, budgetKeys: [] };
+    return { beat, slots: this.#endings.has(name) ? 0 : this.options.concurrency, ...consumer.sender.outlook };
   }
 
   async #join(name: string, retryNow: boolean): Promise<void> {
     const { redis, options } = this;
     const json = await redis.hget(keysOf(name).session, 'terms');
     if (json === null || this.#isLeaving) return;
-    let shift: Shift | string;
+    let consumer: QueueConsumer | string;
     let label = name;
     try {
-      const terms: Terms = JSON.parse(json);
-      label = plainText(terms.label);
-      shift =
-        objectionTo(terms, options.allowance) ??
-        new Shift(redis, name, terms, this.#courierFor(terms, retryNow), options.concurrency);
+      const spec: BatchSpec = JSON.parse(json);
+      label = plainText(spec.label);
+      consumer =
+        objectionTo(spec, options.allowance) ??
+        new QueueConsumer(redis, name, spec, this.#senderFor(spec, retryNow), options.concurrency);
     } catch (error) {
-      shift = `it cannot read the batch's terms: ${messageOf(error)}`;
+      consumer = `it cannot read the batch's spec: ${messageOf(error)}`;
     }
-    this.#sessions.set(name, shift);
-    if (typeof shift === 'string')
-      options.warn(`This worker leaves ${label} to others, since ${plainText(shift, 500)}.`);
+    this.#sessions.set(name, consumer);
+    if (typeof consumer === 'string')
+      options.warn(`This worker leaves ${label} to others, since ${plainText(consumer, 500)}.`);
     else options.say(`Working on ${label}.`);
   }
 
-  #courierFor(terms: Terms, retryNow: boolean): Courier {
-    const courier = this.#couriers.get(terms.invocation)?.courier ?? this.options.openCourier(terms, retryNow);
-    this.#couriers.set(terms.invocation, { courier, usedBeat: this.#beat });
-    return courier;
+  #senderFor(spec: BatchSpec, retryNow: boolean): PacedSender {
+    const sender = this.#senders.get(spec.invocation)?.sender ?? this.options.openPacedSender(spec, retryNow);
+    this.#senders.set(spec.invocation, { sender, usedBeat: this.#beat });
+    return sender;
   }
 
   async #retire(invocation: string): Promise<void> {
-    const kept = this.#couriers.get(invocation);
-    this.#couriers.delete(invocation);
-    await kept?.courier.close();
+    const kept = this.#senders.get(invocation);
+    this.#senders.delete(invocation);
+    await kept?.sender.close();
   }
 
   async #retireIdle(): Promise<void> {
-    const busy = [...this.#sessions.values()].map((shift) => shift instanceof Shift && shift.terms.invocation);
-    for (const [invocation, kept] of this.#couriers) {
+    const busy = [...this.#sessions.values()].map(
+      (consumer) => consumer instanceof QueueConsumer && consumer.spec.invocation,
+    );
+    for (const [invocation, kept] of this.#senders) {
       if (busy.includes(invocation)) kept.usedBeat = this.#beat;
       else if (this.#beat > kept.usedBeat + IDLE_BEATS) await this.#retire(invocation);
     }
@@ -141,17 +147,17 @@ export class CrewMember {
 
   #end(name: string, isFinished = false): void {
     if (this.#endings.has(name)) return;
-    const ending = this.#windUp(name, isFinished).finally(() => this.#endings.delete(name));
+    const ending = this.#leaveSession(name, isFinished).finally(() => this.#endings.delete(name));
     this.#endings.set(name, ending);
   }
 
-  async #windUp(name: string, isFinished: boolean): Promise<void> {
+  async #leaveSession(name: string, isFinished: boolean): Promise<void> {
     const { redis } = this;
-    const shift = this.#sessions.get(name);
-    if (shift instanceof Shift) {
-      await shift.end();
-      if (isFinished) await this.#retire(shift.terms.invocation);
-      this.options.say(`Sent ${counted(shift.sentCount, 'request')} for ${plainText(shift.terms.label)}.`);
+    const consumer = this.#sessions.get(name);
+    if (consumer instanceof QueueConsumer) {
+      await consumer.end();
+      if (isFinished) await this.#retire(consumer.spec.invocation);
+      this.options.say(`Sent ${counted(consumer.sentCount, 'request')} for ${plainText(consumer.spec.label)}.`);
     }
     this.#sessions.delete(name);
     try {

@@ -9,7 +9,7 @@ import { isCredentialName, MASK } from '../../secrets/secrets.js';
 import { readSignals } from '../../signals/read-signals.js';
 import type { WaitSource } from '../../waits.js';
 import type { SharedPacer, SharedPacingOptions } from '../shared-limit/shared-pacer.js';
-import type { Errand, Outcome, Presence, Returned, Sent } from './protocol.js';
+import type { Heartbeat, JobResult, RequestJob, Returned, Sent } from './protocol.js';
 import { type Filled, fillIn, type StandIns } from './stand-ins.js';
 
 /** A job that would wait longer than this goes back, so that it holds no slot and its row is `pending` again. */
@@ -22,7 +22,7 @@ export interface Allowance {
   readonly env: Env;
 }
 
-export interface CourierOptions {
+export interface PacedSenderOptions {
   readonly allowance: Allowance;
   readonly sender: Sender & { close(): unknown };
   readonly keyHeader: string;
@@ -37,8 +37,8 @@ interface WorkerLane extends Lane {
 }
 
 /** Paces and sends a worker's requests. It outlasts a session, so that what it knows of the limits survives Redis. */
-export class Courier {
-  readonly #options: CourierOptions;
+export class PacedSender {
+  readonly #options: PacedSenderOptions;
   readonly #pacer: SharedPacer;
   readonly #lanes = new Map<string, WorkerLane>();
   /** Only the first of a lane's requests asks the pacer. */
@@ -47,7 +47,7 @@ export class Courier {
   readonly #stated = new Map<string, StatedLimits>();
   readonly #sleepers = new Set<() => void>();
 
-  constructor(options: CourierOptions) {
+  constructor(options: PacedSenderOptions) {
     this.#options = options;
     this.#pacer = options.openPacer({
       statedFor: (origin) => this.#stated.get(origin) as StatedLimits,
@@ -56,7 +56,7 @@ export class Courier {
     this.#pacer.onChange = () => this.wake();
   }
 
-  get outlook(): Pick<Presence, 'limits' | 'timeNeededMs' | 'budgetKeys'> {
+  get outlook(): Pick<Heartbeat, 'limits' | 'timeNeededMs' | 'budgetKeys'> {
     const nowMs = this.#options.clock.nowMs();
     return {
       limits: this.#pacer.limits(nowMs),
@@ -66,19 +66,19 @@ export class Courier {
   }
 
   /** `isRecalled` is asked until the request leaves. Call `wake` when it may have changed. */
-  async deliver(errand: Errand, standIns: StandIns, isRecalled: () => boolean): Promise<Outcome> {
+  async deliver(job: RequestJob, standIns: StandIns, isRecalled: () => boolean): Promise<JobResult> {
     const { allowance, sender, keyHeader, throttleIf, clock } = this.#options;
-    const { origin, shownOrigin, path } = errand.request;
+    const { origin, shownOrigin, path } = job.request;
     if (!allowance.origins.has(origin) || !path.startsWith('/')) {
       const message = `the worker may not send to ${shownOrigin}. Start the workers with --allow-origin ${shownOrigin}`;
       return { kind: 'sent', sent: false, fault: { code: 'origin-not-allowed', message, permanent: true } };
     }
-    const filled = fillIn(errand.request, standIns, allowance.env, keyHeader);
-    const lane = this.#laneOf(errand, filled.credential);
+    const filled = fillIn(job.request, standIns, allowance.env, keyHeader);
+    const lane = this.#laneOf(job, filled.credential);
     const turn = this.#turns.get(lane) ?? pLimit(1);
     this.#turns.set(lane, turn);
     const receivedMs = clock.nowMs();
-    const demand = { lane, cost: errand.cost, tokens: errand.tokens };
+    const demand = { lane, cost: job.cost, tokens: job.tokens };
     const leave = await turn(() => this.#awaitPermit(demand, receivedMs + PATIENCE_MS, isRecalled));
     if ('kind' in leave) return leave;
 
@@ -134,7 +134,7 @@ export class Courier {
     return { kind: 'returned', source: 'workers', forMs: 0 };
   }
 
-  #laneOf({ request, lane: given, stated, backlog, scopeBacklog }: Errand, credential: string): Lane {
+  #laneOf({ request, lane: given, stated, backlog, scopeBacklog }: RequestJob, credential: string): Lane {
     const { origin } = request;
     const scope = given.scope ?? scopeOf(origin, { quotaKey: undefined, credential });
     const key = JSON.stringify([origin, scope, given]);

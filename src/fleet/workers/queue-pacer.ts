@@ -1,8 +1,8 @@
 import type { Request } from '../../exchange.js';
 import type { Backlog, Demand, Hold, Lane, LimitView, Pacer, Permit, StatedLimits } from '../../pacing/pacer.js';
 import type { WaitSource } from '../../waits.js';
-import type { Errand, Outcome } from './protocol.js';
-import type { Roster } from './roster.js';
+import type { JobResult, RequestJob } from './protocol.js';
+import type { WorkerRegistry } from './worker-registry.js';
 
 /** A job in the queue for each that is running, so that no worker waits for us. */
 const JOBS_PER_SLOT = 2;
@@ -26,7 +26,7 @@ interface Flow {
  * The coordinator's pacer. The workers do the pacing; this hands them only what they can send soon, so that a waiting
  * row stays in the file, `pending`, and not in the queue.
  */
-export class Feed implements Pacer {
+export class QueuePacer implements Pacer {
   onChange?: (owner: string) => void;
   readonly #flows = new WeakMap<Lane, Flow>();
   readonly #demands = new WeakMap<object, Demand>();
@@ -35,7 +35,7 @@ export class Feed implements Pacer {
   constructor(
     /** Knows the hours, and the pauses of earlier invocations. */
     readonly own: Pacer,
-    readonly roster: Roster,
+    readonly registry: WorkerRegistry,
     readonly statedFor: (origin: string) => StatedLimits,
   ) {}
 
@@ -51,9 +51,9 @@ export class Feed implements Pacer {
     const own = this.own.hold(demand, nowMs);
     if (own) return own;
     if (heldUntilMs > nowMs) return held(heldUntilMs);
-    if (this.roster.slots === 0) return WORKERS;
+    if (this.registry.slots === 0) return WORKERS;
     if (out >= window) return held(Number.POSITIVE_INFINITY);
-    return this.#out >= JOBS_PER_SLOT * this.roster.slots ? { ...WORKERS, source } : undefined;
+    return this.#out >= JOBS_PER_SLOT * this.registry.slots ? { ...WORKERS, source } : undefined;
   }
 
   /** The engine's demands are its hops, and it sends each one's request as it is. */
@@ -66,28 +66,28 @@ export class Feed implements Pacer {
       settle: () => {
         flow.out -= 1;
         this.#out -= 1;
-        this.rosterChanged();
+        this.workersChanged();
       },
     };
   }
 
   limits(): LimitView[] {
-    return [...(this.roster.workers.find(({ limits }) => limits.length > 0)?.limits ?? [])];
+    return [...(this.registry.workers.find(({ limits }) => limits.length > 0)?.limits ?? [])];
   }
 
   timeNeededMs(lanes: readonly Lane[], nowMs: number): number {
-    return Math.max(this.own.timeNeededMs(lanes, nowMs), ...this.roster.workers.map((one) => one.timeNeededMs));
+    return Math.max(this.own.timeNeededMs(lanes, nowMs), ...this.registry.workers.map((one) => one.timeNeededMs));
   }
 
-  rosterChanged(): void {
+  workersChanged(): void {
     this.onChange?.(WORKERS.owner);
   }
 
   /** For a request whose permit has been taken. */
-  errandFor(request: Request): Errand {
+  jobFor(request: Request): RequestJob {
     const { lane, cost, tokens } = this.#demandOf(request);
     const { secrets: _, ...sendable } = request;
-    const workerCount = Math.max(1, this.roster.workers.length);
+    const workerCount = Math.max(1, this.registry.workers.length);
     const partOf = (backlog: Readonly<Backlog>): Backlog => ({
       requests: (backlog.requests + this.#out) / workerCount,
       cost: (backlog.cost + this.#out * cost) / workerCount,
@@ -105,7 +105,7 @@ export class Feed implements Pacer {
   }
 
   /** Before its permit is settled. */
-  hear(request: Request, outcome: Outcome, nowMs: number): void {
+  hear(request: Request, outcome: JobResult, nowMs: number): void {
     const flow = this.#flowOf(this.#demandOf(request).lane);
     if (outcome.kind === 'returned') {
       flow.window = Math.max(1, Math.min(flow.window, flow.out) - 1);
@@ -115,7 +115,7 @@ export class Feed implements Pacer {
     }
     flow.source = outcome.waited?.source ?? 'workers';
     if ((outcome.waited?.ms ?? 0) < SHORT_WAIT_MS)
-      flow.window = Math.min(flow.window + 2, JOBS_PER_SLOT * this.roster.slots + 1);
+      flow.window = Math.min(flow.window + 2, JOBS_PER_SLOT * this.registry.slots + 1);
   }
 
   #demandOf(request: Request): Demand {
