@@ -8,7 +8,7 @@ import { percentDecoded } from './address.js';
 import { type Field, fillFields, readField } from './fields.js';
 import { escapeForUrl, fill, type Scope } from './fill.js';
 import { readJson } from './json-template.js';
-import type { RequestOptions } from './prepared-row.js';
+import type { RowOptions } from './options.js';
 import { RowFault } from './row-fault.js';
 import { cutAt, outline, type Part, type Template, type TemplateReader } from './template.js';
 
@@ -22,11 +22,11 @@ export interface BodyTemplate {
   fill(scope: Scope): string | undefined;
 }
 
-export function givenBodyFlags(options: RequestOptions): (typeof BODY_FLAGS)[number][] {
+export function givenBodyFlags(options: RowOptions): (typeof BODY_FLAGS)[number][] {
   return BODY_FLAGS.filter((flag) => (flag === 'form' ? options.form?.length : options[flag] !== undefined));
 }
 
-export function readBody(options: RequestOptions, reader: TemplateReader): BodyTemplate | undefined {
+export function readBody(options: RowOptions, reader: TemplateReader): BodyTemplate | undefined {
   const given = givenBodyFlags(options).map((flag) => `--${flag}`);
   if (given.length > 1) throw new RatebatchError(`${given.join(' and ')} each give the whole body. Use one of them.`);
   if (options.json !== undefined)

@@ -46,12 +46,13 @@ export function* checkRows(file: RowFile, plan: RequestTemplate, builder: RowBui
     const id = job instanceof RowFault || plain !== row ? builder.id(plain) : job.id;
     const fingerprint = fingerprinter.of(request, id, row.shape.keys, cells, job instanceof RowFault ? undefined : job);
 
+    const identity = { fingerprint, formerFingerprint: undefined, idDigest: 0, requestDigest: 1, id };
     if (job instanceof RowFault) {
-      yield { fingerprint, group: builder.group(row), fault: { code: job.code, message: job.message } };
+      yield { ...identity, group: builder.group(row), fault: { code: job.code, message: job.message } };
       continue;
     }
     if (origins.size < 3) origins.set(job.request.origin, job.request.shownOrigin);
-    yield { fingerprint, group: job.group, job };
+    yield { ...identity, group: job.group, prepared: job, steps: undefined };
   }
 
   if (unseen.length > 0 && file.columns.length > 0) {

@@ -4,8 +4,8 @@ import { isBlank, type Row, type Shape } from '../input/row.js';
 import { isCredentialName } from '../secrets/secrets.js';
 import { isContainer, isJson, membersOf, textOfValue } from '../text/json-text.js';
 import { cellOf, fill, placeOf, type Scope, viewOf } from './fill.js';
+import type { RowOptions } from './options.js';
 import { perShape } from './per-shape.js';
-import type { RequestOptions } from './prepared-row.js';
 import { RowFault } from './row-fault.js';
 import { type ColumnRef, cutAt, hasCells, hasCredentials, type Template, type TemplateReader } from './template.js';
 
@@ -31,7 +31,7 @@ export const HEADERS_COLUMN: ColumnRef = { name: 'headers', key: 'headers' };
 const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
 const UNSENDABLE = new Set(['transfer-encoding', 'keep-alive', 'upgrade', 'expect', '__proto__']);
 
-export function keyHeaderOf(options: RequestOptions): string {
+export function keyHeaderOf(options: RowOptions): string {
   return (options.idempotencyHeader ?? 'idempotency-key').trim().toLowerCase();
 }
 

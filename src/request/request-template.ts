@@ -4,7 +4,7 @@ import { type BodyTemplate, readBody } from './body.js';
 import { placeOf } from './fill.js';
 import { type HeaderTemplate, keyHeaderOf, readHeader } from './headers.js';
 import { readLogin } from './login.js';
-import type { RequestOptions } from './prepared-row.js';
+import type { RowOptions } from './options.js';
 import { readSave, type SaveTemplate } from './save-path.js';
 import { Target } from './target.js';
 import { type CellPart, type ColumnRef, type Env, outline, type Template, TemplateReader } from './template.js';
@@ -25,6 +25,7 @@ export interface RequestTemplate {
   /** Each column that a template asks for. */
   readonly cells: readonly CellPart[];
   readonly target: Target;
+  readonly idempotent: boolean;
   readonly hasBaseLogin: boolean;
   readonly headers: readonly HeaderTemplate[];
   readonly keyHeader: string;
@@ -58,7 +59,7 @@ export const MEANINGFUL_COLUMNS = [
   'tokens',
 ];
 
-export function readRequestTemplate(options: RequestOptions, env: Env): RequestTemplate {
+export function readRequestTemplate(options: RowOptions, env: Env): RequestTemplate {
   const reader = new TemplateReader(env, options.withoutCredentials ?? false);
   const readsColumns = options.url === undefined;
   const keyHeader = keyHeaderOf(options);
@@ -91,6 +92,7 @@ export function readRequestTemplate(options: RequestOptions, env: Env): RequestT
   return {
     readsColumns,
     target: new Target(url, base),
+    idempotent: options.idempotent === true,
     hasBaseLogin: base?.login !== undefined,
     headers,
     keyHeader,

@@ -1,3 +1,4 @@
+import { defaultEffect } from '../exchange.js';
 import { isBlank, type Row } from '../input/row.js';
 import { digestOf, scrub } from '../secrets/secrets.js';
 import { isContainer } from '../text/json-text.js';
@@ -83,7 +84,19 @@ export class RowBuilder {
     const { shownOrigin, shownPath } = this.#shownAddress(scope.row, address);
     const { model, tokens } = usageOf(body);
     return {
-      request: { method, origin: address.origin, path: address.path, headers, body, shownOrigin, shownPath, secrets },
+      idempotent: plan.idempotent || this.#ownKey(scope, headerSet.ownKey) !== undefined,
+      foreign: false,
+      request: {
+        method,
+        effect: defaultEffect(method),
+        origin: address.origin,
+        path: address.path,
+        headers,
+        body,
+        shownOrigin,
+        shownPath,
+        secrets,
+      },
       id: this.id(scope.row),
       ownKey: this.#ownKey(scope, headerSet.ownKey),
       group: this.group(scope.row),

@@ -3,7 +3,7 @@ import { MASK } from '../secrets/secrets.js';
 import { BODY_FLAGS, givenBodyFlags, readBody } from './body.js';
 import { headerNameOf, keyHeaderOf, readHeader } from './headers.js';
 import { readLogin } from './login.js';
-import type { RequestOptions } from './prepared-row.js';
+import type { RowOptions } from './options.js';
 import { cutAt, maskedSource, TemplateReader } from './template.js';
 import { readUrl } from './url-template.js';
 
@@ -14,10 +14,10 @@ export interface Withheld {
   readonly name?: string;
 }
 
-type Draft = { -readonly [Key in keyof RequestOptions]: RequestOptions[Key] };
+type Draft = { -readonly [Key in keyof RowOptions]: RowOptions[Key] };
 
 /** Options fit to be stored. Their `standIns` keep enough of each withheld flag to show rows without it. */
-export function withoutCredentials<T extends RequestOptions>(given: T): { options: T; withheld: Withheld[] } {
+export function withoutCredentials<T extends RowOptions>(given: T): { options: T; withheld: Withheld[] } {
   const options: T & Draft = { ...given };
   const draft: Draft = options;
   const standIns: Draft = {};
@@ -69,7 +69,7 @@ function ifTyped(read: (reader: TemplateReader) => string): string | undefined {
 }
 
 /** Given flags override saved ones. Each withheld flag must be among them. */
-export function mergeOptions<T extends RequestOptions>(saved: T, withheld: readonly Withheld[], given: Partial<T>): T {
+export function mergeOptions<T extends RowOptions>(saved: T, withheld: readonly Withheld[], given: Partial<T>): T {
   const lacking = withheld.filter((flag) => !isGiven(flag, given));
   if (lacking.length > 0) {
     const flags = [...new Set(lacking.map(flagOf))].join(' and ');
@@ -81,11 +81,11 @@ export function mergeOptions<T extends RequestOptions>(saved: T, withheld: reado
 }
 
 /** Saved options with masks in place of the withheld flags. */
-export function withStandIns(options: RequestOptions): RequestOptions {
+export function withStandIns(options: RowOptions): RowOptions {
   return overlay(options.standIns ?? {}, options);
 }
 
-function overlay<T extends RequestOptions>(under: T, over: Partial<T>): T {
+function overlay<T extends RowOptions>(under: T, over: Partial<T>): T {
   const merged: T & Draft = { ...under };
   const draft: Draft = merged;
   delete draft.standIns;
@@ -100,7 +100,7 @@ function overlay<T extends RequestOptions>(under: T, over: Partial<T>): T {
   return merged;
 }
 
-function isGiven({ option, name = '' }: Withheld, given: RequestOptions): boolean {
+function isGiven({ option, name = '' }: Withheld, given: RowOptions): boolean {
   if (option === 'url' || option === 'baseUrl') return given[option] !== undefined;
   if (option === 'user' || name.toLowerCase() === 'authorization') {
     return given.user !== undefined || given.authCommand !== undefined || hasHeader(given, 'authorization');
@@ -108,7 +108,7 @@ function isGiven({ option, name = '' }: Withheld, given: RequestOptions): boolea
   return option === 'header' ? hasHeader(given, name.toLowerCase()) : givenBodyFlags(given).length > 0;
 }
 
-function hasHeader(options: RequestOptions, name: string): boolean {
+function hasHeader(options: RowOptions, name: string): boolean {
   return options.header?.some((text) => headerNameOf(text) === name) ?? false;
 }
 

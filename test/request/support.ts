@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { openRows } from '../../src/request/open-rows.js';
-import type { RequestOptions } from '../../src/request/prepared-row.js';
+import type { RowOptions } from '../../src/request/options.js';
 
 export const API = 'https://api.test';
 
@@ -15,10 +15,10 @@ export function fileOf(content: string | Uint8Array, name = 'input') {
 }
 
 /** Opens and checks a file, and gives what came of each row. */
-export function read(content: string | Uint8Array, options: RequestOptions = {}, env = {}) {
+export function read(content: string | Uint8Array, options: RowOptions = {}, env = {}) {
   const jobs = openRows(fileOf(content), options, env);
   onTestFinished(() => jobs.table.close());
-  const rows = Array.from(jobs.check(), (row) => ({ ...row, fingerprint: [...row.fingerprint] }));
+  const rows = Array.from(jobs.check(), (row) => ({ ...row, job: row.prepared, fingerprint: [...row.fingerprint] }));
   const requests = rows.map(({ job }) => job?.request);
   return {
     jobs,

@@ -1,0 +1,59 @@
+/** The options that shape one request, as the user typed them. */
+export interface RequestOptions {
+  readonly baseUrl?: string;
+  readonly url?: string;
+  readonly method?: string;
+  readonly effect?: string;
+  readonly header?: readonly string[];
+  readonly user?: string;
+  /** A template, or `@` and the path of one. So are `body` and `verifyJson`. */
+  readonly json?: string;
+  readonly form?: readonly string[];
+  readonly body?: string;
+  readonly multipart?: readonly string[];
+  readonly uploadFile?: string;
+  readonly idempotent?: boolean;
+  readonly idempotencyKey?: string;
+  readonly idempotencyHeader?: string;
+  readonly cost?: string;
+  readonly tokens?: string;
+  readonly quotaKey?: string;
+  readonly save?: string;
+  /** Each is `NAME=PATH`. Only the names matter here. */
+  readonly pick?: readonly string[];
+  readonly pollUrl?: string;
+  readonly verifyUrl?: string;
+  readonly verifyJson?: string;
+  readonly verifyFound?: string;
+}
+
+/** What a step says itself, without what it inherits. */
+export interface StepOptions extends RequestOptions {
+  readonly name: string;
+  readonly if?: string;
+  readonly unless?: string;
+}
+
+/** The options that turn rows into requests. With `steps`, those of one request are the steps' defaults. */
+export interface RowOptions extends RequestOptions {
+  readonly steps?: readonly StepOptions[];
+  readonly id?: string;
+  readonly group?: string;
+  /** Each is `NAME=VALUE`. */
+  readonly var?: readonly string[];
+  readonly where?: readonly string[];
+  readonly blank?: readonly string[];
+  readonly asWritten?: boolean;
+  readonly batchBody?: string;
+  readonly encoding?: string;
+  /** What the paths that are typed into templates are relative to. */
+  readonly cwd?: string;
+  /** What a path from a cell is relative to. By default `cwd`. */
+  readonly inputFolder?: string;
+  /** Only looked at to warn of its token going to several origins. */
+  readonly authCommand?: string;
+  /** For showing rows, never for sending them: unset variables are no error, and `standIns` apply. */
+  readonly withoutCredentials?: boolean;
+  /** In saved options: the withheld flags, with their credentials masked. */
+  readonly standIns?: RowOptions;
+}
