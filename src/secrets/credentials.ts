@@ -1,0 +1,64 @@
+import { createHash } from 'node:crypto';
+
+/** A shorter value cannot be told from data. */
+const MIN_SECRET_LENGTH = 6;
+/** An API's address is often kept in a variable, and stands in every link that the API gives. */
+const WHOLE_ORIGIN = /^https?:\/\/[^/?#@\s]+\/?$/i;
+
+const CREDENTIAL_WORD =
+  /^(auth|authentication|cookies?|credentials?|jwt|bearer|pwd)$|(authori[sz]ation|secret|password|passwd|passphrase|token)$/;
+const KEY_OWNERS =
+  'api|access|secret|private|subscription|auth|app|application|license|licence|client|consumer|master|admin|service|' +
+  'session|signing|functions|developer|security|account|user';
+const CREDENTIAL_KEY = new RegExp(`(${KEY_OWNERS}) ?key( |$)`);
+/** Names that hold such a word but stand for a place in a list, a request's identity, or a fact about a credential. */
+const DATA_NAME = new RegExp(
+  '\\b(next|prev|previous|(next)?page|paging|pagination|continuation|cursor|sync|delta|scroll|max|stop) ?token|' +
+    'idempoten|(partition|cache|routing|sort|dedupe?|deduplication|request|correlation|object|shard) key$|' +
+    '(?<!secret) id$| (type|name|url|uri|count|limit|usage|budget|length|mode|method|scheme|version|consent|policy|status|' +
+    'enabled|required|expiry|ttl|at|symbol|address|amount|rate|email)$',
+);
+
+/** Whether a header, parameter or field of this name holds a credential. */
+export function isCredentialName(name: string): boolean {
+  const words = name
+    .replace(/([a-z\d])([A-Z])/g, '$1 $2')
+    .toLowerCase()
+    .match(/[a-z]+/g);
+  if (!words) return false;
+  const phrase = words.join(' ');
+  if (DATA_NAME.test(phrase)) return false;
+  if (phrase === 'pass') return true;
+  // Vendors name their key headers freely: X-Shop-Key.
+  return words.some((word) => CREDENTIAL_WORD.test(word)) || CREDENTIAL_KEY.test(phrase) || /^x .*key$/.test(phrase);
+}
+
+/** Tells credentials apart without giving one away. */
+export function digestOf(credential: string): string {
+  return createHash('sha256').update(`ratebatch\n${credential}`).digest('hex').slice(0, 12);
+}
+
+/** The texts to mask for these credentials. */
+export function secretsOf(credentials: readonly string[]): string[] {
+  const pieces = new Set(credentials.flatMap(piecesOf));
+  return [...pieces].filter((piece) => piece.length >= MIN_SECRET_LENGTH && !WHOLE_ORIGIN.test(piece));
+}
+
+/** A credential and the parts of it that are secret by themselves. */
+function piecesOf(credential: string): string[] {
+  const pieces = [credential, credential.trim()];
+  const [, scheme, token] = /^([a-z][\w-]*) +(\S.*)$/i.exec(credential) ?? [];
+  if (token) pieces.push(token);
+  if (token && scheme?.toLowerCase() === 'basic') pieces.push(...loginPieces(Buffer.from(token, 'base64').toString()));
+  // The values in `session=abc; theme=dark` and `Token token="abc"`.
+  for (const [, value] of credential.matchAll(/(?:^|[;, ])[\w.-]+="?([^=;,"\s][^;,"\s]*)/g))
+    if (value) pieces.push(value);
+  return pieces;
+}
+
+function loginPieces(login: string): string[] {
+  const [user = '', password = ''] = login.split(/:(.*)/s);
+  // Many APIs take their key as the user name, with no password or a dummy.
+  const userIsKey = password.length < MIN_SECRET_LENGTH || /^[\w-]{20,}$/.test(user);
+  return userIsKey ? [login, password, user] : [login, password];
+}
