@@ -118,7 +118,7 @@ async function connectQueue(url: string, settings: Settings): Promise<Fleet> {
           toldOfMs = forMs;
           if (objection === undefined || forMs < REFUSED_FOR_MS) return;
           const cause = `${counted(registry.workers.length, 'worker has', 'workers have')} turned the batch down`;
-          const message = `${cause}, since ${plainText(objection, 500)}. Start one that may send it, then resume.`;
+          const message = `${cause}, since ${plainText(objection, 500)}. Start one that can send it, then resume.`;
           runner.stop({ reason: 'workers', message });
         },
       });

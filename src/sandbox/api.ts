@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Clock } from '../clock.js';
 import { withoutQuery } from '../lanes/route-pattern.js';
+import { chatCompletion, isChatCompletion } from './chat-completion.js';
 import { quotaHeaders } from './dialects.js';
 import type { Limiter, Reading } from './limiter.js';
 import type { Answer, SandboxOptions, SandboxRequest } from './options.js';
@@ -99,9 +100,11 @@ export class Api {
   }
 
   async #carryOut({ method, path, body }: Incoming): Promise<Answer> {
-    const { latencyMs, failRate, respond } = this.#options;
+    const { latencyMs, failRate, respond, dialect } = this.#options;
     await this.#sleep(latencyMs);
     if (this.#happens(failRate)) return REHEARSED_FAILURE;
+    if (dialect === 'openai' && isChatCompletion(method, path))
+      return chatCompletion(body, ++this.#lastId, this.#clock.wallMs());
     // The query is left out, since it may hold a credential.
     const usual = (): object => ({ id: ++this.#lastId, method, path: withoutQuery(path) });
     return respond?.({ method, path, body }) ?? { status: 200, body: usual() };

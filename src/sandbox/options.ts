@@ -46,8 +46,8 @@ export interface SandboxRequest {
 
 export interface Answer {
   readonly status: number;
-  /** Sent as JSON. */
-  readonly body: object;
+  /** Sent as JSON, unless it is text. */
+  readonly body: object | string;
   readonly headers?: Readonly<Record<string, string | number>>;
 }
 

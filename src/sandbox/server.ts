@@ -31,7 +31,7 @@ export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbo
   const api = new Api(options, policy, limiter, clock);
 
   const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) => {
-    receive(request, options.respond ? KEPT_BODY_BYTES : 0)
+    receive(request, options.respond || options.dialect === 'openai' ? KEPT_BODY_BYTES : 0)
       .then((incoming) => api.answer(incoming))
       // A caller that hung up mid-body, or a `respond` that threw.
       .catch((error): Answer => ({ status: 500, body: { error: 'internal_error', message: messageOf(error) } }))
@@ -79,5 +79,5 @@ function send(response: ServerResponse, answer: Answer, wallMs: number): void {
   response.statusCode = answer.status;
   const headers = { Date: new Date(wallMs).toUTCString(), 'Content-Type': 'application/json', ...answer.headers };
   for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);
-  response.end(`${JSON.stringify(answer.body)}\n`);
+  response.end(typeof answer.body === 'string' ? answer.body : `${JSON.stringify(answer.body)}\n`);
 }

@@ -14,6 +14,8 @@ const IDLE_POLL_MS = 20;
 /** Workers that are running find a session within this. */
 const JOIN_MS = 1500;
 const LEAVE_MS = 3000;
+/** A Redis that opens a session and then refuses its jobs is not back. One that serves it for this long is. */
+const RECOVERY_MS = 2000;
 
 const UNSTARTED: JobResult = { kind: 'returned', source: 'workers', forMs: 0 };
 const lost = (code: string, message: string): JobResult => ({ kind: 'sent', sent: true, fault: { code, message } });
@@ -48,6 +50,7 @@ export class Dispatcher implements Sender {
   #jobCount = 0;
   #hasHeard = false;
   #lastWorkerSeenMs: number;
+  #openedMs = 0;
   #downSinceMs: number | undefined;
   #ending: 'finished' | 'stopped' | undefined;
 
@@ -78,8 +81,7 @@ export class Dispatcher implements Sender {
       let session: Session | undefined;
       try {
         session = await Session.open(redis, options.batchId, options.spec, this.#runningPhase);
-        if (this.#downSinceMs !== undefined) options.onRedisBack();
-        this.#downSinceMs = undefined;
+        this.#openedMs = clock.nowMs();
         this.#lastWorkerSeenMs = clock.nowMs();
         await this.#serve(session);
       } catch (error) {
@@ -123,6 +125,7 @@ export class Dispatcher implements Sender {
     const outcomes = this.#queued.size > 0 ? await session.collect() : [];
     for (const [id, outcome] of outcomes) this.#answer(id, outcome);
     this.#hasHeard ||= outcomes.length > 0;
+    if (outcomes.length > 0 && this.#downSinceMs !== undefined) this.#recovered();
     return outcomes.length > 0;
   }
 
@@ -131,6 +134,7 @@ export class Dispatcher implements Sender {
     const isStopping = options.isStopping();
     const heartbeats = await session.beat(isStopping ? 'stopping' : this.#runningPhase);
     if (!heartbeats) return false;
+    if (this.#downSinceMs !== undefined && clock.nowMs() - this.#openedMs > RECOVERY_MS) this.#recovered();
     registry.update(heartbeats, clock.nowMs());
     this.pacer.workersChanged();
     if (registry.slots > 0) this.#lastWorkerSeenMs = clock.nowMs();
@@ -150,6 +154,11 @@ export class Dispatcher implements Sender {
       for (const id of this.#queued.keys()) this.#answer(id, WORKER_LOST);
     }
     return true;
+  }
+
+  #recovered(): void {
+    this.#downSinceMs = undefined;
+    this.options.onRedisBack();
   }
 
   #answer(id: string, outcome: JobResult): void {

@@ -1,15 +1,14 @@
-import pLimit, { type LimitFunction } from 'p-limit';
 import type { Clock } from '../../clock.js';
 import type { Reply } from '../../exchange.js';
+import { PermitQueue } from '../../fetch/permit-queue.js';
 import type { Sender } from '../../http/sender.js';
 import { scopeOf } from '../../lanes/lanes.js';
-import type { Backlog, Demand, Lane, Permit, StatedLimits } from '../../pacing/pacer.js';
+import type { Backlog, Hold, Lane, StatedLimits } from '../../pacing/pacer.js';
 import type { Env } from '../../request/template.js';
 import { isCredentialName, MASK } from '../../secrets/secrets.js';
 import { readSignals } from '../../signals/read-signals.js';
-import type { WaitSource } from '../../waits.js';
 import type { SharedPacer, SharedPacingOptions } from '../shared-limit/shared-pacer.js';
-import type { Heartbeat, JobResult, RequestJob, Returned, Sent } from './protocol.js';
+import type { Heartbeat, JobResult, RequestJob, Sent } from './protocol.js';
 import { type Filled, fillIn, type StandIns } from './stand-ins.js';
 
 /** A job that would wait longer than this goes back, so that it holds no slot and its row is `pending` again. */
@@ -41,19 +40,17 @@ export class PacedSender {
   readonly #options: PacedSenderOptions;
   readonly #pacer: SharedPacer;
   readonly #lanes = new Map<string, WorkerLane>();
-  /** Only the first of a lane's requests asks the pacer. */
-  readonly #turns = new Map<Lane, LimitFunction>();
+  readonly #permits: PermitQueue;
   readonly #scopeBacklogs = new Map<string, Backlog>();
   readonly #stated = new Map<string, StatedLimits>();
-  readonly #sleepers = new Set<() => void>();
 
   constructor(options: PacedSenderOptions) {
     this.#options = options;
     this.#pacer = options.openPacer({
       statedFor: (origin) => this.#stated.get(origin) as StatedLimits,
-      readyIn: (lane) => 1 + (this.#turns.get(lane)?.pendingCount ?? 0),
+      readyIn: (lane) => Math.max(1, this.#permits.waitingIn(lane)),
     });
-    this.#pacer.onChange = () => this.wake();
+    this.#permits = new PermitQueue(this.#pacer, options.clock);
   }
 
   get outlook(): Pick<Heartbeat, 'limits' | 'timeNeededMs' | 'budgetKeys'> {
@@ -65,8 +62,8 @@ export class PacedSender {
     };
   }
 
-  /** `isRecalled` is asked until the request leaves. Call `wake` when it may have changed. */
-  async deliver(job: RequestJob, standIns: StandIns, isRecalled: () => boolean): Promise<JobResult> {
+  /** A request that has not left when `recall` is aborted goes back. */
+  async deliver(job: RequestJob, standIns: StandIns, recall: AbortSignal): Promise<JobResult> {
     const { allowance, sender, keyHeader, throttleIf, clock } = this.#options;
     const { origin, shownOrigin, path } = job.request;
     if (!allowance.origins.has(origin) || !path.startsWith('/')) {
@@ -75,63 +72,32 @@ export class PacedSender {
     }
     const filled = fillIn(job.request, standIns, allowance.env, keyHeader);
     const lane = this.#laneOf(job, filled.credential);
-    const turn = this.#turns.get(lane) ?? pLimit(1);
-    this.#turns.set(lane, turn);
     const receivedMs = clock.nowMs();
-    const demand = { lane, cost: job.cost, tokens: job.tokens };
-    const leave = await turn(() => this.#awaitPermit(demand, receivedMs + PATIENCE_MS, isRecalled));
-    if ('kind' in leave) return leave;
+    const leftMs = (hold: Hold, nowMs: number): number => receivedMs + PATIENCE_MS - nowMs - sureWaitMs(hold, nowMs);
+    const turn = await this.#permits
+      .acquire({ lane, cost: job.cost, tokens: job.tokens }, { leftMs, signal: recall })
+      .catch((error: unknown) => (recall.aborted ? undefined : Promise.reject(error)));
+    if (!turn) return { kind: 'returned', source: 'workers', forMs: 0 };
+    if ('hold' in turn)
+      return { kind: 'returned', source: turn.hold.source, forMs: sureWaitMs(turn.hold, clock.nowMs()) };
 
     const sentMs = clock.nowMs();
     const { sent, reply, fault } = await sender.send(filled.request);
     const nowMs = clock.nowMs();
     const heard = reply && { status: reply.status, signals: readSignals(reply, clock.wallMs(), throttleIf) };
-    leave.permit.settle(heard ?? (sent ? 'lost' : 'unsent'), nowMs);
-    this.wake();
+    turn.permit.settle(heard ?? (sent ? 'lost' : 'unsent'), nowMs);
     return {
       kind: 'sent',
       sent,
       reply: reply && withoutCredentials(reply, filled),
       fault: fault && { ...fault, message: filled.hide(fault.message) },
       tookMs: nowMs - sentMs,
-      waited: leave.source && { source: leave.source, ms: sentMs - receivedMs },
+      waited: turn.waitedFor && { source: turn.waitedFor, ms: sentMs - receivedMs },
     };
-  }
-
-  wake(): void {
-    for (const wake of [...this.#sleepers]) wake();
   }
 
   async close(): Promise<void> {
     await Promise.all([this.#pacer.close(), this.#options.sender.close()]);
-  }
-
-  async #awaitPermit(
-    demand: Demand,
-    deadlineMs: number,
-    isRecalled: () => boolean,
-  ): Promise<{ permit: Permit; source: WaitSource | undefined } | Returned> {
-    const { clock } = this.#options;
-    let source: WaitSource | undefined;
-    while (!isRecalled()) {
-      const nowMs = clock.nowMs();
-      const hold = this.#pacer.hold(demand, nowMs);
-      if (!hold) return { permit: this.#pacer.take(demand, nowMs), source };
-      if (hold.source !== 'redis') source = hold.source;
-      // Another's reply may cut a wait short, unless the server has named it.
-      const forMs = Number.isFinite(hold.untilMs) && hold.source !== 'first-reply' ? hold.untilMs - nowMs : 0;
-      if (nowMs + forMs > deadlineMs) return { kind: 'returned', source: hold.source, forMs };
-      await new Promise<void>((resolve) => {
-        const wake = (): void => {
-          cancel();
-          this.#sleepers.delete(wake);
-          resolve();
-        };
-        const cancel = clock.after(Math.min(hold.untilMs, deadlineMs + 1) - nowMs, wake);
-        this.#sleepers.add(wake);
-      });
-    }
-    return { kind: 'returned', source: 'workers', forMs: 0 };
   }
 
   #laneOf({ request, lane: given, stated, backlog, scopeBacklog }: RequestJob, credential: string): Lane {
@@ -155,6 +121,11 @@ export class PacedSender {
     this.#lanes.set(key, lane);
     return lane;
   }
+}
+
+/** How long a hold lasts at least. Another's reply may cut a wait for the first one short. */
+function sureWaitMs({ untilMs, source }: Hold, nowMs: number): number {
+  return Number.isFinite(untilMs) && source !== 'first-reply' ? untilMs - nowMs : 0;
 }
 
 function withoutCredentials({ status, headers, body, truncated }: Reply, { request, hide }: Filled): Sent['reply'] {

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Job, Worker } from 'bullmq';
 import type { Redis } from 'ioredis';
@@ -12,8 +13,10 @@ const CLOSE_MS = 1000;
 /** A worker's end of one session's queue. */
 export class QueueConsumer {
   sentCount = 0;
+  /** Why Redis refuses this consumer, which then takes no more jobs. */
+  refusal: unknown;
   /** Jobs that have not left go back to the coordinator. */
-  #isRecalled = false;
+  readonly #recall = new AbortController();
   readonly #worker: Worker<RequestJob>;
   readonly #inHand = new Set<Promise<void>>();
 
@@ -24,6 +27,7 @@ export class QueueConsumer {
     readonly sender: PacedSender,
     concurrency: number,
   ) {
+    setMaxListeners(0, this.#recall.signal);
     const work = (job: Job<RequestJob>): Promise<void> => {
       const done = this.#work(job).finally(() => this.#inHand.delete(done));
       this.#inHand.add(done);
@@ -39,6 +43,8 @@ export class QueueConsumer {
         socketTimeout: undefined,
       }),
       prefix: QUEUE_PREFIX,
+      // It needs INFO, which many ACLs deny.
+      skipVersionCheck: true,
       concurrency,
       lockDuration: LOCK_MS,
       stalledInterval: STALL_CHECK_MS,
@@ -46,13 +52,16 @@ export class QueueConsumer {
       // A stalled job fails, and is not run again behind the journal's back.
       maxStalledCount: 0,
     });
-    // The worker's own beat finds out when Redis is away, and says so once.
-    this.#worker.on('error', () => {});
+    // A lost connection is for the worker's own beat to find. After a refusal, BullMQ would try again without a pause.
+    this.#worker.on('error', (error) => {
+      if (error.name !== 'ReplyError' || this.refusal) return;
+      this.refusal = error;
+      void this.#worker.pause(true);
+    });
   }
 
   recall(): void {
-    this.#isRecalled = true;
-    this.sender.wake();
+    this.#recall.abort();
   }
 
   /** Lets the requests in flight finish. */
@@ -68,7 +77,7 @@ export class QueueConsumer {
   }
 
   async #work({ id, data }: Job<RequestJob>): Promise<void> {
-    const outcome = await this.sender.deliver(data, this.spec.standIns, () => this.#isRecalled);
+    const outcome = await this.sender.deliver(data, this.spec.standIns, this.#recall.signal);
     if (outcome.kind === 'sent' && outcome.sent) this.sentCount += 1;
     await this.redis.rpush(keysOf(this.name).outcomes, JSON.stringify([id, outcome]));
   }

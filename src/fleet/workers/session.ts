@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Queue } from 'bullmq';
 import type { Redis } from 'ioredis';
+import { checkWritable } from '../redis.js';
 import {
   type BatchSpec,
   BEAT_MS,
@@ -34,6 +35,7 @@ export class Session {
       connection: redis,
       prefix: QUEUE_PREFIX,
       skipWaitingForReady: true,
+      skipVersionCheck: true,
       // Outcomes come by a list of their own, so neither events nor finished jobs need be kept.
       streams: { events: { maxLen: 1 } },
       defaultJobOptions: { removeOnComplete: true },
@@ -44,6 +46,7 @@ export class Session {
 
   /** Ends the batch's earlier sessions, and begins another. */
   static async open(redis: Redis, batchId: string, spec: BatchSpec, phase: Phase): Promise<Session> {
+    await checkWritable(redis);
     const earlier = (await redis.smembers(SESSIONS_KEY)).filter((name) => name.startsWith(`${batchId}-`));
     for (const name of earlier) await purge(redis, name);
     // Their workers have to notice first, or an old job could overtake a later row of its group.

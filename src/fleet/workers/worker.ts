@@ -4,6 +4,7 @@ import type { Redis } from 'ioredis';
 import { messageOf } from '../../errors.js';
 import { plainText } from '../../text/plain-text.js';
 import { counted } from '../../text/units.js';
+import { redisReason } from '../redis.js';
 import type { Allowance, PacedSender } from './paced-sender.js';
 import { type BatchSpec, BEAT_MS, type Heartbeat, keysOf, PROTOCOL, purge, SESSIONS_KEY } from './protocol.js';
 import { QueueConsumer } from './queue-consumer.js';
@@ -82,6 +83,7 @@ export class Worker {
       const phase = await redis.hget(keysOf(name).session, 'phase');
       const isOpen = phase !== null && phase !== 'finished';
       if (isOpen && !this.#sessions.has(name)) await this.#join(name, phase === 'retry-now');
+      await this.#leaveIfRefused(name);
       const consumer = this.#sessions.get(name);
       if (consumer === undefined) {
         if (phase === null) await purge(redis, name);
@@ -93,6 +95,16 @@ export class Worker {
       if (!isOpen) this.#end(name, phase === 'finished');
     }
     await this.#retireIdle();
+  }
+
+  /** Redis may refuse a consumer and still answer the beat: its ACL, its memory or its count of clients. */
+  async #leaveIfRefused(name: string): Promise<void> {
+    const consumer = this.#sessions.get(name);
+    if (!(consumer instanceof QueueConsumer) || !consumer.refusal || this.#endings.has(name)) return;
+    const objection = `Redis refuses it: ${redisReason(consumer.refusal)}`;
+    this.options.warn(`This worker leaves ${plainText(consumer.spec.label)} to others, since ${objection}.`);
+    await consumer.end();
+    if (!this.#endings.has(name)) this.#sessions.set(name, objection);
   }
 
   #heartbeat(name: string, consumer: QueueConsumer | string): Heartbeat {
