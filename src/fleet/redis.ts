@@ -49,9 +49,15 @@ export function redisReason(error: unknown): string {
   return codeOf(error) ?? 'it did not answer as Redis does';
 }
 
+/** For a connection that never came up. Redis says why it hangs up, but our first write often fails before we read it. */
+export function connectReason(error: unknown): string {
+  const hungUp = /EPIPE|ECONNRESET|Connection is closed/.test(messageOf(error));
+  return hungUp ? 'it hung up, as it does when it has too many clients (maxclients) or wants TLS' : redisReason(error);
+}
+
 export function redisRefusal(url: string, error: unknown): RatebatchError {
   return new RatebatchError(
-    `Cannot use Redis at ${redisAddress(url)}: ${redisReason(error)}. Check that server, and check --redis.`,
+    `Cannot use Redis at ${redisAddress(url)}: ${connectReason(error)}. Check that server, and check --redis.`,
     { code: 'redis', option: 'redis' },
   );
 }

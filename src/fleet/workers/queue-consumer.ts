@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Job, Worker } from 'bullmq';
 import type { Redis } from 'ioredis';
+import { connectReason } from '../redis.js';
 import type { PacedSender } from './paced-sender.js';
 import { type BatchSpec, keysOf, QUEUE_PREFIX, type RequestJob } from './protocol.js';
 
@@ -14,7 +15,7 @@ const CLOSE_MS = 1000;
 export class QueueConsumer {
   sentCount = 0;
   /** Why Redis refuses this consumer, which then takes no more jobs. */
-  refusal: unknown;
+  refusal: string | undefined;
   /** Jobs that have not left go back to the coordinator. */
   readonly #recall = new AbortController();
   readonly #worker: Worker<RequestJob>;
@@ -52,12 +53,17 @@ export class QueueConsumer {
       // A stalled job fails, and is not run again behind the journal's back.
       maxStalledCount: 0,
     });
+    let isConnected = false;
     // A lost connection is for the worker's own beat to find. After a refusal, BullMQ would try again without a pause.
-    this.#worker.on('error', (error) => {
-      if (error.name !== 'ReplyError' || this.refusal) return;
-      this.refusal = error;
+    const refuse = (error: Error): void => {
+      if (this.refusal || (isConnected && error.name !== 'ReplyError')) return;
+      this.refusal = connectReason(error);
       void this.#worker.pause(true);
-    });
+    };
+    this.#worker.on('error', refuse);
+    this.#worker.waitUntilReady().then(() => {
+      isConnected = true;
+    }, refuse);
   }
 
   recall(): void {

@@ -4,7 +4,6 @@ import type { Redis } from 'ioredis';
 import { messageOf } from '../../errors.js';
 import { plainText } from '../../text/plain-text.js';
 import { counted } from '../../text/units.js';
-import { redisReason } from '../redis.js';
 import type { Allowance, PacedSender } from './paced-sender.js';
 import { type BatchSpec, BEAT_MS, type Heartbeat, keysOf, PROTOCOL, purge, SESSIONS_KEY } from './protocol.js';
 import { QueueConsumer } from './queue-consumer.js';
@@ -101,7 +100,7 @@ export class Worker {
   async #leaveIfRefused(name: string): Promise<void> {
     const consumer = this.#sessions.get(name);
     if (!(consumer instanceof QueueConsumer) || !consumer.refusal || this.#endings.has(name)) return;
-    const objection = `Redis refuses it: ${redisReason(consumer.refusal)}`;
+    const objection = `Redis refuses it: ${consumer.refusal}`;
     this.options.warn(`This worker leaves ${plainText(consumer.spec.label)} to others, since ${objection}.`);
     await consumer.end();
     if (!this.#endings.has(name)) this.#sessions.set(name, objection);
