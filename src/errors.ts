@@ -1,15 +1,44 @@
+/** What an error says of itself besides its message. */
+export interface Blame {
+  readonly code?: string | undefined;
+  readonly option?: string | undefined;
+  readonly step?: string | undefined;
+}
+
 /** A problem that the user can mend. Its message names the cause and the fix, and is shown with no stack trace. */
 export class RatebatchError extends Error {
   override readonly name = 'RatebatchError';
   /** The kind of problem, for programs. */
   readonly code: string;
-  /** The option at fault, in camel case, if it is one. */
+  /** The option at fault, in camel case, if it is one. A message that begins with a flag names it by that. */
   readonly option: string | undefined;
+  /** The step whose option it is. */
+  readonly step: string | undefined;
 
-  constructor(message: string, { code = 'refused', option }: { code?: string; option?: string } = {}) {
+  constructor(message: string, { code, option = leadingOption(message), step }: Blame = {}) {
     super(message);
-    this.code = code;
+    this.code = code ?? (option ? 'bad-option' : 'refused');
     this.option = option;
+    this.step = step;
+  }
+}
+
+function leadingOption(message: string): string | undefined {
+  if (message.startsWith('-H ')) return 'header';
+  return /^--([a-z-]+)/.exec(message)?.[1]?.replace(/-(.)/g, (_, letter: string) => letter.toUpperCase());
+}
+
+/** Runs `action`, and adds to a RatebatchError from it what the error does not say itself. */
+export function blaming<T>({ prefix = '', ...blame }: Blame & { readonly prefix?: string }, action: () => T): T {
+  try {
+    return action();
+  } catch (error) {
+    if (!(error instanceof RatebatchError)) throw error;
+    throw new RatebatchError(prefix + error.message, {
+      code: error.code === 'refused' ? blame.code : error.code,
+      option: error.option ?? blame.option,
+      step: error.step ?? blame.step,
+    });
   }
 }
 

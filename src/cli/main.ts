@@ -1,6 +1,7 @@
 import { Command, CommanderError, Option } from 'commander';
 import { codeOf, messageOf, RatebatchError } from '../errors.js';
-import { FLAG_GROUPS, FLAGS, type FlagName, type Flags } from '../options/flags.js';
+import type { Flags } from '../options/flags.js';
+import { dashed, isSwitch, syntaxOf, TOPICS } from '../options/table.js';
 import { VERSION } from '../run/version.js';
 import { EXIT } from './exit-codes.js';
 import { defineReport } from './report.js';
@@ -91,15 +92,19 @@ export function createProgram(): Command {
 
 /** No flag has a default here, or it would beat the saved options and the config file. */
 function withBatchFlags(command: Command): Command {
-  for (const [heading, group] of Object.entries(FLAG_GROUPS)) {
-    command.optionsGroup(`${heading}:`);
-    for (const name of Object.keys(group) as FlagName[]) {
-      const { syntax = '', help, repeats, fallback } = FLAGS.get(name) ?? {};
+  for (const { title, options } of Object.values(TOPICS)) {
+    command.optionsGroup(`${title}:`);
+    for (const [name, spec] of Object.entries(options)) {
+      if (spec.noFlag) continue;
+      const { help, repeats, fallback } = spec;
       const option = new Option(
-        syntax,
+        syntaxOf(name, spec),
         `${help}${repeats ? '; repeatable' : ''}${fallback ? ` (default: ${fallback})` : ''}`,
       );
+      // Commander would take the brackets of `[host:]port` for a value that may be left out.
+      option.optional = false;
       command.addOption(repeats ? option.argParser(collect) : option);
+      if (isSwitch(spec)) command.addOption(new Option(`--no-${dashed(name)}`).hideHelp());
     }
   }
   return command.addHelpText('after', `${EXAMPLES}\n${EXIT_CODES}`);

@@ -3,6 +3,7 @@ import { type Document, type ErrorCode, isMap, isNode, isScalar, LineCounter, pa
 import { type ZodType, z } from 'zod';
 import { codeOf, messageOf, RatebatchError } from '../errors.js';
 import { plainText } from '../text/plain-text.js';
+import { nearest } from './spelling.js';
 
 const LARGEST_FILE_BYTES = 1e6;
 const PROBLEMS_SHOWN = 10;
@@ -145,23 +146,4 @@ function adviceFor(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.expected === 'array') return 'has to be a list, like [a, b].';
   if (issue.expected !== 'string') return 'has to be lines of "name: value", indented under their parent.';
   return `has to be one value, not a ${Array.isArray(issue.input) ? 'list' : 'map'}. If it is text: ${QUOTE_IT}`;
-}
-
-/** The known key that the fewest edits reach, unless that takes more than half of it. */
-function nearest(typed: string, known: readonly string[]): string | undefined {
-  const letters = [...typed.slice(0, 100).toLowerCase()];
-  const editsTo = (key: string): number => {
-    let row = Array.from({ length: key.length + 1 }, (_, column) => column);
-    for (const [index, letter] of letters.entries()) {
-      let left = index + 1;
-      row = row.map((above, column, previous) => {
-        const replaced = (previous[column - 1] ?? above) + (letter === key[column - 1] ? 0 : 1);
-        left = Math.min(left + 1, above + 1, column === 0 ? above + 1 : replaced);
-        return left;
-      });
-    }
-    return row.at(-1) ?? 0;
-  };
-  const ranked = known.map((key) => ({ key, edits: editsTo(key) })).sort((a, b) => a.edits - b.edits);
-  return ranked.find(({ key, edits }) => edits <= Math.max(key.length, letters.length) / 2)?.key;
 }

@@ -1,60 +1,54 @@
 import { RatebatchError } from '../errors.js';
-import { dashed, type FlagName, type Flags } from './flags.js';
+import type { Flags } from './flags.js';
+import { dashed, OPTIONS, type Table } from './table.js';
 
-/** A flag, and one that it does nothing without. */
-const NEEDS: readonly (readonly [FlagName, FlagName])[] = [
-  ['cacheTtl', 'cache'],
-  ['batchBody', 'batch'],
-  ['batchResults', 'batch'],
-  ['next', 'paginate'],
-  ['nextParam', 'next'],
-  ['maxPages', 'paginate'],
-  ['key', 'cert'],
-  ['budget', 'redis'],
-  ['onRedisError', 'redis'],
-  ['distribute', 'redis'],
-];
+const TABLE: Table = OPTIONS;
 
-const BODY_NOT_KEPT = 'a saved body goes straight to its file, unread';
-const ON_THIS_MACHINE = 'it works on this machine, and the requests leave from the workers';
+/** Whether an option was given, and not turned off. */
+export function isOn(flags: Flags, name: string): boolean {
+  const value: unknown = Reflect.get(flags, name);
+  return Array.isArray(value) ? value.length > 0 : value !== undefined && value !== false;
+}
 
-/** Two flags, and why they cannot work together. */
-const CLASHES: readonly (readonly [FlagName, FlagName, string])[] = [
-  ['batch', 'paginate', "a pack's reply answers many rows, and a list belongs to one"],
-  ['batch', 'save', "a pack's reply answers many rows, and a file belongs to one"],
-  ['batch', 'dedupe', 'packs are of changes, which are never merged'],
-  ['batch', 'cache', 'packs are of changes, which are never cached'],
-  ['batch', 'group', 'a group goes one row at a time'],
-  ['batch', 'idempotencyKey', 'a pack has one key for all its rows. Use --idempotent'],
-  ['batch', 'form', 'only JSON bodies can be packed'],
-  ['save', 'paginate', BODY_NOT_KEPT],
-  ['save', 'pick', BODY_NOT_KEPT],
-  ['save', 'failIf', BODY_NOT_KEPT],
-  ['save', 'cache', BODY_NOT_KEPT],
-  ['save', 'dedupe', 'each row has a file of its own to fill'],
-  ['authCommand', 'user', 'both set the Authorization header'],
-  ['distribute', 'shard', 'they are two ways to divide a batch'],
-  ['distribute', 'save', ON_THIS_MACHINE],
-  ['distribute', 'cache', ON_THIS_MACHINE],
-  ['distribute', 'authCommand', ON_THIS_MACHINE],
-  ['distribute', 'cacert', `${ON_THIS_MACHINE}. Give it to them`],
-  ['distribute', 'cert', `${ON_THIS_MACHINE}. Give it to them`],
-];
+/** Refuses an option of `own` whose partner is in none of the `requests` that it applies to. */
+export function refuseIdle(own: Flags, requests: readonly Flags[]): void {
+  for (const [name, { needs }] of Object.entries(TABLE)) {
+    if (!needs || !isOn(own, name) || requests.some((flags) => needs.some((needed) => isOn(flags, needed)))) continue;
+    throw conflict(
+      `${flagOf(name)} does nothing without ${needs.map(flagOf).join(' or ')}. Add that, or leave it out.`,
+    );
+  }
+}
 
-export function refuseConflicts(flags: Flags): void {
-  for (const [flag, needed] of NEEDS) {
-    if (flags[flag] && !flags[needed]) {
-      throw new RatebatchError(
-        `--${dashed(flag)} does nothing without --${dashed(needed)}. Add that, or leave it out.`,
-      );
+export function refuseClashes(flags: Flags): void {
+  for (const [one, other, reason] of clashesIn(flags)) {
+    throw conflict(`${flagOf(one)} cannot be used with ${flagOf(other)}: ${reason}.`);
+  }
+}
+
+/** Two options that cannot work together, and why. */
+export function* clashesIn(flags: Flags): Generator<readonly [string, string, string]> {
+  for (const [name, { clashes = {} }] of Object.entries(TABLE)) {
+    for (const [other, reason] of Object.entries(clashes)) {
+      if (isOn(flags, name) && isOn(flags, other)) yield [name, other, reason];
     }
   }
-  for (const [one, other, reason] of CLASHES) {
-    if (flags[one] && flags[other]) {
-      throw new RatebatchError(`--${dashed(one)} cannot be used with --${dashed(other)}: ${reason}.`);
-    }
+  // Of a job that is polled only the last reply is saved, and the others can be read.
+  if (flags.save !== undefined && !isPolled(flags)) {
+    const { paginate: reason } = OPTIONS.save.clashes;
+    if (flags.pick?.some((pick) => !/^[^=]*=\s*header:/i.test(pick))) yield ['save', 'pick', reason];
+    for (const other of ['failIf', 'sum']) if (isOn(flags, other)) yield ['save', other, reason];
   }
-  if (flags.authCommand && flags.header?.some((header) => /^\s*authorization\s*:/i.test(header))) {
-    throw new RatebatchError('--auth-command cannot be used with -H Authorization: both set that header.');
-  }
+}
+
+export function isPolled(flags: Flags): boolean {
+  return OPTIONS.pollEvery.needs.some((name) => isOn(flags, name));
+}
+
+export function conflict(message: string): RatebatchError {
+  return new RatebatchError(message, { code: 'conflict' });
+}
+
+function flagOf(name: string): string {
+  return TABLE[name]?.noFlag ? name : `--${dashed(name)}`;
 }

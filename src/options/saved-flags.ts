@@ -1,78 +1,62 @@
-import { dirname, resolve } from 'node:path';
 import { RatebatchError } from '../errors.js';
 import type { StartRecord } from '../journal/records.js';
-import type { RequestOptions } from '../request/prepared-row.js';
 import { mergeOptions, type Withheld, withoutCredentials } from '../request/saved-options.js';
-import { dashed, FLAGS, type Flags } from './flags.js';
-import { BadFlag, readSettings, type Settings } from './settings.js';
+import type { Flags } from './flags.js';
+import { mergedByName, overlay, without } from './layers.js';
+import { readSettings, type Settings } from './settings.js';
+import { dashed, OPTIONS, type OptionName, type Table } from './table.js';
 
-/** Flags, with the folder that `--save` is relative to and what stands in for those withheld. */
-export type PlacedFlags = Flags & Pick<RequestOptions, 'cwd' | 'standIns'>;
+const TABLE: Table = OPTIONS;
+/** The options that hold for one invocation. */
+export const ONCE = Object.keys(TABLE).filter((name) => TABLE[name]?.once);
 
-/** Flags that may hold a credential, besides those that shape a request. */
-const SECRETIVE = {
-  authCommand: (): boolean => true,
-  redis: (url: string): boolean => /@|\?/.test(url),
-  batchBody: (json: string): boolean => withoutCredentials({ json }).withheld.length > 0,
-} as const;
-
-type OwnWithheld = { readonly flag: keyof typeof SECRETIVE };
-
-/** Makes paths absolute, so that `resume` finds the same files from anywhere. */
-export function placed(flags: Flags, folder: string): PlacedFlags {
-  const paths = [...FLAGS].flatMap(([name, { path }]) => {
-    const value = flags[name];
-    if (typeof value !== 'string' || !path) return [];
-    if (path === 'always') return [[name, resolve(folder, value)]];
-    return value.startsWith('@') ? [[name, `@${resolve(folder, value.slice(1))}`]] : [];
-  });
-  return { ...flags, ...Object.fromEntries(paths), ...(flags.save !== undefined && { cwd: folder }) };
-}
+/** An option that was left out whole. The flags of a request have a form of their own, `Withheld`. */
+type WithheldWhole = { readonly flag: OptionName };
 
 /** Reads the flags, over those of the config file if they name one, or have `remembered` one from an earlier run. */
-export async function loadSettings(flags: PlacedFlags, { remembered = false } = {}): Promise<Settings> {
+export async function loadSettings(flags: Flags, { remembered = false } = {}): Promise<Settings> {
   if (flags.config === undefined) return readSettings(flags, process.env);
-  const config = (await import('./run-config.js')).readRunConfig(flags.config, flags, { remembered });
+  const job = (await import('./job-file.js')).readJobFile(flags.config);
   try {
-    return readSettings(mergeOptions(placed(config.flags, dirname(flags.config)), [], flags), process.env, config);
+    return readSettings(overlay(without(job.flags, remembered ? ONCE : []), flags), process.env);
   } catch (error) {
-    const isFromFile = error instanceof BadFlag && flags[error.flag] === undefined;
-    throw isFromFile ? new RatebatchError(`${flags.config}: ${error.message.replace(/^--/, '')}`) : error;
+    throw error instanceof RatebatchError ? job.locate(error, flags) : error;
   }
 }
 
-/** The config file is not copied, since it may hold credentials. It is read again instead. */
-export function flagsToSave(flags: PlacedFlags): Pick<StartRecord, 'options' | 'withheld'> {
+/** The job file is not copied, since it may hold credentials. It is read again instead. */
+export function flagsToSave(flags: Flags): Pick<StartRecord, 'options' | 'withheld'> {
   const { options, withheld } = withoutCredentials(flags);
-  const own = (Object.keys(SECRETIVE) as OwnWithheld['flag'][])
-    .filter((flag) => flags[flag] !== undefined && SECRETIVE[flag](flags[flag]))
-    .map((flag) => ({ flag }));
-  const dropped = new Set<string>([
-    ...own.map(({ flag }) => flag),
-    ...[...FLAGS].filter(([, { once }]) => once).map(([name]) => name),
-  ]);
+  const whole = (Object.keys(flags) as OptionName[]).filter((name) => mayHoldCredential(flags, name));
   return {
-    options: Object.fromEntries(Object.entries(options).filter(([name]) => !dropped.has(name))),
-    withheld: [...withheld, ...own],
+    options: { ...without(options, [...ONCE, ...whole]) },
+    withheld: [...withheld, ...whole.map((flag): WithheldWhole => ({ flag }))],
   };
 }
 
+function mayHoldCredential(flags: Flags, name: OptionName): boolean {
+  const isTypedIn = (options: Flags): boolean => withoutCredentials(options).withheld.length > 0;
+  if (flags[name] === undefined) return false;
+  if (name === 'steps') return flags.steps?.some((step) => flagsToSave(step).withheld.length > 0) === true;
+  if (name === 'batchBody' || name === 'verifyJson') return isTypedIn({ json: flags[name] });
+  if (name === 'pollUrl' || name === 'verifyUrl') return isTypedIn({ url: flags[name] });
+  return TABLE[name]?.secret?.test(String(flags[name])) === true;
+}
+
 /** The saved flags, under those given now. */
-export function resumedFlags({ options, withheld }: StartRecord, given: PlacedFlags): PlacedFlags {
-  const saved: PlacedFlags = options;
-  const all = withheld as readonly (Withheld | OwnWithheld)[];
+export function resumedFlags({ options, withheld }: StartRecord, given: Flags): Flags {
+  const saved: Flags = options;
+  const all = withheld as readonly (Withheld | WithheldWhole)[];
   const authorizes = given.user !== undefined || given.header?.some((header) => /^\s*authorization\s*:/i.test(header));
   for (const one of all) {
     if (!('flag' in one) || given[one.flag] !== undefined || (one.flag === 'authCommand' && authorizes)) continue;
     throw new RatebatchError(`Credentials are never saved, so pass --${dashed(one.flag)} again.`);
   }
-  const merged = mergeOptions(
+  mergeOptions(
     saved,
     all.filter((one) => 'option' in one),
     given,
   );
-  // A column added later joins those picked before, or takes the place of its namesake.
-  const nameOf = (pick: string): string | undefined => pick.split('=')[0]?.trim();
-  const kept = saved.pick?.filter((pick) => !given.pick?.some((other) => nameOf(other) === nameOf(pick)));
-  return kept && given.pick ? { ...merged, pick: [...kept, ...given.pick] } : merged;
+  // A column added later joins those picked before.
+  return { ...overlay(saved, given), ...(saved.pick && given.pick && { pick: mergedByName(saved.pick, given.pick) }) };
 }

@@ -3,7 +3,8 @@ import { systemClock } from '../clock.js';
 import { RatebatchError } from '../errors.js';
 import type { StartRecord } from '../journal/records.js';
 import { openRunFolder, type RunFolder, viewRunFolder } from '../journal/run-folder.js';
-import { flagsToSave, type PlacedFlags } from '../options/saved-flags.js';
+import type { Flags } from '../options/flags.js';
+import { flagsToSave } from '../options/saved-flags.js';
 import type { Settings } from '../options/settings.js';
 import { describeDryRun } from '../output/dry-run.js';
 import { describeProblems } from '../output/summary.js';
@@ -26,7 +27,7 @@ export interface Invocation {
   readonly input: Input;
   readonly folderPath: string;
   /** Those to save: the given and the resumed ones, without the config file's. */
-  readonly flags: PlacedFlags;
+  readonly flags: Flags;
   readonly settings: Settings;
   /** The folder, if the saved flags had to be read from it. */
   readonly opened?: OpenFolder;

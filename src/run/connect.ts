@@ -6,7 +6,7 @@ import { codeOf, messageOf, RatebatchError } from '../errors.js';
 import type { ConnectionOptions } from '../http/connections.js';
 import { HttpSender } from '../http/http-sender.js';
 import type { Flags } from '../options/flags.js';
-import type { PlacedFlags } from '../options/saved-flags.js';
+
 import type { Settings } from '../options/settings.js';
 import { readSave } from '../request/save-path.js';
 import { TemplateReader } from '../request/template.js';
@@ -40,7 +40,8 @@ export async function openWrappers(
   clock: Clock,
   notice: (code: string, message: string) => void,
 ): Promise<Wrappers> {
-  const { authCommand, cache, save, cwd = process.cwd() }: PlacedFlags = settings.flags;
+  const { authCommand, cache, save, relativeTo } = settings.flags;
+  const cwd = relativeTo?.save ?? process.cwd();
   if (save !== undefined)
     makeWritableFolder('--save', readSave(save, cwd, new TemplateReader(process.env, false)).folder);
   const renew = (command: string): Promise<string | undefined> =>

@@ -1,7 +1,8 @@
 import { createReadStream, statSync } from 'node:fs';
 import { RatebatchError } from '../errors.js';
 import type { Flags } from '../options/flags.js';
-import { loadSettings, placed } from '../options/saved-flags.js';
+import { placed } from '../options/layers.js';
+import { loadSettings } from '../options/saved-flags.js';
 import { runBatch } from './batch.js';
 import { defaultFolder, refuseOwnOutput } from './folders.js';
 import { type Input, spool } from './input.js';

@@ -6,7 +6,7 @@ import { type Disk, memoryDisk } from '../../src/journal/disk.js';
 import { Journal } from '../../src/journal/journal.js';
 import type { JournalRecord } from '../../src/journal/records.js';
 import type { Flags } from '../../src/options/flags.js';
-import { type HostsAndRoutes, readSettings } from '../../src/options/settings.js';
+import { readSettings } from '../../src/options/settings.js';
 import { createPacer } from '../../src/pacing/create-pacer.js';
 import { planBatch } from '../../src/plan/plan.js';
 import { RowIndex } from '../../src/plan/row-index.js';
@@ -27,7 +27,6 @@ export interface Simulation {
   /** Plays the server. To take time, await `clock.sleep`. */
   server: (request: Request, clock: VirtualClock) => SimulatedReply | undefined | Promise<SimulatedReply | undefined>;
   flags?: Flags;
-  config?: HostsAndRoutes;
   wrappers?: Wrappers;
   seed?: number | string;
   clock?: VirtualClock;
@@ -52,9 +51,9 @@ export function simulate(simulation: Simulation) {
 
 /** For several clients on one clock, which the caller runs. */
 export function startSimulation(simulation: Simulation & { clock: VirtualClock }) {
-  const { rows, server, flags = {}, config, wrappers, seed = 1, clock, disk = reusableDisk(), onRecord } = simulation;
+  const { rows, server, flags = {}, wrappers, seed = 1, clock, disk = reusableDisk(), onRecord } = simulation;
   const random = seeded(seed);
-  const settings = readSettings(flags, {}, config);
+  const settings = readSettings(flags, {});
   const prepared = 'check' in rows ? rows : jobsOf(rows);
   const journal = new Journal(disk);
   if (onRecord) journal.listen(onRecord);
