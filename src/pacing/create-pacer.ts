@@ -107,7 +107,7 @@ class LocalPacer implements Pacer {
     this.#noteUse(lane);
     return {
       settle: (feedback, endMs) => {
-        const ending = typeof feedback === 'string' ? feedback : 'replied';
+        const ending = feedback === 'unsent' || feedback === 'lost' ? feedback : 'replied';
         if (ceilings && statedTicket) settleStated(ceilings, statedTicket, ending, { stated, nowMs: endMs });
         const pause = settleScope(scope, ticket, feedback, { rules: this.#rules, random: this.#random, nowMs: endMs });
         if (pause) this.#announce(lane.scope, pause, endMs);

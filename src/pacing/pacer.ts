@@ -23,6 +23,8 @@ export interface Lane {
   readonly route: string;
   /** The `model` named in the body, or empty. */
   readonly model: string;
+  /** What `partitionOf` finds in the path: a part of the API that may have counters of its own. */
+  readonly partition?: string | undefined;
   /** A limit on requests in flight, shared by the origin's lanes that give the same name. */
   readonly cap: { readonly name: string; readonly concurrency: number } | undefined;
   readonly backlog: Readonly<Backlog>;
@@ -49,8 +51,11 @@ export interface Hold {
   readonly source: WaitSource;
 }
 
-/** How a request ended. `unsent` never reached the server; `lost` may have, and got no reply. */
-export type Feedback = { readonly status: number; readonly signals: Signals } | 'unsent' | 'lost';
+/**
+ * How a request ended. `unsent` never reached the server; `lost` may have, and got no reply; `row-at-fault` was refused
+ * for its own sake while others got through. None of the three says anything about a limit.
+ */
+export type Feedback = { readonly status: number; readonly signals: Signals } | 'unsent' | 'lost' | 'row-at-fault';
 
 export interface Permit {
   /** Called exactly once. */
@@ -101,6 +106,17 @@ export interface StatedLimits {
   readonly concurrency: number | undefined;
 }
 
+/** A request of an earlier invocation that may have reached the server. */
+export interface EarlierSend {
+  /** The lane's `scope` if it is keyed, and else its `host`. */
+  readonly owner: string;
+  /** When its reply came, or the latest that it can have left. */
+  readonly atWallMs: number;
+  readonly cost: number;
+  readonly tokens: number;
+  readonly throttled: boolean;
+}
+
 export interface PacingOptions {
   /** The limits that the flags and the config file state for an origin. */
   readonly statedFor: (origin: string) => StatedLimits;
@@ -116,4 +132,8 @@ export interface PacingOptions {
   readonly pauses: readonly Pause[];
   /** Told of each server's wait that is worth remembering. */
   readonly onPause: (pause: Pause) => void;
+  /** What earlier invocations sent, about oldest first. Asked once at most, and only if a limit is stated. */
+  readonly earlierSends?: () => Iterable<EarlierSend>;
+  /** Told in a plain sentence, once for each host and cause, when a header is overruled. */
+  readonly onNotice?: (message: string) => void;
 }

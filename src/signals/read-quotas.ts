@@ -30,6 +30,8 @@ export function quotaOf(draft: Draft): Quota {
     resetStepMs: draft.resetStepMs ?? 0,
     refills: draft.refills === true || refillPerMs !== null,
     refillPerMs,
+    ...(draft.partition !== undefined && { partition: draft.partition }),
+    ...(draft.required !== undefined && { required: draft.required }),
   };
 }
 

@@ -15,6 +15,10 @@ export interface Quota {
   /** Known to be a bucket that refills all the time. Its reset, if any, is when it will be full. */
   readonly refills: boolean;
   readonly refillPerMs: number | null;
+  /** The server's name for whose room this is, where one policy is counted apart for several: the drafts' `pk`. */
+  readonly partition?: string;
+  /** What had to be left for this request to be admitted, if the reply says. */
+  readonly required?: number;
 }
 
 /** All that a reply says about limits and about trying again. */
