@@ -24,6 +24,8 @@ export const WAIT_SOURCES = [
   'redis',
   /** `--distribute`: no worker is free. */
   'workers',
+  /** A job that was submitted is not yet due to be asked about. */
+  'poll',
 ] as const;
 
 export type WaitSource = (typeof WAIT_SOURCES)[number];
