@@ -1,9 +1,8 @@
 import type { Fault, Headers } from '../exchange.js';
-import type { LimitView, Pause } from '../pacing/pacer.js';
 import type { WaitSource } from '../waits.js';
 
 /** Raise it, with a migration, when an older release could misread what is written. */
-export const JOURNAL_FORMAT = 1;
+export const JOURNAL_FORMAT = 2;
 
 export const OUTCOMES = ['pending', 'ok', 'failed', 'unknown', 'skipped', 'invalid'] as const;
 export type Outcome = (typeof OUTCOMES)[number];
@@ -16,8 +15,11 @@ export interface StoredReply {
   readonly text?: string;
   readonly base64?: string;
   readonly truncated?: true;
-  /** Those named by `--include-header`. */
+  /** A credential was masked in it, so a `***` may stand for one. */
+  readonly masked?: true;
+  /** Those named by `--include-header` or by a pick. */
   readonly headers?: Headers;
+  readonly location?: string;
   readonly finalUrl?: string;
   /** Where `--save` put the body. */
   readonly savedTo?: string;
@@ -25,7 +27,18 @@ export interface StoredReply {
   readonly picks?: Readonly<Record<string, string>>;
 }
 
-/** How some rows ended. An entry is a row's number in the journal, which it keeps however the file is edited. */
+/** A job that the server has accepted, and that has not been seen to end. */
+export interface OpenPoll {
+  /** Where to ask, with its credentials masked. */
+  readonly url: string;
+}
+
+export type Settler = 'user' | 'verify';
+
+/**
+ * Where some entries stand. An entry is the journal's number for a row, or for one step of a row. It stays the same
+ * however the file is edited.
+ */
 export interface Answer {
   readonly entries: readonly number[];
   readonly outcome: Outcome;
@@ -35,6 +48,16 @@ export interface Answer {
   readonly applied?: true;
   /** `reply` is the last of this many pages. */
   readonly pages?: number;
+  /** Codes for what looks wrong in an answer that stands all the same. */
+  readonly warnings?: readonly string[];
+  /** With `pending`: the request is done, `reply` is what it got, and polling goes on from here. */
+  readonly poll?: OpenPoll;
+  /** Ends the doubt: with `ok` the write happened, and with `pending` it did not. */
+  readonly settled?: Settler;
+  /** With `unknown`: why verifying did not end the doubt. */
+  readonly unsettled?: string;
+  /** The row's task goes on, so this is not yet its result. */
+  readonly interim?: true;
 }
 
 /** A page that has another after it. */
@@ -46,6 +69,10 @@ export interface PageRecord {
   readonly reply: StoredReply;
   /** The path of the next page, with its credentials cut out. */
   readonly next: string;
+  /** What names the next page, where that is not in its path. */
+  readonly cursor?: string;
+  /** How many items this page held. */
+  readonly items?: number;
 }
 
 export interface BatchRecord {
@@ -67,6 +94,8 @@ export interface StartRecord {
     readonly absolutePath: string;
     /** Size and time of last change. */
     readonly stamp: string;
+    /** Of its bytes, by which a copy is known. */
+    readonly digest?: string;
   };
   /** By the flag's name in camel case, as typed, without credentials. */
   readonly options: Readonly<Record<string, unknown>>;
@@ -75,11 +104,59 @@ export interface StartRecord {
   readonly concurrency: number;
 }
 
-/** New entries, numbered on from the last. */
+/** Fingerprints for new entries, numbered on from the last. */
 export interface RowsRecord {
   readonly type: 'rows';
-  /** Base64 of little-endian words. */
+  /** Base64 of little-endian words. So is `idWords`, which is absent when no row has an id. */
   readonly fingerprints: string;
+  readonly idWords?: string;
+  /** They are for these entries instead, which are known by them from now on. */
+  readonly entries?: readonly number[];
+}
+
+/** A new entry, for one step of a row. It takes the place of any earlier one of that name. */
+export interface StepRecord {
+  readonly type: 'step';
+  /** The row's entry. */
+  readonly row: number;
+  readonly name: string;
+  /** Absent when the step is passed over. */
+  readonly digests?: StepDigests;
+}
+
+/** Whole numbers of up to 53 bits. */
+export interface StepDigests {
+  /** Of the request with its cells filled in and its picks left as placeholders. Edits are found by it. */
+  readonly identity: number;
+  /** Of the request with its picks too, and without credentials. Another one needs another key. */
+  readonly filled: number;
+}
+
+/** `--keep-ok`: these entries stand for requests other than the ones that they sent. */
+export interface KeptRecord {
+  readonly type: 'kept';
+  readonly entries: readonly number[];
+  /** For entries of steps: the new identity of each. */
+  readonly identities?: readonly number[];
+}
+
+/** A query that verifies found a record for a row that had not been sent, so what it finds may predate the batch. */
+export interface PriorRecord {
+  readonly type: 'prior';
+  /** A digest. */
+  readonly query: string;
+}
+
+/** The job's steps from now on, in order. */
+export interface StepNamesRecord {
+  readonly type: 'steps';
+  readonly names: readonly string[];
+}
+
+/** The values of `{{env.NAME}}` from now on, each as a short salted digest. */
+export interface VariablesRecord {
+  readonly type: 'variables';
+  readonly digests: Readonly<Record<string, string>>;
 }
 
 /** The entry of each row of the file. */
@@ -91,6 +168,8 @@ export interface LayoutRecord {
   readonly accepted?: true;
   /** For a shard: base64 of a bit for each row, lowest first, set where the row is another shard's. */
   readonly foreign?: string;
+  /** The same for each row of the file, set where `--where` leaves it out of `runs`. */
+  readonly omitted?: string;
 }
 
 /** A change is about to leave. */
@@ -98,8 +177,22 @@ export interface IntentRecord {
   readonly type: 'intent';
   readonly entries: readonly number[];
   readonly atMs: number;
-  /** Stands for the idempotency key and its header. 0 for a method that is safe to repeat. */
+  readonly effect: 'set' | 'create';
+  /** For a `create`, it stands for the idempotency key and its header. Otherwise 0. */
   readonly keyTag: number;
+  /** The key, with any credential masked. */
+  readonly key?: string;
+}
+
+/** The process that wrote the open intents is dead. */
+export interface AbandonRecord {
+  readonly type: 'abandon';
+}
+
+/** The server holds a refusal under the derived key of these entries, so they get another. */
+export interface RenewRecord {
+  readonly type: 'renew';
+  readonly entries: readonly number[];
 }
 
 /** It did not leave after all. */
@@ -117,6 +210,7 @@ export type Savings = Readonly<Partial<Record<Saving | 'cacheMiss', number>>>;
 /** One request and what came of it. */
 export interface AttemptRecord {
   readonly type: 'attempt';
+  /** None for a request that changes no entry's state, such as a query that verifies. */
   readonly entries: readonly number[];
   /** When it left. */
   readonly atMs: number;
@@ -141,8 +235,10 @@ export interface AttemptRecord {
   readonly applied?: true;
   /** It repeats a request of this invocation, after this wait. */
   readonly retry?: { readonly waitedMs: number; readonly source: WaitSource };
-  /** It is the first try of a redirect or a page, and so not another attempt at the row. */
+  /** It is the first try of a redirect, a page or a poll, and so not another attempt at the row. */
   readonly follows?: true;
+  /** What the reply adds to each `--sum`, in decimal. */
+  readonly amounts?: Readonly<Record<string, string>>;
   readonly answers?: readonly Answer[];
   readonly thrift?: Savings;
 }
@@ -153,8 +249,6 @@ export interface AnswersRecord {
   readonly atMs: number;
   readonly answers: readonly Answer[];
   readonly thrift?: Savings;
-  /** They are the user's word on `unknown` rows, which ends the doubt. */
-  readonly settled?: true;
 }
 
 /** The stored replies have been judged by these rules. */
@@ -163,8 +257,14 @@ export interface RulesRecord {
   readonly rules: string;
 }
 
-export interface PauseRecord extends Pause {
+/** A wait that outlasts the invocation. */
+export interface PauseRecord {
   readonly type: 'pause';
+  readonly scope: string;
+  /** The routes that it covers, in the pacer's own terms. Absent for the whole scope. */
+  readonly routes?: readonly string[];
+  readonly untilWallMs: number;
+  readonly source: WaitSource;
 }
 
 /** `--retry-now`: earlier pauses no longer hold. */
@@ -175,6 +275,19 @@ export interface UnpauseRecord {
 /** What the run was waiting on: a wait, every slot being taken, or only the last replies. */
 export type Holder = WaitSource | 'concurrency' | 'replies';
 
+/** A limit as the pacer understood it. */
+export interface StoredLimit {
+  readonly host: string;
+  /** The resource, policy or model, or empty. */
+  readonly name: string;
+  readonly unit: string;
+  readonly basis: 'advertised' | 'learned' | 'stated';
+  readonly limit: number | null;
+  readonly windowMs: number | null;
+  readonly remaining: number | null;
+  readonly resetMs: number | null;
+}
+
 /** The stretch of time since the last sample, or since the start. */
 export interface SampleRecord {
   readonly type: 'sample';
@@ -184,7 +297,7 @@ export interface SampleRecord {
   readonly heldMs: Readonly<Partial<Record<Holder, number>>>;
   /** The mean. */
   readonly inFlight: number;
-  readonly limits: readonly LimitView[];
+  readonly limits: readonly StoredLimit[];
 }
 
 /** Something that the user should know of, such as the shared budget being out of reach. */
@@ -201,10 +314,15 @@ export interface Stop {
     | 'signal'
     | 'outage'
     | 'unauthorized'
+    | 'forbidden'
     | 'out-of-credit'
     | 'long-wait'
     | 'doubt'
     | 'max-failures'
+    | 'max-time'
+    | 'stop-at'
+    | 'poll-timeout'
+    | 'output'
     | 'disk'
     | 'input-changed'
     | 'redis'
@@ -231,8 +349,15 @@ export type JournalRecord =
   | BatchRecord
   | StartRecord
   | RowsRecord
+  | StepRecord
+  | KeptRecord
+  | PriorRecord
+  | StepNamesRecord
+  | VariablesRecord
   | LayoutRecord
   | IntentRecord
+  | AbandonRecord
+  | RenewRecord
   | WithdrawRecord
   | AttemptRecord
   | AnswersRecord

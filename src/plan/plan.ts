@@ -46,7 +46,7 @@ export function planBatch(batch: Batch, start: StartRecord, options: PlanOptions
   const { atMs } = start;
   const shard = options.shard && `${options.shard.index}/${options.shard.count}`;
   if (ledger.batch && ledger.batch.shard !== shard) throw shardRefusal(ledger.batch.shard);
-  const match = reconcile(ledger, rowIndex.fingerprints, rowIndex.rowCount, {
+  const match = reconcile(ledger, ledger.takeFingerprints(), rowIndex.fingerprints, rowIndex.rowCount, {
     idsCompare: start.options.id === ledger.lastStart?.options.id,
   });
   if (!options.acceptChanges) refuseEdits(batch, match);
@@ -58,7 +58,6 @@ export function planBatch(batch: Batch, start: StartRecord, options: PlanOptions
     journal.append(record);
   // The rows are matched, and these are the bulk of what a row costs in memory.
   rowIndex.fingerprints.clear();
-  ledger.fingerprints.clear();
 
   const { spared, notes } = rejudge(journal, (row) => prepared.shownAt(row).method ?? 'GET', options, atMs);
   const maker = new TaskMaker(prepared, rowIndex, journal, options, wrappers);

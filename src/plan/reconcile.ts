@@ -1,7 +1,6 @@
-import type { Column } from '../collections/column.js';
+import { FINGERPRINT_WORDS, type Fingerprints } from '../journal/fingerprints.js';
 import type { Ledger } from '../journal/ledger.js';
 import type { JournalRecord } from '../journal/records.js';
-import { FINGERPRINT_WORDS } from '../request/prepared-row.js';
 
 // The words of a fingerprint. The owner is the row's own key and its credential, which may change under a row.
 const [REQUEST, CELLS, OWNER] = [[0, 1, 2], [3, 4], [6]];
@@ -29,7 +28,8 @@ export interface Match {
  */
 export function reconcile(
   ledger: Ledger,
-  fingerprints: Column,
+  known: Fingerprints,
+  fingerprints: Fingerprints,
   rowCount: number,
   { idsCompare }: { readonly idsCompare: boolean },
 ): Match {
@@ -47,7 +47,7 @@ export function reconcile(
   // Most files are as they were, from the top down to any edit, and need no index.
   for (let row = 0; row < Math.min(rowCount, ledger.layout.length); row++) {
     const entry = ledger.layout[row] ?? 0;
-    if (!isAlike(fingerprints, row, ledger, entry, ALL_ALIKE)) break;
+    if (!isAlike(fingerprints, row, known, entry, ALL_ALIKE)) break;
     assign(row, entry);
   }
   const isSettled = new Uint8Array(rowCount);
@@ -57,7 +57,12 @@ export function reconcile(
     wants: (entry: number) => boolean,
   ): void => {
     if (unclaimedCount === 0) return;
-    const take = indexEntries(ledger, (entry) => !claimed[entry] && isFree(entry), words);
+    const take = indexEntries(
+      ledger,
+      known,
+      (entry) => !claimed[entry] && ledger.steps.rowOf(entry) === undefined && isFree(entry),
+      words,
+    );
     for (let row = 0; row < rowCount; row++) {
       const entry = !isSettled[row] && wants(layout[row] ?? NONE) ? take(fingerprints, row) : NONE;
       if (entry !== NONE) assign(row, entry);
@@ -77,18 +82,18 @@ export function reconcile(
   let nextEntry = ledger.entryCount;
   layout.forEach((entry, row) => {
     if (entry === NONE) layout[row] = nextEntry++;
-    else if (ledger.firstSentMsOf(entry) > 0 && wasSent(entry) && !isAlike(fingerprints, row, ledger, entry, CELLS))
+    else if (ledger.firstSentMsOf(entry) > 0 && wasSent(entry) && !isAlike(fingerprints, row, known, entry, CELLS))
       lookalikes += 1;
   });
   const hasNewRows = nextEntry > ledger.entryCount;
-  const suspect = hasNewRows ? findSuspect(ledger, claimed, fingerprints, layout, idsCompare) : undefined;
+  const suspect = hasNewRows ? findSuspect(ledger, known, claimed, fingerprints, layout, idsCompare) : undefined;
   return { layout, suspect, lookalikes };
 }
 
 /** The records that bring the journal in line with the file. */
 export function* recordsFor(
   ledger: Ledger,
-  fingerprints: Column,
+  fingerprints: Fingerprints,
   match: Match,
   isForeign: (row: number) => boolean,
 ): Iterable<JournalRecord> {
@@ -117,22 +122,29 @@ export function* recordsFor(
   if (!same) yield { type: 'layout', runs, accepted: suspect ? true : undefined, foreign };
 }
 
-function wordOf(fingerprints: Column, index: number, word: number): number {
-  return fingerprints.get(index * FINGERPRINT_WORDS + word);
+function wordOf(fingerprints: Fingerprints, index: number, word: number): number {
+  return fingerprints.word(index, word);
 }
 
-function isAlike(fingerprints: Column, row: number, ledger: Ledger, entry: number, words: readonly number[]): boolean {
-  return words.every((word) => wordOf(fingerprints, row, word) === wordOf(ledger.fingerprints, entry, word));
+function isAlike(
+  fingerprints: Fingerprints,
+  row: number,
+  known: Fingerprints,
+  entry: number,
+  words: readonly number[],
+): boolean {
+  return words.every((word) => wordOf(fingerprints, row, word) === wordOf(known, entry, word));
 }
 
 /** Returns a function that takes out the first of some entries that shares these words with a row, or gives NONE. */
 function indexEntries(
   ledger: Ledger,
+  known: Fingerprints,
   includes: (entry: number) => boolean,
   words: readonly number[],
-): (of: Column, row: number) => number {
+): (of: Fingerprints, row: number) => number {
   const mask = 2 ** Math.ceil(Math.log2(ledger.entryCount + 1)) - 1;
-  const bucketOf = (of: Column, index: number): number =>
+  const bucketOf = (of: Fingerprints, index: number): number =>
     words.reduce((mixed, word) => mixed ^ wordOf(of, index, word), 0) & mask;
   const heads = new Uint32Array(mask + 1).fill(NONE);
   const links = new Uint32Array(ledger.entryCount);
@@ -142,7 +154,7 @@ function indexEntries(
   for (const wanted of [0, 1]) {
     for (let entry = ledger.entryCount - 1; entry >= 0; entry--) {
       if (inLastFile[entry] !== wanted || !includes(entry)) continue;
-      const bucket = bucketOf(ledger.fingerprints, entry);
+      const bucket = bucketOf(known, entry);
       links[entry] = heads[bucket] ?? NONE;
       heads[bucket] = entry;
     }
@@ -154,7 +166,7 @@ function indexEntries(
       entry !== NONE;
       before = entry, entry = links[entry] ?? NONE
     ) {
-      if (!isAlike(of, row, ledger, entry, words)) continue;
+      if (!isAlike(of, row, known, entry, words)) continue;
       if (before === NONE) heads[bucket] = links[entry] ?? NONE;
       else links[before] = links[entry] ?? NONE;
       return entry;
@@ -165,8 +177,9 @@ function indexEntries(
 
 function findSuspect(
   ledger: Ledger,
+  known: Fingerprints,
   claimed: Uint8Array,
-  fingerprints: Column,
+  fingerprints: Fingerprints,
   layout: Uint32Array,
   idsCompare: boolean,
 ): Match['suspect'] {
@@ -184,7 +197,7 @@ function findSuspect(
   }
   const firstNewRow = layout.findIndex(isNew);
   const newRowLike = (entry: number): number | undefined => {
-    const id = wordOf(ledger.fingerprints, entry, ID_WORD);
+    const id = wordOf(known, entry, ID_WORD);
     if (id !== 0 && idsCompare) return newRowsById.get(id) ?? newRowsById.get(0);
     const samePlace = ledger.rowNumberOf(entry) - 1;
     return isNew(layout[samePlace]) ? samePlace : firstNewRow;

@@ -1,8 +1,9 @@
 import { Column } from '../collections/column.js';
 import type { Fault } from '../exchange.js';
+import { Fingerprints } from '../journal/fingerprints.js';
 import { Lanes, type RouteRule, type Traits, type WorkLane } from '../lanes/lanes.js';
 import type { StatedLimits } from '../pacing/pacer.js';
-import { FINGERPRINT_WORDS, type PreparedRow, type PreparedRows } from '../request/prepared-row.js';
+import type { PreparedRow, PreparedRows } from '../request/prepared-row.js';
 import { digest } from '../scripts/keys.js';
 import { formatCount, formatDuration, type Rate } from '../text/units.js';
 
@@ -24,7 +25,7 @@ export function traitsOf(job: PreparedRow, allIdempotent: boolean): Traits {
 /** The check of the whole file, and the few numbers that it leaves behind for each row. Rows count from 0. */
 export class RowIndex {
   readonly rowCount: number;
-  readonly fingerprints = new Column(Uint32Array);
+  readonly fingerprints = new Fingerprints();
   readonly faults = new Map<number, Fault>();
   readonly lanes: Lanes;
   readonly #laneOfDraft: readonly WorkLane[];
@@ -40,10 +41,8 @@ export class RowIndex {
     this.lanes = new Lanes(options.routes);
     const lastOfGroup = new Map<string, number>();
     let row = 0;
-    for (const { fingerprint, group, job, fault } of prepared.check()) {
-      for (let word = 0; word < FINGERPRINT_WORDS; word++) {
-        this.fingerprints.set(row * FINGERPRINT_WORDS + word, fingerprint[word] ?? 0);
-      }
+    for (const { fingerprint, group, prepared: job, fault } of prepared.check()) {
+      this.fingerprints.set(row, fingerprint, undefined);
       if (group !== undefined) {
         const before = lastOfGroup.get(group);
         if (before !== undefined) this.#nextInGroup.set(before, row);

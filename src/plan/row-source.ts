@@ -75,7 +75,7 @@ export class RowSource implements TaskSource {
 
   answered({ entries: [entry = 0], outcome }: Answer): ReturnType<TaskSource['answered']> {
     // A row of a group is never bundled with others.
-    const row = this.#ledger.rowNumberOf(entry) - 1;
+    const row = this.#ledger.rowIndexOf(entry);
     let next = this.#nextBehind(row);
     if (next === undefined) return undefined;
     if (outcome === 'ok') {

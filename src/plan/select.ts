@@ -60,7 +60,7 @@ export function select(
 
   /** The rows to repeat together with a doubtful one, if it may be repeated. */
   const repeatOf = (row: number, entry: number): number[] | undefined => {
-    const intent = ledger.doubtOf(entry);
+    const intent = ledger.doubtOf(entry)?.intent;
     if (!intent) return options.resendUnknown ? [row] : undefined;
     if (repeats.has(intent.entries)) return repeats.get(intent.entries);
     const rows = intactRows(intent.entries, ledger, rowIndex);
@@ -118,7 +118,7 @@ export function select(
 
 /** The rows of these entries, if every one is still in the file, valid and in doubt. */
 function intactRows(entries: readonly number[], ledger: Ledger, rowIndex: RowIndex): number[] | undefined {
-  const rows = entries.map((entry) => ledger.rowNumberOf(entry) - 1);
+  const rows = entries.map((entry) => ledger.rowIndexOf(entry));
   const intact = (row: number, at: number): boolean =>
     ledger.layout[row] === entries[at] && !rowIndex.faults.has(row) && ledger.isDoubtful(entries[at] ?? 0);
   return rows.every(intact) ? rows : undefined;

@@ -1,9 +1,9 @@
 import { hash } from 'node:crypto';
-import { isRepeatable, type Request } from '../exchange.js';
+import type { Request } from '../exchange.js';
+import type { Ledger } from '../journal/ledger.js';
+import { mask } from '../secrets/mask.js';
 
-// Keys and tags are derived, never stored, so a change to a recipe here changes the keys of runs that users hold.
-
-const KEYED_METHODS = new Set(['POST', 'PATCH', 'DELETE']);
+// A key is derived anew for each repeat, so a change to a recipe here changes the keys of runs that users hold.
 
 export function digest(text: string): string {
   return hash('sha256', text, 'hex');
@@ -21,17 +21,42 @@ export function tagOf(header: string, key: string): number {
   return Number.parseInt(digest(`${header}\n${key}`).slice(0, 12), 16) || 1;
 }
 
-/** Puts the row's own key on the request, or for a method that needs one, the key that comes of `seed`. */
+/** The key of a batch's entry or pack, after it has been renewed so many times. */
+export function derivedKey(salt: string, owner: string, renewals: number): string {
+  return uuidOf(renewals === 0 ? `${salt} ${owner}` : `${salt} ${owner} renewed ${renewals}`);
+}
+
+export interface KeyOptions {
+  readonly header: string;
+  readonly ownKey: string | undefined;
+  /** For a pack: the source of its envelope. */
+  readonly envelope?: string | undefined;
+}
+
+export interface Keyed {
+  readonly request: Request;
+  /** For a `create`, it stands for the key and its header. Otherwise 0. */
+  readonly keyTag: number;
+  /** Fit to be stored. */
+  readonly key: string | undefined;
+}
+
+/** Puts a key on a write: its own, or the one derived from the entries of its row, step or pack. A read has none. */
 export function withKey(
   request: Request,
-  header: string,
-  ownKey: string | undefined,
-  seed: string,
-): { readonly request: Request; readonly keyTag: number } {
-  const key = ownKey ?? (KEYED_METHODS.has(request.method) ? uuidOf(seed) : undefined);
+  ledger: Pick<Ledger, 'batch' | 'renewalsOf'>,
+  entries: readonly number[],
+  { header, ownKey, envelope }: KeyOptions,
+): Keyed {
+  if (request.effect === 'read') return { request, keyTag: 0, key: undefined };
+  // Another envelope, or other members, make another request, which needs another key.
+  const owner = envelope === undefined ? `${entries[0]}` : `pack ${tagOf('', envelope)} ${entries}`;
+  const renewals = entries.reduce((sum, entry) => sum + ledger.renewalsOf(entry), 0);
+  const key = ownKey ?? derivedKey(ledger.batch?.salt ?? '', owner, renewals);
   return {
-    request: key === undefined ? request : withHeaders(request, { [header]: key }),
-    keyTag: isRepeatable(request.method) ? 0 : tagOf(header, key ?? ''),
+    request: withHeaders(request, { [header]: key }),
+    keyTag: request.effect === 'create' ? tagOf(header, key) : 0,
+    key: ownKey === undefined ? key : mask(key, request.secrets),
   };
 }
 

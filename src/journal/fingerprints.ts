@@ -1,0 +1,71 @@
+import { Column } from '../collections/column.js';
+import type { RowsRecord } from './records.js';
+
+/** The 32-bit words in a fingerprint, and the further ones of a row with an id. `request/fingerprint.ts` makes them. */
+export const FINGERPRINT_WORDS = 7;
+export const ID_WORDS = 4;
+
+/** The words by which rows or entries are recognised. Those of an id are numbered on from the fingerprint's. */
+export class Fingerprints {
+  readonly #words = new Column(Uint32Array);
+  readonly #idWords = new Column(Uint32Array);
+
+  word(index: number, word: number): number {
+    return word < FINGERPRINT_WORDS
+      ? this.#words.get(index * FINGERPRINT_WORDS + word)
+      : this.#idWords.get(index * ID_WORDS + word - FINGERPRINT_WORDS);
+  }
+
+  set(index: number, fingerprint: ArrayLike<number>, idWords: ArrayLike<number> | undefined): void {
+    for (let word = 0; word < FINGERPRINT_WORDS; word++)
+      this.#words.set(index * FINGERPRINT_WORDS + word, fingerprint[word] ?? 0);
+    for (let word = 0; idWords && word < ID_WORDS; word++)
+      this.#idWords.set(index * ID_WORDS + word, idWords[word] ?? 0);
+  }
+
+  /** The words of these indexes, as a record holds them. */
+  encode(indexes: readonly number[]): Pick<RowsRecord, 'fingerprints' | 'idWords'> {
+    const idWords = toBytes(this.#idWords, ID_WORDS, indexes);
+    return {
+      fingerprints: toBytes(this.#words, FINGERPRINT_WORDS, indexes).toString('base64'),
+      idWords: idWords.some(Boolean) ? idWords.toString('base64') : undefined,
+    };
+  }
+
+  decode(record: RowsRecord, entryAt: (position: number) => number): void {
+    const words = Buffer.from(record.fingerprints, 'base64');
+    const idWords = Buffer.from(record.idWords ?? '', 'base64');
+    for (let position = 0; position < rowCountOf(record); position++) {
+      const entry = entryAt(position);
+      for (let word = 0; word < FINGERPRINT_WORDS; word++)
+        this.#words.set(
+          entry * FINGERPRINT_WORDS + word,
+          words.readUInt32LE((position * FINGERPRINT_WORDS + word) * 4),
+        );
+      for (let word = 0; word < ID_WORDS; word++) {
+        const value = idWords.length === 0 ? 0 : idWords.readUInt32LE((position * ID_WORDS + word) * 4);
+        this.#idWords.set(entry * ID_WORDS + word, value);
+      }
+    }
+  }
+
+  clear(): void {
+    this.#words.clear();
+    this.#idWords.clear();
+  }
+}
+
+export function rowCountOf({ fingerprints }: RowsRecord): number {
+  return Buffer.byteLength(fingerprints, 'base64') / (FINGERPRINT_WORDS * 4);
+}
+
+function toBytes(column: Column, width: number, indexes: readonly number[]): Buffer {
+  const bytes = Buffer.allocUnsafe(indexes.length * width * 4);
+  const view = new DataView(bytes.buffer, bytes.byteOffset);
+  let filled = 0;
+  for (const index of indexes) {
+    for (let word = 0; word < width; word++, filled += 4)
+      view.setUint32(filled, column.get(index * width + word), true);
+  }
+  return bytes;
+}
