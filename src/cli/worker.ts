@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { FLAG_GROUPS, FLAGS, type FlagName } from '../options/flags.js';
+import { OPTIONS, syntaxOf } from '../options/table.js';
 import type { WorkerFlags } from './fleet-worker.js';
 
 const EXAMPLES = `
@@ -21,11 +21,11 @@ export function defineWorker(program: Command): void {
     .option('--allow-env <name...>', 'the variables that {{env.NAME}} may read (default: none)')
     .option(
       '-c, --concurrency <n>',
-      `most requests in flight for each batch (default: ${FLAGS.get('concurrency')?.fallback})`,
+      `most requests in flight for each batch (default: ${OPTIONS.concurrency.fallback})`,
     )
-    .option(FLAG_GROUPS.Results.quiet.syntax, 'do not say which batches it works on');
-  for (const name of ['cacert', 'cert', 'key'] satisfies FlagName[]) {
-    command.option(FLAGS.get(name)?.syntax ?? '', FLAGS.get(name)?.help);
+    .option(syntaxOf('quiet', OPTIONS.quiet), 'do not say which batches it works on');
+  for (const name of ['cacert', 'cert', 'key'] as const) {
+    command.option(syntaxOf(name, OPTIONS[name]), OPTIONS[name].help);
   }
   command.addHelpText('after', EXAMPLES).action(async (flags: WorkerFlags) => {
     process.exitCode = await (await import('./fleet-worker.js')).work(flags);

@@ -22,4 +22,5 @@ export const WAIT_TRAITS: Readonly<Record<WaitSource, WaitTraits>> = {
   'first-reply': { kind: 'guessed', pauses: false, label: 'the first reply' },
   redis: { kind: 'stated', pauses: false, label: 'the shared budget' },
   workers: { kind: 'stated', pauses: false, label: 'a worker' },
+  poll: { kind: 'guessed', pauses: false, label: 'the next poll' },
 };

@@ -1,13 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { RatebatchError } from '../../errors.js';
-import { type Fault, isRepeatable } from '../../exchange.js';
-import { dashed, type Flags } from '../../options/flags.js';
+import type { Fault } from '../../exchange.js';
+import type { Flags } from '../../options/flags.js';
+import { dashed } from '../../options/table.js';
 import { isCredentialHeader } from '../../request/headers.js';
 import type { PreparedRow } from '../../request/prepared-row.js';
 import { readRequestTemplate } from '../../request/request-template.js';
 import { withoutCredentials } from '../../request/saved-options.js';
 import type { Env } from '../../request/template.js';
-import { echoForms } from '../../secrets/secrets.js';
+import { secretsOf } from '../../secrets/credentials.js';
 
 const WAY = 'Write it as {{env.NAME}} in a flag, and start the workers with --allow-env NAME';
 const ENV = String.raw`\{\{\s*env\.`;
@@ -16,7 +17,7 @@ export interface Distribution {
   /** Has a random word for each variable that has been asked for, whatever its name. Workers put the values in. */
   readonly env: Env;
   /** What keeps a row out of the queue. */
-  objection(job: PreparedRow): Fault | undefined;
+  objection(row: PreparedRow): Fault | undefined;
 }
 
 /** What `--distribute` changes in reading the rows: no credential may get into a request, and each must be repeatable. */
@@ -43,14 +44,14 @@ export function readDistribution(flags: Flags): Distribution {
   }
   return {
     env,
-    objection({ request: { method, headers }, ownKey }) {
-      if (!isRepeatable(method) && !flags.idempotent && ownKey === undefined) {
+    objection({ request: { method, effect, headers }, idempotent }) {
+      if (effect === 'create' && !idempotent) {
         const way = 'Pass --idempotent if the API honours idempotency keys, or else divide the batch with --shard';
         return { code: 'not-repeatable', message: `a queue may send a ${method} twice. ${way}` };
       }
       const [name] =
         Object.entries(headers).find(
-          ([header, value]) => isCredentialHeader(header, keyHeader) && !echoForms([value]).some(holdsWord),
+          ([header, value]) => isCredentialHeader(header, keyHeader) && !secretsOf([value]).some(holdsWord),
         ) ?? [];
       return name ? { code: 'credential', message: `--distribute would put its ${name} in Redis. ${WAY}` } : undefined;
     },
