@@ -1,5 +1,6 @@
-import { closeSync, fdatasync, ftruncateSync, openSync, readSync, writeSync } from 'node:fs';
+import { closeSync, fdatasync, fsyncSync, ftruncateSync, openSync, readSync, writeSync } from 'node:fs';
 import { promisify } from 'node:util';
+import { codeOf } from '../errors.js';
 
 /** One file, as the journal needs it. */
 export interface Disk {
@@ -16,9 +17,14 @@ export interface Disk {
 
 const datasync = promisify(fdatasync);
 
-export function openDisk(path: string, flags: 'r' | 'r+' | 'wx+'): Disk {
+export interface FileDisk extends Disk {
+  readonly fd: number;
+}
+
+export function openDisk(path: string, flags: 'r' | 'r+' | 'w+' | 'wx+'): FileDisk {
   const fd = openSync(path, flags, 0o600);
   return {
+    fd,
     read: (into, position) => readSync(fd, into, 0, into.length, position),
     write(bytes, position) {
       for (let done = 0; done < bytes.length; )
@@ -29,6 +35,20 @@ export function openDisk(path: string, flags: 'r' | 'r+' | 'wx+'): Disk {
     whenIdle: (callback) => setImmediate(callback),
     close: () => closeSync(fd),
   };
+}
+
+/** A new file's name must survive a power cut, as its content does. */
+export function syncFolder(path: string): void {
+  if (process.platform === 'win32') return;
+  const fd = openSync(path, 'r');
+  try {
+    fsyncSync(fd);
+  } catch (error) {
+    // Like Windows, some mounts have no such call.
+    if (codeOf(error) !== 'EINVAL' && codeOf(error) !== 'ENOTSUP') throw error;
+  } finally {
+    closeSync(fd);
+  }
 }
 
 /** Reads through to `base`, and keeps what is written to itself. */

@@ -1,10 +1,9 @@
-import { RatebatchError } from '../errors.js';
 import type { Fault } from '../exchange.js';
 import type { Disk } from './disk.js';
 import { decodeRecord, encodeRecord } from './encoding.js';
 import type { Settlement } from './entry-states.js';
 import { Ledger } from './ledger.js';
-import { JournalDamaged, Log } from './log.js';
+import { Log } from './log.js';
 import { RecordReader } from './record-reader.js';
 import {
   type Answer,
@@ -14,7 +13,7 @@ import {
   type PageRecord,
   type StepDigests,
 } from './records.js';
-import { fromFormat1 } from './upgrade.js';
+import { formatOf, fromFormat1 } from './upgrade.js';
 
 /** Told of each record, replayed or new, after the ledger has taken it in. */
 export type Listener = (record: JournalRecord, ledger: Ledger) => void;
@@ -64,7 +63,7 @@ export class Journal {
       if (format === JOURNAL_FORMAT) this.#take(record, place);
       else for (const one of upgraded(record)) this.#take(one, place);
     });
-    this.#reader = new RecordReader((place) => decodeRecord(this.log.read(place)));
+    this.#reader = new RecordReader(this.log, this.ledger);
     this.#owesAbandon = !live && this.ledger.hasOpenIntents;
     if (!live) this.ledger.abandonIntents();
   }
@@ -135,22 +134,27 @@ export class Journal {
     const { ledger } = this;
     let place = ledger.intentPlaceOf(ledger.activeEntryOf(entry));
     if (place === 0) for (const step of ledger.steps.of(entry)) place = Math.max(place, ledger.intentPlaceOf(step));
-    const intent = place === 0 ? undefined : this.#reader.recordAt(place);
+    const intent = place === 0 ? undefined : this.#reader.headAt(place);
     return intent?.type === 'intent' ? { atMs: intent.atMs, key: intent.key } : undefined;
   }
 
   /** The answer that opened an entry's poll: where to ask, the first reply, and the entries that wait on it. */
   pollOf(entry: number): Answer | undefined {
     const place = this.ledger.pollPlaceOf(entry);
-    return place === 0 ? undefined : this.#reader.partAt(place, entry).answer;
+    return place === 0 ? undefined : this.#reader.wholeAnswerAt(place, entry);
   }
 
   /** The pages before the last, one at a time. For a row with steps, those of the step it stands at. */
-  *pagesOf(entry: number): Iterable<PageRecord> {
+  *pagesOf(entry: number): Iterable<Omit<PageRecord, 'entries'>> {
     for (const place of this.ledger.pagePlacesOf(this.ledger.activeEntryOf(entry))) {
-      const record = this.#reader.recordAt(place);
+      const record = this.#reader.headAt(place);
       if (record.type === 'page') yield record;
     }
+  }
+
+  /** Every record so far, read again from the disk. */
+  *records(): Iterable<JournalRecord> {
+    for (const line of this.log.lines()) yield decodeRecord(line);
   }
 
   #ownState(entry: number): RowState {
@@ -160,7 +164,8 @@ export class Journal {
     const settled = ledger.settlementOf(entry);
     const place = ledger.placeOf(entry);
     if (place === 0) return { outcome, attempts, settled };
-    const { record, answer } = this.#reader.partAt(place, entry);
+    const record = this.#reader.headAt(place);
+    const answer = this.#reader.answerAt(place, entry);
     const attempt = record.type === 'attempt' ? record : undefined;
     const durationMs = attempt?.durationMs;
     const url = attempt?.url;
@@ -177,11 +182,4 @@ export class Journal {
     this.ledger.apply(record, place);
     for (const listener of this.#listeners) listener(record, this.ledger);
   }
-}
-
-/** Takes a journal's first record. */
-export function formatOf(record: JournalRecord): number {
-  if (record.type !== 'batch') throw new JournalDamaged('its first line is missing');
-  if (record.format <= JOURNAL_FORMAT) return record.format;
-  throw new RatebatchError(`This run folder has format ${record.format}, from a later ratebatch. Upgrade to open it.`);
 }

@@ -4,8 +4,9 @@ import type { Disk } from './disk.js';
 
 // A line is eight hex digits, a space and JSON. The digits are the CRC-32 of all the JSON so far, so a line that is
 // lost or moved shows as well as one that is altered.
-const PREFIX_BYTES = 9;
-const NEWLINE = 0x0a;
+export const PREFIX_BYTES = 9;
+export const NEWLINE = 0x0a;
+const NO_BYTES = Buffer.alloc(0);
 const WINDOW_BYTES = 64 * 1024;
 /** Replies are recorded a little out of order, so the next one wanted may lie just behind. */
 const LOOK_BACK_BYTES = 16 * 1024;
@@ -37,7 +38,7 @@ export class Log {
   #readBuffer = Buffer.allocUnsafe(WINDOW_BYTES);
   #trimmed = false;
   #closed = false;
-  #window: Buffer = Buffer.alloc(0);
+  #window: Buffer = NO_BYTES;
   #windowPlace = 0;
   #runningSync: Promise<void> = Promise.resolve();
   #group: Group | undefined;
@@ -50,7 +51,7 @@ export class Log {
   replay(visit: (json: string, place: number) => void): void {
     for (let number = 1; ; number++) {
       const place = this.#totalBytes;
-      const { line, whole } = this.#lineAt(place);
+      const { bytes: line, found: whole } = this.#scan(place, NEWLINE);
       // A good line with a stray last byte was once whole, and may have been acted on.
       if (!whole && this.#verify(line.subarray(0, -1)) === undefined) break;
       const checksum = whole ? this.#verify(line) : undefined;
@@ -60,7 +61,13 @@ export class Log {
       visit(line.toString('utf8', PREFIX_BYTES), place);
     }
     this.#writtenBytes = this.#totalBytes;
-    this.#window = Buffer.alloc(0);
+    this.#window = NO_BYTES;
+  }
+
+  /** Before any replay: the first line, if it is whole and good. */
+  firstLine(): string | undefined {
+    const { bytes, found } = this.#scan(0, NEWLINE);
+    return found && this.#verify(bytes) !== undefined ? bytes.toString('utf8', PREFIX_BYTES) : undefined;
   }
 
   append(json: string): number {
@@ -78,7 +85,7 @@ export class Log {
     const buffer = this.#writeBuffer;
     const end = jsonStart + buffer.write(json, jsonStart);
     this.#checksum = crc32(buffer.subarray(jsonStart, end), this.#checksum);
-    buffer.write(`${hex(this.#checksum)} `, start, 'latin1');
+    for (let at = 0; at < PREFIX_BYTES; at++) buffer[start + at] = prefixByte(this.#checksum, at);
     buffer[end] = NEWLINE;
     this.#totalBytes += end + 1 - start;
     if (end > FLUSH_BYTES) this.flush();
@@ -86,9 +93,23 @@ export class Log {
   }
 
   read(place: number): string {
-    if (place >= this.#writtenBytes) this.flush();
-    if (this.failure && place >= this.#writtenBytes) throw this.failure;
-    return this.#lineAt(place).line.toString('utf8', PREFIX_BYTES);
+    return this.bytesAt(place + PREFIX_BYTES, NEWLINE).toString();
+  }
+
+  /** The bytes from any position up to the next `delimiter`. They are good until the next read. */
+  bytesAt(position: number, delimiter: number): Buffer {
+    if (position >= this.#writtenBytes) this.flush();
+    if (this.failure && position >= this.#writtenBytes) throw this.failure;
+    return this.#scan(position, delimiter).bytes;
+  }
+
+  /** Every line so far, again. */
+  *lines(): Iterable<string> {
+    for (let place = 0, end = this.#totalBytes; place < end; ) {
+      const bytes = this.bytesAt(place, NEWLINE);
+      place += bytes.length + 1;
+      yield bytes.toString('utf8', PREFIX_BYTES);
+    }
   }
 
   /** Hands what is appended to the system, where it survives the death of this process. */
@@ -112,13 +133,12 @@ export class Log {
     return this.#group.synced;
   }
 
-  /** Returns whether it was still open. */
-  close(): boolean {
-    if (this.#closed) return false;
+  /** May be called again. */
+  close(): void {
+    if (this.#closed) return;
     this.flush();
     this.#closed = true;
     this.#disk.close();
-    return true;
   }
 
   #openGroup(): Group {
@@ -147,27 +167,36 @@ export class Log {
   #verify(line: Buffer): number | undefined {
     if (line.length <= PREFIX_BYTES) return undefined;
     const checksum = crc32(line.subarray(PREFIX_BYTES), this.#checksum);
-    return line.toString('latin1', 0, PREFIX_BYTES) === `${hex(checksum)} ` ? checksum : undefined;
+    for (let at = 0; at < PREFIX_BYTES; at++) if (line[at] !== prefixByte(checksum, at)) return undefined;
+    return checksum;
   }
 
-  #lineAt(place: number): { line: Buffer; whole: boolean } {
-    let atEnd = false;
-    for (let wantedBytes = WINDOW_BYTES; ; wantedBytes *= 4) {
-      const start = place - this.#windowPlace;
-      const end = start < 0 ? -1 : this.#window.indexOf(NEWLINE, start);
-      if (end >= 0) return { line: this.#window.subarray(start, end), whole: true };
-      if (atEnd) return { line: this.#window.subarray(start), whole: false };
-      this.#windowPlace = Math.max(0, place - LOOK_BACK_BYTES);
-      if (wantedBytes > this.#readBuffer.length) this.#readBuffer = Buffer.allocUnsafe(wantedBytes);
-      const buffer = this.#readBuffer.subarray(0, wantedBytes);
-      this.#window = buffer.subarray(0, this.#disk.read(buffer, this.#windowPlace));
-      atEnd = this.#window.length < wantedBytes;
+  /** The bytes from a position up to the next `delimiter`, or else to the end. They are good until the next call. */
+  #scan(position: number, delimiter: number): { bytes: Buffer; found: boolean } {
+    let start = position - this.#windowPlace;
+    let end = start < 0 ? -1 : this.#window.indexOf(delimiter, start);
+    if (end < 0) {
+      this.#windowPlace = Math.max(0, position - LOOK_BACK_BYTES);
+      this.#window = NO_BYTES;
+      start = position - this.#windowPlace;
+      for (let searched = 0; end < 0 && this.#widenWindow(); searched = this.#window.length) {
+        end = this.#window.indexOf(delimiter, Math.max(start, searched));
+      }
     }
+    return { bytes: this.#window.subarray(start, end < 0 ? undefined : end), found: end >= 0 };
+  }
+
+  /** Returns whether there was more to read. */
+  #widenWindow(): boolean {
+    const filled = this.#window.length;
+    const wanted = filled + Math.max(WINDOW_BYTES, filled >> 1);
+    if (wanted > this.#readBuffer.length) this.#readBuffer = Buffer.concat([this.#window], wanted * 2);
+    const count = this.#disk.read(this.#readBuffer.subarray(filled, wanted), this.#windowPlace + filled);
+    this.#window = this.#readBuffer.subarray(0, filled + count);
+    return count > 0;
   }
 }
 
-const BYTE_HEX = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, '0'));
-
-function hex(word: number): string {
-  return `${BYTE_HEX[word >>> 24]}${BYTE_HEX[(word >>> 16) & 255]}${BYTE_HEX[(word >>> 8) & 255]}${BYTE_HEX[word & 255]}`;
+function prefixByte(checksum: number, at: number): number {
+  return at === PREFIX_BYTES - 1 ? 0x20 : '0123456789abcdef'.charCodeAt((checksum >>> (28 - 4 * at)) & 15);
 }

@@ -216,6 +216,8 @@ export interface AttemptRecord {
   readonly atMs: number;
   readonly durationMs: number;
   readonly host: string;
+  /** Whose quota it drew on, where `--quota-key` makes that other than the host's. */
+  readonly scope?: string;
   readonly route: string;
   readonly url: string;
   /** Absent when 1. */
@@ -324,6 +326,7 @@ export interface Stop {
     | 'poll-timeout'
     | 'output'
     | 'disk'
+    | 'journal'
     | 'input-changed'
     | 'redis'
     | 'workers';

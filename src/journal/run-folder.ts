@@ -1,14 +1,15 @@
-import { chmodSync, closeSync, existsSync, fsyncSync, mkdirSync, openSync, readdirSync, statSync } from 'node:fs';
-import { dirname, format, join, parse } from 'node:path';
+import { chmodSync, existsSync, mkdirSync, readdirSync, statSync } from 'node:fs';
+import { format, join, parse } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RatebatchError } from '../errors.js';
 import { type Disk, memoryDisk, openDisk } from './disk.js';
 import { Journal, type Listener } from './journal.js';
-import { tryLock } from './lock.js';
+import { JOURNAL_FILE, JournalFile, savedCopyPaths } from './journal-file.js';
+import { FolderLock, isLocked, LOCK_FILE } from './lock.js';
 import { JournalDamaged } from './log.js';
+import type { Stop } from './records.js';
+import { upgradeJournal } from './upgrade.js';
 
-const JOURNAL = 'journal';
-const LOCK = 'lock';
 /** A report holds the lock for an instant, to see whether a run does. */
 const LOCK_PATIENCE_MS = 100;
 
@@ -17,6 +18,8 @@ export interface RunFolder {
   readonly journal: Journal;
   /** Another process is running the batch. */
   readonly live: boolean;
+  /** Why sending must stop, if the journal has been removed or replaced. Asking puts the true one back. */
+  check(): Stop | undefined;
   /** May be called again. */
   close(): void;
 }
@@ -28,7 +31,7 @@ export function folderBeside(inputPath: string): string {
 }
 
 export function isRunFolder(path: string): boolean {
-  return existsSync(join(path, JOURNAL));
+  return existsSync(join(path, JOURNAL_FILE));
 }
 
 /** The run folder that a user means by a folder, or by the file beside it. */
@@ -36,78 +39,98 @@ export function findRunFolder(target: string): string {
   const isFolder = statSync(target, { throwIfNoEntry: false })?.isDirectory();
   const path = isFolder ? target : folderBeside(target);
   if (isRunFolder(path)) return path;
+  refuseSavedCopy(path);
   throw new RatebatchError(
     `There is no batch in ${path}. Start one with "ratebatch run FILE", or name the folder that --out was given.`,
+    { code: 'no-batch' },
   );
 }
 
-/** Opens a folder as its only writer, making it if need be. */
+/** Opens a folder as its only writer. It is made if need be, and brought up to the present format. */
 export async function openRunFolder(path: string, listeners: readonly Listener[] = []): Promise<RunFolder> {
+  refuseSavedCopy(path);
   if (!isRunFolder(path)) makeFolder(path);
-  const release = await lockRunFolder(path);
+  const lock = await takeLock(path);
   try {
-    const isNew = !isRunFolder(path);
-    const disk = openDisk(join(path, JOURNAL), isNew ? 'wx+' : 'r+');
-    if (isNew) for (const folder of [path, dirname(path)]) syncFolder(folder);
-    const journal = replay(path, disk, listeners, false);
+    const claim = (file: string): void => void lock.claimFile(file);
+    const journalPath = join(path, JOURNAL_FILE);
+    if (isRunFolder(path) && (await upgradeJournal(journalPath))) claim(journalPath);
+    const file = new JournalFile(path, claim);
+    const journal = replay(path, file, listeners, false);
+    let isOpen = true;
     const close = (): void => {
-      if (journal.log.close()) release();
+      isOpen = false;
+      journal.log.close();
+      lock.release();
     };
-    return { path, journal, live: false, close };
+    return { path, journal, live: false, check: () => (isOpen ? file.check() : undefined), close };
   } catch (error) {
-    release();
-    throw error;
+    lock.release();
+    throw explained(error, path);
   }
 }
 
 /**
- * Opens a folder to look at it, whether or not a run is writing to it. What is appended stays in memory.
- * With no folder there, or none named, the journal is empty.
+ * Opens a folder to look at it, whether or not a run is writing to it. Nothing in it changes: what is appended stays in
+ * memory. With no folder there, or none named, the journal is empty.
  */
 export async function viewRunFolder(path: string | undefined, listeners: readonly Listener[] = []): Promise<RunFolder> {
-  if (path === undefined || !isRunFolder(path)) {
-    return { path: path ?? '', journal: new Journal(memoryDisk(), { listeners }), live: false, close: () => {} };
+  const viewOf = (journal: Journal, live: boolean): RunFolder => ({
+    path: path ?? '',
+    journal,
+    live,
+    check: () => undefined,
+    close: () => journal.log.close(),
+  });
+  if (path !== undefined) refuseSavedCopy(path);
+  if (path === undefined || !isRunFolder(path)) return viewOf(new Journal(memoryDisk(), { listeners }), false);
+  const live = await isLocked(path, [JOURNAL_FILE]);
+  try {
+    return viewOf(replay(path, memoryDisk(openDisk(join(path, JOURNAL_FILE), 'r')), listeners, live), live);
+  } catch (error) {
+    throw explained(error, path);
   }
-  const live = await isLocked(path);
-  const journal = replay(path, memoryDisk(openDisk(join(path, JOURNAL), 'r')), listeners, live);
-  return { path, journal, live, close: () => void journal.log.close() };
 }
 
+/** Returns the lock's release. */
 export async function lockRunFolder(path: string): Promise<() => void> {
-  const lockPath = join(path, LOCK);
-  const release = (await tryLock(lockPath)) ?? (await sleep(LOCK_PATIENCE_MS).then(() => tryLock(lockPath)));
-  if (release) return release;
-  throw new RatebatchError(`${path} is in use by another ratebatch. Wait for it, or watch it with "ratebatch report".`);
+  const lock = await takeLock(path);
+  return () => lock.release();
 }
 
-async function isLocked(path: string): Promise<boolean> {
-  if (!existsSync(join(path, LOCK))) return false;
-  const release = await tryLock(join(path, LOCK));
-  release?.();
-  return !release;
+async function takeLock(path: string): Promise<FolderLock> {
+  const take = (): Promise<FolderLock | undefined> => FolderLock.take(path, [JOURNAL_FILE]);
+  const lock = (await take()) ?? (await sleep(LOCK_PATIENCE_MS).then(take));
+  if (lock) return lock;
+  throw new RatebatchError(
+    `${path} is in use by another ratebatch. Wait for it, or watch it with "ratebatch report".`,
+    {
+      code: 'locked',
+    },
+  );
+}
+
+function refuseSavedCopy(path: string): void {
+  const copy = savedCopyPaths(path).find((one) => existsSync(one));
+  if (copy === undefined) return;
+  throw new RatebatchError(
+    `The journal in ${path} was removed or replaced under an earlier run, which saved the true one as ${copy}. ` +
+      `Nothing was sent. Move that to ${join(path, JOURNAL_FILE)}, then try again.`,
+    { code: 'journal-replaced' },
+  );
 }
 
 function makeFolder(path: string): void {
   mkdirSync(path, { recursive: true });
-  const stranger = readdirSync(path).find((name) => name !== LOCK && name !== JOURNAL && !name.startsWith('.'));
+  const stranger = readdirSync(path).find((name) => ![LOCK_FILE, JOURNAL_FILE].includes(name) && !name.startsWith('.'));
   if (stranger !== undefined && !isRunFolder(path)) {
     throw new RatebatchError(
       `${path} holds ${stranger} but no journal, so there is no telling what was sent from it. ` +
         'Put the journal back, or give --out a new or empty folder.',
+      { code: 'no-journal' },
     );
   }
   chmodSync(path, 0o700);
-}
-
-/** A new file's name must survive a power cut, as its content does. Windows has no such call, and needs none. */
-function syncFolder(path: string): void {
-  if (process.platform === 'win32') return;
-  const fd = openSync(path, 'r');
-  try {
-    fsyncSync(fd);
-  } finally {
-    closeSync(fd);
-  }
 }
 
 function replay(path: string, disk: Disk, listeners: readonly Listener[], live: boolean): Journal {
@@ -117,11 +140,16 @@ function replay(path: string, disk: Disk, listeners: readonly Listener[], live: 
     return journal;
   } catch (error) {
     disk.close();
-    if (!(error instanceof JournalDamaged)) throw error;
-    throw new JournalDamaged(
-      `The journal in ${path} is damaged: ${error.message}. Nothing was sent, because there is no telling what ` +
-        'went before. Restore it from a backup; or check with the API what was done, take those rows out of the ' +
-        'file, and start over with --fresh.',
-    );
+    throw error;
   }
+}
+
+function explained(error: unknown, path: string): unknown {
+  if (!(error instanceof JournalDamaged)) return error;
+  return new JournalDamaged(
+    `The journal in ${path} is damaged: ${error.message}. Nothing was sent, because there is no telling what ` +
+      'went before. Restore it from a backup; or check with the API what was done, take those rows out of the ' +
+      'file, and start over with --fresh.',
+    { code: 'journal-damaged' },
+  );
 }

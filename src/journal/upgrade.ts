@@ -1,4 +1,10 @@
+import { renameSync, rmSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { RatebatchError } from '../errors.js';
 import { derivedKey, tagOf } from '../scripts/keys.js';
+import { openDisk, syncFolder } from './disk.js';
+import { decodeRecord, encodeRecord } from './encoding.js';
+import { JournalDamaged, Log } from './log.js';
 import { type IntentRecord, JOURNAL_FORMAT, type JournalRecord } from './records.js';
 
 /** Returns a function that takes the records of a format 1 journal in order, and gives those that say the same now. */
@@ -22,4 +28,41 @@ export function fromFormat1(): (record: JournalRecord) => JournalRecord[] {
     const answers = record.answers.map((answer) => ({ ...answer, settled: 'user' as const }));
     return [{ type: 'abandon' }, { type: 'answers', atMs: record.atMs, answers }];
   };
+}
+
+/** Takes a journal's first record. */
+export function formatOf(record: JournalRecord): number {
+  if (record.type !== 'batch') throw new JournalDamaged('its first line is missing');
+  if (record.format <= JOURNAL_FORMAT) return record.format;
+  throw new RatebatchError(`This run folder has format ${record.format}, from a later ratebatch. Upgrade to open it.`);
+}
+
+/**
+ * Rewrites a format 1 journal as the present format. Call it under the folder's lock. The old file is untouched until
+ * the new one is whole and synced, so a kill at any point leaves one or the other. Returns whether it was needed.
+ */
+export async function upgradeJournal(path: string): Promise<boolean> {
+  const draftPath = `${path}.upgrade`;
+  const old = new Log(openDisk(path, 'r'));
+  let draft: Log | undefined;
+  try {
+    const firstLine = old.firstLine();
+    if (firstLine === undefined || formatOf(decodeRecord(firstLine)) === JOURNAL_FORMAT) return false;
+    const upgraded = fromFormat1();
+    draft = new Log(openDisk(draftPath, 'w+'));
+    old.replay((json) => {
+      for (const record of upgraded(decodeRecord(json))) draft?.append(encodeRecord(record));
+    });
+    await draft.sync();
+    if (draft.failure) throw draft.failure;
+    // Windows renames no file that is open.
+    for (const log of [old, draft]) log.close();
+    renameSync(draftPath, path);
+    syncFolder(dirname(path));
+    return true;
+  } finally {
+    old.close();
+    draft?.close();
+    if (draft) rmSync(draftPath, { force: true });
+  }
 }
