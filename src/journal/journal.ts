@@ -145,10 +145,10 @@ export class Journal {
   }
 
   /** The pages before the last, one at a time. For a row with steps, those of the step it stands at. */
-  *pagesOf(entry: number): Iterable<Omit<PageRecord, 'entries'>> {
+  *pagesOf(entry: number): Iterable<PageRecord> {
     for (const place of this.ledger.pagePlacesOf(this.ledger.activeEntryOf(entry))) {
       const record = this.#reader.headAt(place);
-      if (record.type === 'page') yield record;
+      if (record.type === 'page') yield { ...record, entries: [entry] };
     }
   }
 

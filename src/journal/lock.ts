@@ -6,8 +6,8 @@ import { join } from 'node:path';
 import { codeOf } from '../errors.js';
 
 export const LOCK_FILE = 'lock';
-/** Windows lets no other process read a locked byte, so the one that is locked lies past the end of any file. */
-const LOCKED_BYTE = 2 ** 50;
+/** Windows lets no other process read what is locked, so there it is a byte past any end. Elsewhere, the whole file. */
+const [LOCK_OFFSET, LOCK_LENGTH] = process.platform === 'win32' ? [2 ** 50, 1] : [0, 0];
 
 interface KernelLocks {
   tryLock(fd: number, offset: number, length: number, options: { shared: boolean }): boolean;
@@ -41,7 +41,7 @@ export class FolderLock {
   claimFile(path: string): boolean {
     const fd = openSync(path, 'a+', 0o600);
     this.#releases.push(() => closeSync(fd));
-    return kernelLocks()?.tryLock(fd, LOCKED_BYTE, 1, { shared: false }) ?? true;
+    return kernelLocks()?.tryLock(fd, LOCK_OFFSET, LOCK_LENGTH, { shared: false }) ?? true;
   }
 
   release(): void {
@@ -72,7 +72,8 @@ export class FolderLock {
 /** Whether some process holds a folder's lock. It writes nothing, so the folder may be read-only. */
 export async function isLocked(folder: string, files: readonly string[]): Promise<boolean> {
   const isFileLocked = (path: string): boolean =>
-    existsSync(path) && whileOpen(path, (fd) => kernelLocks()?.tryLock(fd, LOCKED_BYTE, 1, { shared: true }) === false);
+    existsSync(path) &&
+    whileOpen(path, (fd) => kernelLocks()?.tryLock(fd, LOCK_OFFSET, LOCK_LENGTH, { shared: true }) === false);
   if ([LOCK_FILE, ...files].some((name) => isFileLocked(join(folder, name)))) return true;
   if (process.platform !== 'linux') return false;
   const socket = connect(whileOpen(folder, socketName));

@@ -20,6 +20,8 @@ export interface StoredReply {
   /** Those named by `--include-header` or by a pick. */
   readonly headers?: Headers;
   readonly location?: string;
+  /** Its `Link` header names a next page. */
+  readonly linksNext?: true;
   readonly finalUrl?: string;
   /** Where `--save` put the body. */
   readonly savedTo?: string;
@@ -94,8 +96,6 @@ export interface StartRecord {
     readonly absolutePath: string;
     /** Size and time of last change. */
     readonly stamp: string;
-    /** Of its bytes, by which a copy is known. */
-    readonly digest?: string;
   };
   /** By the flag's name in camel case, as typed, without credentials. */
   readonly options: Readonly<Record<string, unknown>>;
@@ -239,7 +239,7 @@ export interface AttemptRecord {
   readonly retry?: { readonly waitedMs: number; readonly source: WaitSource };
   /** It is the first try of a redirect, a page or a poll, and so not another attempt at the row. */
   readonly follows?: true;
-  /** What the reply adds to each `--sum`, in decimal. */
+  /** What the reply adds to each term of `--sum`, by the term's key, in decimal. */
   readonly amounts?: Readonly<Record<string, string>>;
   readonly answers?: readonly Answer[];
   readonly thrift?: Savings;
@@ -251,6 +251,14 @@ export interface AnswersRecord {
   readonly atMs: number;
   readonly answers: readonly Answer[];
   readonly thrift?: Savings;
+}
+
+/** The `--sum` options from now on. A term's key is that of its amounts, which are not yet priced. */
+export interface SumsRecord {
+  readonly type: 'sums';
+  readonly terms: readonly { readonly name: string; readonly key: string; readonly price: string }[];
+  /** What the replies so far add up to, for each key that is new. */
+  readonly earlier: Readonly<Record<string, string>>;
 }
 
 /** The stored replies have been judged by these rules. */
@@ -299,6 +307,8 @@ export interface SampleRecord {
   readonly heldMs: Readonly<Partial<Record<Holder, number>>>;
   /** The mean. */
   readonly inFlight: number;
+  /** The share of it for which this process's thread was at work. */
+  readonly busy?: number;
   readonly limits: readonly StoredLimit[];
 }
 
@@ -343,9 +353,18 @@ export interface EndRecord {
   readonly stops: readonly Stop[];
 }
 
+export interface Warning {
+  readonly code: string;
+  readonly message: string;
+  readonly rows: number;
+  readonly exampleRows: readonly number[];
+}
+
 /** The result files now show the last layout. */
 export interface ResultsRecord {
   readonly type: 'results';
+  /** What only the writing of the results could see, such as a pick that is blank. */
+  readonly warnings?: readonly Warning[];
 }
 
 export type JournalRecord =
@@ -365,6 +384,7 @@ export type JournalRecord =
   | AttemptRecord
   | AnswersRecord
   | PageRecord
+  | SumsRecord
   | RulesRecord
   | PauseRecord
   | UnpauseRecord
