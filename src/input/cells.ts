@@ -1,52 +1,55 @@
-import { CsvError, type Options, parse } from 'csv-parse/sync';
-
-/** Neither stands outside quotes in a record, so the second can be the delimiter of a record that is one cell. */
-const [RECORD_END, NO_DELIMITER] = ['\r', '\n'];
+const [SPACE, QUOTE] = [32, 34];
+/** Never stands outside quotes in a record, so it can be the delimiter of a record that is one cell. */
+const NO_DELIMITER = '\n';
 
 /**
- * One record's cells, as RFC 4180 has them, or else as people type them. Undefined if a quote is left open or text
- * follows it. An empty delimiter gives one cell. `padded` drops the spaces around unquoted cells.
+ * One record's cells, as RFC 4180 has them or as people type them: spaces may stand around a quoted cell, and a quote
+ * inside an unquoted one is text. Undefined if a quote is left open or text follows it. An empty delimiter gives one
+ * cell. `padded` drops the spaces around unquoted cells.
  */
 export function splitCells(record: string, delimiter: string, padded = false): string[] | undefined {
   const divider = delimiter || NO_DELIMITER;
-  const cells = sliceCells(record, divider, padded) ?? parseCells(record, { delimiter: divider, trim: padded });
-  if (cells) return cells;
-  // Spaces may stand around a quoted cell, and a quote inside an unquoted one is text.
-  const isSpaced = record.split(divider).some((piece) => /^ +"|" +$/.test(piece));
-  const typed = parseCells(record, { delimiter: divider, trim: padded || isSpaced, relax_quotes: true });
-  // A cell with text after its closing quote comes out with its opening one.
-  return typed?.some((cell) => cell.startsWith('"')) ? undefined : typed;
-}
-
-/**
- * The short cut for a record as a program writes it, with quotes only around whole cells. Each record is read three
- * times, and parsing them all would take a fifth of a fast run.
- */
-function sliceCells(record: string, delimiter: string, padded: boolean): string[] | undefined {
   const cells: string[] = [];
   for (let start = 0, end = 0; start <= record.length; start = end + 1) {
-    const quote = record[start] === '"' ? closingQuote(record, start) : undefined;
-    end = record.indexOf(delimiter, quote ?? start);
+    let opening = start;
+    while (opening < record.length && record.charCodeAt(opening) === SPACE) opening++;
+    const isQuoted = opening < record.length && record.charCodeAt(opening) === QUOTE;
+    const closing = isQuoted ? closingQuote(record, opening) : start;
+    if (closing < 0) return undefined;
+    end = record.indexOf(divider, closing);
     if (end < 0) end = record.length;
-    const cell = record.slice(start, end);
-    if (quote === end - 1) cells.push(cell.slice(1, -1).replaceAll('""', '"'));
-    else if (cell.includes('"')) return undefined;
-    else cells.push(padded ? cell.trim() : cell);
+    if (!isQuoted) cells.push(padded ? record.slice(start, end).trim() : record.slice(start, end));
+    else if (end > closing + 1 && record.slice(closing + 1, end).trim() !== '') return undefined;
+    else cells.push(record.slice(opening + 1, closing).replaceAll('""', '"'));
   }
   return cells;
 }
 
-function closingQuote(record: string, opening: number): number | undefined {
+function closingQuote(record: string, opening: number): number {
   let at = record.indexOf('"', opening + 1);
   while (at >= 0 && record[at + 1] === '"') at = record.indexOf('"', at + 2);
-  return at < 0 ? undefined : at;
+  return at;
 }
 
-function parseCells(record: string, options: Options): string[] | undefined {
-  try {
-    return parse(record, { ...options, record_delimiter: RECORD_END, skip_empty_lines: true })[0];
-  } catch (error) {
-    if (error instanceof CsvError) return undefined;
-    throw error;
-  }
+/** The opposite of `splitCells`. */
+export function joinCells(cells: readonly string[], delimiter: string): string {
+  const needsQuotes = (cell: string): boolean => /^\s|["\r\n]|\s$/.test(cell) || cell.includes(delimiter || ',');
+  return cells.map((cell) => (needsQuotes(cell) ? `"${cell.replaceAll('"', '""')}"` : cell)).join(delimiter);
+}
+
+/** `="00420"` is how exports keep a spreadsheet from taking text for a number. */
+export function unwrapText(cell: string): string {
+  if (!cell.startsWith('="') || closingQuote(cell, 1) !== cell.length - 1) return cell;
+  return cell.slice(2, -1).replaceAll('""', '"');
+}
+
+/** Whether journal format 1 knows the record by trimmed cells: it has a space beside a quote that breaks RFC 4180. */
+export function wasTrimmed(record: string, delimiter: string): boolean {
+  const pieces = record.split(delimiter || NO_DELIMITER);
+  if (!pieces.some((piece) => /^ +"|" +$/.test(piece))) return false;
+  // Between quoted stretches, a well-formed record has nothing, or text that a delimiter divides from each of them.
+  const outside = `${delimiter}${record}${delimiter}`.split('"').filter((_, at) => at % 2 === 0);
+  const isDivided = (text: string): boolean =>
+    delimiter !== '' && text.startsWith(delimiter) && text.endsWith(delimiter);
+  return !outside.every((text) => text === '' || isDivided(text));
 }

@@ -1,75 +1,147 @@
+import { RatebatchError } from '../errors.js';
 import { counted } from '../text/units.js';
-import { splitCells } from './cells.js';
-import type { Header } from './header.js';
-import { brokenRow, columnKey, type Format, isBlank, type Row, Shape } from './row.js';
+import { joinCells, splitCells, unwrapText, wasTrimmed } from './cells.js';
+import {
+  findHeader,
+  HEAD_BYTES,
+  HEAD_ROWS,
+  type Header,
+  type HeadRow,
+  refuseMissing,
+  repeatedHeader,
+} from './header.js';
+import { LINES, lineError, quotedLines, readRecords, UNCLOSED_QUOTE } from './records.js';
+import { brokenRow, type Format, isBlank, linesFrame, type Row, Shape } from './row.js';
+import type { Source } from './source.js';
 
-const TOTAL = /^\s*(?:grand |sub)?totals?:?\s*$/i;
-export const BAD_QUOTE = 'bad-quote';
-const BAD_QUOTE_MESSAGE =
+const DELIMITERS = [',', ';', '\t', '|'];
+const CR = 13;
+const BAD_QUOTE =
   'a cell has text after its closing quote. Put the whole cell in quotes, and double each quote inside it ("").';
+const SWALLOWING_QUOTE =
+  'has a cell that begins with a quote ("), which makes the whole rows after it part of that cell. If the quote is ' +
+  'text, put the cell in quotes and double it (""). If the cell really holds those lines, save the file as CSV.';
 
-/** CSV or TSV under its header. */
-export function delimitedFormat(header: Header): Format {
-  const { delimiter, text: headerText, sample } = header;
+/** CSV or TSV under its header. `head` is the file's beginning. */
+export function tableFormat(
+  source: Source,
+  head: Buffer,
+  statedDelimiter: string | undefined,
+  needs: readonly string[] | undefined,
+): Format {
+  // Excel obeys a first line like `sep=;`, so exports meant for it carry one.
+  const [sepLine, sep] = /^"?sep=([\t!#-~])"?(?=[,;\t]*[\r\n])/i.exec(head.toString('utf8', source.start, 32)) ?? [];
+  const header = readHeader(source, head, source.start + (sepLine?.length ?? 0), statedDelimiter ?? sep, needs);
+  const { delimiter, sample } = header;
   const shape = new Shape(header.cells.map((name) => name.trim()));
   const width = shape.names.length;
   const namedWidth = shape.keys.findLastIndex((key) => key !== '') + 1;
   // Only a habit of the whole file is layout. In one row, an extra space is data and an extra cell may be a shifted one.
-  const [, ...laterNames] = headerText.split(delimiter);
+  const [, ...laterNames] = header.text.split(delimiter);
   const padded = namedWidth > 1 && laterNames.every((name) => name === '' || name.startsWith(' '));
   const hasTrailingDelimiters = sample.every((cells) => cells.length > width);
   let hasUnsplitDelimiter = false;
-  let hasTotal = false;
 
-  function parse(text: string): Row | undefined {
+  function parse(text: string, position: number, wasWhole: boolean): Row | undefined {
     const cells = splitCells(text, delimiter, padded);
-    if (!cells) return brokenRow(shape, BAD_QUOTE, BAD_QUOTE_MESSAGE);
-    if (cells.every(isBlank)) return undefined;
-    if (!delimiter && cells[0] === text && /[,;\t]/.test(text)) hasUnsplitDelimiter = true;
-    if (TOTAL.test(cells[0] ?? '')) hasTotal = true;
-    if (cells.length !== width) {
-      const fits =
-        cells.length < width ? cells.length >= namedWidth : cells.slice(width).every(isBlank) && hasTrailingDelimiters;
-      if (!fits) return brokenRow(shape, 'wrong-cell-count', wrongCount(cells.length, width, delimiter), cells);
-      while (cells.length < width) cells.push('');
-      cells.length = width;
+    const hasQuote = text.includes('"');
+    if (hasQuote && !wasWhole) refuseSwallowedRows(text, position, cells);
+    if (!cells) return brokenRow(shape, 'bad-quote', BAD_QUOTE);
+    if (cells.length !== width && !cells.every(isBlank) && !fitsHeader(cells)) {
+      return brokenRow(shape, 'wrong-cell-count', wrongCount(cells.length, width, delimiter), cells);
     }
-    if (repeatsHeader(cells, shape)) {
-      return brokenRow(
-        shape,
-        'repeated-header',
-        'it repeats the header, as where two files are joined. Remove it.',
-        cells,
-      );
+    if (!wasWhole) {
+      if (cells.every(isBlank)) return undefined;
+      if (!delimiter && cells[0] === text && /[,;\t]/.test(text)) hasUnsplitDelimiter = true;
     }
-    return { shape, cells, json: undefined, fault: undefined };
+    const row = { shape, cells: toWidth(cells), json: undefined, fault: undefined };
+    return (wasWhole ? undefined : repeatedHeader(row.cells, shape)) ?? (hasQuote ? withTextUnwrapped(row, text) : row);
+  }
+
+  function fitsHeader(cells: readonly string[]): boolean {
+    if (cells.length < width) return cells.length >= namedWidth;
+    return hasTrailingDelimiters && cells.slice(width).every(isBlank);
+  }
+
+  function toWidth(cells: string[]): string[] {
+    return cells.length === width ? cells : shape.names.map((_, at) => cells[at] ?? '');
+  }
+
+  /** Rows that a stray quote has swallowed could not be counted, so no fault of one row would do. */
+  function refuseSwallowedRows(text: string, position: number, cells: readonly string[] | undefined): void {
+    if (!/[\r\n]/.test(text)) return;
+    if (!cells) throw lineError(source, position, UNCLOSED_QUOTE);
+    // Many programs write TSV with no quoting, so its cells may begin and end with quotes by chance.
+    if (delimiter !== '\t' || width === 1) return;
+    const wholeRows = text.split(/[\r\n]+/).filter((line) => line.split('\t').length >= Math.max(namedWidth, 2));
+    if (wholeRows.length > 1) throw lineError(source, position, SWALLOWING_QUOTE);
+  }
+
+  function withTextUnwrapped(row: Row, text: string): Row {
+    if (!/="| "|" /.test(text)) return row;
+    const cells = row.cells.map(unwrapText);
+    const former = wasTrimmed(text, delimiter) ? toWidth(splitCells(text, delimiter, true) ?? []) : row.cells;
+    return cells.every((cell, at) => cell === former[at]) ? row : { ...row, cells, formerCells: former };
   }
 
   function warnings(): string[] {
-    const found: string[] = [];
-    if (header.linesAbove > 0) found.push(`Passed over ${counted(header.linesAbove, 'line')} above the header.`);
+    const found = header.linesAbove > 0 ? [`Passed over ${counted(header.linesAbove, 'line')} above the header.`] : [];
     if (hasUnsplitDelimiter) {
       found.push(
         'The header names one column, so commas, semicolons and tabs are part of its values. If they divide cells, name each column.',
       );
     }
-    if (hasTotal)
-      found.push(
-        'A row begins with "Total", and counts as a request like any other. If it sums up the sheet, remove it.',
-      );
     return found;
   }
 
+  const heading = sepLine ? [sepLine, header.text] : [header.text];
   return {
+    kind: 'table',
     extension: delimiter === '\t' ? 'tsv' : 'csv',
-    quoting: true,
     delimiter,
     shape,
-    heading: [headerText],
-    dataStart: header.end,
+    frame: linesFrame(heading, head[header.end] === CR ? '\r\n' : '\n', source.marked),
+    records: () => readRecords(source, quotedLines(delimiter), header.end),
     parse,
+    write: (row) => joinCells(row.cells, delimiter),
     warnings,
   };
+}
+
+function readHeader(
+  source: Source,
+  head: Buffer,
+  start: number,
+  delimiter: string | undefined,
+  needs: readonly string[] | undefined,
+): Header {
+  const readings = (delimiter === undefined ? DELIMITERS : [delimiter]).map((each) => headRows(head, start, each));
+  const header = findHeader(readings, needs);
+  if (!header) {
+    if (head.includes('"')) throw lineError(source, start, UNCLOSED_QUOTE);
+    throw new RatebatchError('The input has no header and no rows.');
+  }
+  if (header.end === HEAD_BYTES) {
+    throw new RatebatchError("The header does not end within the input's first MiB. Check that it is a table.");
+  }
+  // Read for its check of the encoding, which would also explain a name that is not found.
+  Array.from(readRecords(source, LINES, start, header.end));
+  refuseMissing(header);
+  return header.cells.length === 1 && delimiter === undefined ? { ...header, delimiter: '' } : header;
+}
+
+function headRows(head: Buffer, start: number, delimiter: string): HeadRow[] {
+  const syntax = quotedLines(delimiter);
+  const rows: HeadRow[] = [];
+  for (let from = start; from < head.length && rows.length < HEAD_ROWS; ) {
+    const end = syntax.recordEnd(head, from);
+    if (end < 0) break;
+    const text = head.toString('utf8', from, end);
+    const cells = splitCells(text, delimiter)?.map(unwrapText);
+    if (!cells?.every(isBlank)) rows.push({ text, end, cells: cells ?? [], delimiter });
+    from = end + 1;
+  }
+  return rows;
 }
 
 function wrongCount(count: number, width: number, delimiter: string): string {
@@ -81,24 +153,27 @@ function wrongCount(count: number, width: number, delimiter: string): string {
   return `it has ${counted(count, 'cell')} where the header has ${width}. ${fix}.`;
 }
 
-function repeatsHeader(cells: readonly string[], shape: Shape): boolean {
-  // In a single column, a value may well equal its name.
-  if (cells.length === 1) return false;
-  const lengthsAgree = cells.every((cell, index) => cell.trim().length === shape.names[index]?.length);
-  return lengthsAgree && cells.every((cell, index) => columnKey(cell) === shape.keys[index]);
-}
-
 /** A URL on each line, with no header. A line that begins with `#` is a comment. */
-export function urlListFormat(dataStart: number): Format {
+export function urlListFormat(source: Source): Format {
   const shape = new Shape(['url']);
 
   function parse(text: string): Row | undefined {
     // A spreadsheet quotes a URL that holds a comma.
     const cells = splitCells(text, '', true);
-    if (!cells) return brokenRow(shape, BAD_QUOTE, BAD_QUOTE_MESSAGE);
-    if (cells.every((cell) => isBlank(cell) || cell.startsWith('#'))) return undefined;
+    if (!cells) return brokenRow(shape, 'bad-quote', BAD_QUOTE);
+    if (cells.every((cell) => cell.startsWith('#') || isBlank(cell))) return undefined;
     return { shape, cells, json: undefined, fault: undefined };
   }
 
-  return { extension: 'txt', quoting: false, delimiter: '', shape, heading: [], dataStart, parse, warnings: () => [] };
+  return {
+    kind: 'urls',
+    extension: 'txt',
+    delimiter: '',
+    shape,
+    frame: linesFrame([], '\n', source.marked),
+    records: () => readRecords(source, LINES, source.start),
+    parse,
+    write: (row) => joinCells(row.cells, ''),
+    warnings: () => [],
+  };
 }

@@ -1,20 +1,22 @@
 import { extname } from 'node:path';
 import { RatebatchError } from '../errors.js';
-import { delimitedFormat, urlListFormat } from './delimited.js';
-import { DELIMITERS, findHeader, HEADER_ROWS } from './header.js';
+import type { Bytes } from './bytes.js';
+import { tableFormat, urlListFormat } from './delimited.js';
+import { HEAD_BYTES, HEADER_ROWS } from './header.js';
+import { jsonArrayFormat, ndjsonFormat } from './json-rows.js';
 import { missingColumns } from './missing-columns.js';
-import { ndjsonFormat } from './ndjson.js';
-import { notUtf8, readRecords, unclosedQuote } from './records.js';
+import { notUtf8 } from './records.js';
 import { columnKey, type Format } from './row.js';
 import type { Source } from './source.js';
 
 export interface FormatOptions {
   readonly inputFormat?: string;
   readonly delimiter?: string;
+  readonly sheet?: string;
+  readonly allowEmpty?: boolean;
 }
 
-const HEAD_BYTES = 2 ** 20;
-const FORMATS = ['csv', 'tsv', 'ndjson', 'urls'];
+const FORMATS = ['csv', 'tsv', 'ndjson', 'json', 'urls', 'xlsx'];
 const DELIMITER_NAMES = new Map([
   ['tab', '\t'],
   ['\\t', '\t'],
@@ -23,58 +25,72 @@ const DELIMITER_NAMES = new Map([
   ['bar', '|'],
   ['pipe', '|'],
 ]);
+/** A zip archive, as an .xlsx or .ods is, or a compound file, as an .xls or an encrypted workbook is. */
+const WORKBOOK_SIGNATURE = /^(504b0304|504b0506|d0cf11e0)/;
+
+/** Whether the file is a workbook and not text. One that is neither, or that the options do not fit, is refused. */
+export function isWorkbook(file: Bytes, name: string, options: FormatOptions): boolean {
+  const first = file.read(0, 512);
+  const signature = first.toString('hex', 0, 4);
+  const named = formatNamed(options.inputFormat);
+  if (WORKBOOK_SIGNATURE.test(signature)) {
+    if (named !== undefined && named !== 'xlsx') throw misfit('inputFormat', `${name} is a workbook`, '--input-format');
+    if (options.delimiter !== undefined) throw misfit('delimiter', `${name} is a workbook`, '--delimiter');
+    return true;
+  }
+  if (signature.startsWith('1f8b')) throw new RatebatchError(`${name} is compressed with gzip. Unpack it first.`);
+  // Many web applications export a page of HTML, or plain CSV, under a workbook's name.
+  const isMarkupOrBinary = /^\s*<|\0/.test(first.toString().replace(/^\ufeff/, '')) && !/^(fffe|feff)/.test(signature);
+  if (named === 'xlsx' || (isMarkupOrBinary && /^\.(xls[xmb]?|ods)$/i.test(extname(name)))) {
+    throw new RatebatchError(
+      `${name} is damaged, or is not a workbook inside. If your spreadsheet program opens it, save it anew as .xlsx.`,
+    );
+  }
+  if (options.sheet !== undefined) throw misfit('sheet', `${name} is not a workbook`, '--sheet');
+  return false;
+}
+
+function misfit(option: string, reason: string, flag: string): RatebatchError {
+  return new RatebatchError(`${reason}, so ${flag} does not apply. Leave it out.`, { option });
+}
 
 /** Decided by the flags, or else by the content: a file's extension is often wrong, and standard input has none. */
-export function chooseFormat(source: Source, path: string, options: FormatOptions, needs: readonly string[]): Format {
+export function chooseFormat(
+  source: Source,
+  name: string,
+  options: FormatOptions,
+  needs: readonly string[] | undefined,
+): Format {
   const named = formatNamed(options.inputFormat);
   const delimiter = delimiterNamed(options.delimiter);
-  if (delimiter !== undefined && (named === 'ndjson' || named === 'urls')) {
+  if (delimiter !== undefined && named !== undefined && named !== 'csv' && named !== 'tsv') {
     throw new RatebatchError(`--delimiter does not apply to --input-format ${named}. Leave one of them out.`);
   }
   const head = source.read(0, HEAD_BYTES);
   const text = head.toString('utf8', source.start).trimStart();
-  if (text === '' && head.length === source.size) throw new RatebatchError(`${path} is empty.`);
+  if (text === '' && head.length === source.size) {
+    if (options.allowEmpty) return ndjsonFormat(source);
+    throw new RatebatchError(`${name} is empty. If that is no mistake, add --allow-empty.`);
+  }
   // UTF-16 without a mark is valid UTF-8, with a zero beside each letter.
   if (text.slice(0, 8).includes('\0')) throw notUtf8(source, 0);
 
   const isUnstated = named === undefined && delimiter === undefined;
-  const looksLikeJson = /^(\{|\[\s*[[{"\]])/.test(text) || /^\.(ndjson|jsonl)$/i.test(extname(path));
-  if (named === 'ndjson' || (isUnstated && looksLikeJson)) {
-    refuseWholeJson(text, path);
-    return ndjsonFormat(source.start);
-  }
-  const otherNeeds = needs.filter((name) => columnKey(name) !== 'url');
-  if (named === 'urls' || (isUnstated && otherNeeds.length === 0 && isUrlList(text))) {
-    if (otherNeeds.length > 0) throw new RatebatchError(missingColumns(otherNeeds, ['url']));
-    return urlListFormat(source.start);
-  }
-  return tableFormat(source, head, delimiter ?? (named === 'tsv' ? '\t' : undefined), needs);
-}
-
-function tableFormat(source: Source, head: Buffer, delimiter: string | undefined, needs: readonly string[]): Format {
-  // Excel obeys a first line like `sep=;`, so exports meant for it carry one.
-  const [sepLine = '', sep] =
-    /^"?sep=([\t!#-~])"?(?=[,;\t]*[\r\n])/i.exec(head.toString('utf8', source.start, 32)) ?? [];
-  const stated = delimiter ?? sep;
-  const start = source.start + sepLine.length;
-  const header = findHeader(head, start, stated === undefined ? DELIMITERS : [stated], needs);
-  if (!header)
-    throw head.includes('"')
-      ? unclosedQuote(source, start)
-      : new RatebatchError('The input has no header and no rows.');
-  if (header.end === HEAD_BYTES)
-    throw new RatebatchError("The header does not end within the input's first MiB. Check that it is a table.");
-  // Bytes in another encoding would also explain a name that is not found.
-  for (const { position, length } of readRecords(source, start, { quoting: false, delimiter: '' })) {
-    if (position + length >= header.end) break;
-  }
-  if (header.missing.length > 0) {
+  const looksLikeJson = /^(\{|\[\s*([[{"\]]|-?[\d.]+\s*,))/.test(text) || /^\.(ndjson|jsonl)$/i.test(extname(name));
+  if (named === 'ndjson' || named === 'json' || (isUnstated && looksLikeJson)) {
+    if (text.startsWith('[')) return jsonArrayFormat(source, name, head.indexOf('['));
+    if (!/^\{[ \t]*[\r\n]/.test(text)) return ndjsonFormat(source);
     throw new RatebatchError(
-      `${missingColumns(header.missing, header.cells)} The header must be among the first ${HEADER_ROWS} rows.`,
+      `${name} is a JSON object spread over lines. Give an array of objects, such as jq .data takes out of it, ` +
+        'or one object on each line, as jq -c . writes.',
     );
   }
-  const format = delimitedFormat(header);
-  return sepLine ? { ...format, heading: [sepLine, ...format.heading] } : format;
+  const otherNeeds = (needs ?? []).filter((need) => columnKey(need) !== 'url');
+  if (named === 'urls' || (isUnstated && otherNeeds.length === 0 && isUrlList(text))) {
+    if (otherNeeds.length > 0) throw new RatebatchError(missingColumns(otherNeeds, ['url']));
+    return urlListFormat(source);
+  }
+  return tableFormat(source, head, delimiter ?? (named === 'tsv' ? '\t' : undefined), needs);
 }
 
 function isUrlList(text: string): boolean {
@@ -85,26 +101,19 @@ function isUrlList(text: string): boolean {
   return !lines.slice(0, HEADER_ROWS).some((line) => !line.includes('?') && tableCell.test(line));
 }
 
-function refuseWholeJson(text: string, path: string): void {
-  if (text.startsWith('[')) {
-    throw new RatebatchError(`${path} is a JSON array. Write one object on each line (NDJSON), as jq -c '.[]' does.`);
-  }
-  if (/^\{[ \t]*[\r\n]/.test(text)) {
-    throw new RatebatchError(
-      `${path} is JSON spread over lines. Write one object on each line (NDJSON), as jq -c . does.`,
-    );
-  }
-}
-
 function formatNamed(given: string | undefined): string | undefined {
   const name = given?.trim().toLowerCase().replace('jsonl', 'ndjson');
   if (name === undefined || FORMATS.includes(name)) return name;
-  throw new RatebatchError(`--input-format "${given}" is not known. Use ${FORMATS.join(', ')}.`);
+  throw new RatebatchError(`--input-format "${given}" is not known. Use ${FORMATS.join(', ')}.`, {
+    option: 'inputFormat',
+  });
 }
 
 function delimiterNamed(given: string | undefined): string | undefined {
   if (given === undefined) return undefined;
   const delimiter = DELIMITER_NAMES.get(given.toLowerCase()) ?? given;
   if (Buffer.byteLength(delimiter) === 1 && /[^\r\n "a-z\d]/i.test(delimiter)) return delimiter;
-  throw new RatebatchError(`--delimiter "${given}" cannot divide cells. Give one ASCII sign, such as ";", or "tab".`);
+  throw new RatebatchError(`--delimiter "${given}" cannot divide cells. Give one ASCII sign, such as ";", or "tab".`, {
+    option: 'delimiter',
+  });
 }

@@ -1,4 +1,4 @@
-import type { Source } from './source.js';
+import type { Bytes } from './bytes.js';
 
 const WINDOWS = 8;
 const FIRST_READ_BYTES = 2 ** 11;
@@ -12,11 +12,11 @@ interface Window {
 
 /** Reads records anywhere in a source. A jump costs one small read; each of a few places read in order gets a growing buffer. */
 export class ReadAhead {
-  readonly #source: Source;
+  readonly #source: Bytes;
   readonly #windows: Window[] = [];
   #oldest = 0;
 
-  constructor(source: Source) {
+  constructor(source: Bytes) {
     this.#source = source;
   }
 

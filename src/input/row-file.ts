@@ -2,91 +2,110 @@ import { extname } from 'node:path';
 import { Column } from '../collections/column.js';
 import { RatebatchError } from '../errors.js';
 import { formatCount } from '../text/units.js';
-import { BAD_QUOTE } from './delimited.js';
+import { CHUNK_BYTES, UserFile } from './bytes.js';
 import { chooseFormat, type FormatOptions } from './format.js';
-import { NO_NAMES } from './ndjson.js';
+import { NO_NAMES } from './json-rows.js';
+import { LineCounter } from './lines.js';
 import { ReadAhead } from './read-ahead.js';
-import { MAX_RECORD_BYTES, readRecords, unclosedQuote } from './records.js';
+import { MAX_RECORD_BYTES } from './records.js';
 import { brokenRow, type Format, type Row, type Shape } from './row.js';
-import { openSource, type Source } from './source.js';
+import { type Source, sourceOf } from './source.js';
 import type { Table } from './table.js';
 
-/** NDJSON rows may each bring new keys. Those past this many stay in their rows, but get no column. */
-const MAX_NDJSON_COLUMNS = 1000;
-const PIECE_LENGTH = 2 ** 16;
+/** JSON rows may each bring new keys. Those past this many stay in their rows, but get no column. */
+const MAX_JSON_COLUMNS = 1000;
+const TOTAL = /^\s*(?:grand |sub)?totals?:?\s*$/i;
+
+/** The user's file, of which the text that is read may be a copy. */
+export interface Origin {
+  /** Its path, or other words for it in messages. */
+  readonly name: string;
+  readonly allowEmpty: boolean;
+  hasChanged(): boolean;
+}
 
 /** A file of rows: read once in order, and after that at any index. It keeps only where each row lies. */
 export class RowFile implements Table {
   readonly extension: string;
+  readonly delimiter: string;
   readonly columns: string[];
-  readonly #path: string;
-  readonly #source: Source;
+  /** Undefined for JSON, where each row has its own. */
+  readonly shape: Shape | undefined;
+  readonly isWorkbook: boolean;
+  readonly #origin: Origin;
   readonly #format: Format;
   readonly #reader: ReadAhead;
+  readonly #lines: LineCounter;
   readonly #positions = new Column(Float64Array);
   readonly #lengths = new Column(Uint32Array);
   readonly #broken = new Column(Uint8Array);
   readonly #columnIndexes = new Map<string, number>();
   #hasMoreKeys = false;
+  #hasSubtotal = false;
 
-  /** `needs` are the columns by which the header is found. */
-  constructor(path: string, options: FormatOptions & { readonly encoding?: string }, needs: readonly string[]) {
-    this.#path = path;
-    this.#source = openSource(path, options.encoding);
-    try {
-      this.#format = chooseFormat(this.#source, path, options, needs);
-    } catch (error) {
-      this.#source.close();
-      throw error;
-    }
-    this.#reader = new ReadAhead(this.#source);
-    this.extension =
-      /^\.(csv|tsv|tab|psv|txt|ndjson|jsonl|json)$/.exec(extname(path).toLowerCase())?.[1] ?? this.#format.extension;
-    this.columns = [...(this.#format.shape?.names ?? [])];
-  }
-
-  get delimiter(): string {
-    return this.#format.delimiter;
-  }
-
-  /** Undefined for NDJSON, where each row has its own. */
-  get shape(): Shape | undefined {
-    return this.#format.shape;
+  constructor(from: Source | string, how: Format | (FormatOptions & { encoding?: string }), more: Origin | string[]) {
+    const file = typeof from === 'string' ? new UserFile(from) : undefined;
+    const options = how as FormatOptions & { encoding?: string };
+    const source = file ? sourceOf(file, from as string, options.encoding) : (from as Source);
+    const format = file ? chooseFormat(source, from as string, options, more as string[]) : (how as Format);
+    const origin = file
+      ? { name: from as string, allowEmpty: false, hasChanged: () => file.hasChanged() }
+      : (more as Origin);
+    this.#origin = origin;
+    this.#format = format;
+    this.#reader = new ReadAhead(source);
+    this.#lines = new LineCounter(source);
+    this.isWorkbook = format.kind === 'sheet';
+    const ownExtension = /^\.(csv|tsv|tab|psv|txt|ndjson|jsonl|json)$/.exec(extname(origin.name).toLowerCase())?.[1];
+    this.extension = (this.isWorkbook ? undefined : ownExtension) ?? format.extension;
+    this.delimiter = format.delimiter;
+    this.shape = format.shape;
+    this.columns = [...(format.shape?.names ?? [])];
   }
 
   *rows(): Generator<Row> {
+    const mayHaveTotals = this.#format.kind === 'table' || this.isWorkbook;
     let count = 0;
     let shape = this.shape;
-    for (const { position, length, text } of readRecords(this.#source, this.#format.dataStart, this.#format)) {
-      const row = this.#parse(text, false);
+    let followsTotal = false;
+    for (const { position, length, text } of this.#format.records()) {
+      const row = this.#parse(text, position, false);
       if (!row) continue;
-      // A stray quote that reaches into later lines has swallowed rows, which could then not be counted.
-      if (row.fault?.code === BAD_QUOTE && /[\r\n]/.test(text ?? '')) throw unclosedQuote(this.#source, position);
       if (row.shape !== shape) this.#addColumns(row.shape);
       shape = row.shape;
+      this.#hasSubtotal ||= followsTotal;
+      followsTotal = mayHaveTotals && TOTAL.test(row.cells[0] ?? '');
       if (row.fault) this.#broken.set(count, 1);
       this.#positions.set(count, position);
       this.#lengths.set(count++, length);
       yield row;
     }
-    if (count === 0)
-      throw new RatebatchError(
-        `${this.#path} has no rows${this.#format.heading.length > 0 ? ' below its header' : ''}.`,
-      );
+    if (count > 0 || this.#origin.allowEmpty) return;
+    const where = mayHaveTotals ? ' below its header' : '';
+    const sheets = this.isWorkbook ? this.#format.warnings().map((warning) => ` ${warning}`) : [];
+    throw new RatebatchError(
+      `${this.#origin.name} has no rows${where}. If that is no mistake, add --allow-empty.${sheets.join('')}`,
+    );
   }
 
   rowAt(index: number): Row {
-    const length = this.#lengths.get(index);
-    const text = length > MAX_RECORD_BYTES ? undefined : this.#textAt(index);
-    const row = this.#parse(text, this.#broken.get(index) === 0);
-    if (!row) throw new RangeError(`Row ${index} has not been read.`);
+    const text = this.#lengths.get(index) > MAX_RECORD_BYTES ? undefined : this.#textAt(index);
+    const row = this.#parse(text, this.#positions.get(index), this.#broken.get(index) === 0);
+    if (!row || text === '') throw new RangeError(`Row ${index} has not been read.`);
     return row;
+  }
+
+  lineOf(index: number): number {
+    return this.#lines.lineAt(this.#positions.get(index));
   }
 
   /** Cells in a row's own order, put in the order of `columns`. */
   inColumnOrder(shape: Shape, cells: readonly string[]): readonly string[] {
-    if (this.shape) return cells;
-    const ordered = this.columns.map(() => '');
+    const { columns } = this;
+    if (this.shape || (cells.length === columns.length && shape.names.every((name, at) => name === columns[at]))) {
+      return cells;
+    }
+    const ordered = columns.map(() => '');
     for (let at = 0; at < cells.length; at++) {
       const index = this.#columnIndexes.get(shape.names[at] ?? '');
       if (index !== undefined) ordered[index] = cells[at] ?? '';
@@ -95,44 +114,52 @@ export class RowFile implements Table {
   }
 
   warnings(): string[] {
-    const capped = `Only the first ${formatCount(MAX_NDJSON_COLUMNS)} different keys become columns of results.csv.`;
-    return [...this.#format.warnings(), ...(this.#hasMoreKeys ? [capped] : [])];
+    const found = this.#format.warnings();
+    if (this.#hasMoreKeys) {
+      found.push(`Only the first ${formatCount(MAX_JSON_COLUMNS)} different keys become columns of results.csv.`);
+    }
+    if (this.#hasSubtotal) {
+      found.push('A row begins with "Total", and counts as a request like any other. If it sums up others, remove it.');
+    }
+    return found;
   }
 
   hasChanged(): boolean {
-    return this.#source.hasChanged();
+    return this.#origin.hasChanged();
   }
 
-  *excerpt(indexes: Iterable<number>): Generator<string> {
-    const { heading, dataStart } = this.#format;
-    const lineEnd = this.#source.read(dataStart, 1)[0] === 13 ? '\r\n' : '\n';
-    let piece = (this.#source.marked ? '\ufeff' : '') + heading.map((line) => line + lineEnd).join('');
+  *excerpt(indexes: Iterable<number>, mask = (row: Row): Row => row): Generator<string> {
+    const { head, separator, tail } = this.#format.frame;
+    let piece = head;
+    let isFirst = true;
     for (const index of indexes) {
-      piece += this.#textAt(index) + lineEnd;
-      if (piece.length < PIECE_LENGTH) continue;
+      const row = this.rowAt(index);
+      const masked = mask(row);
+      const record = masked === row && !this.isWorkbook ? this.#textAt(index) : this.#format.write(masked);
+      piece += isFirst ? record : separator + record;
+      isFirst = false;
+      if (piece.length < CHUNK_BYTES) continue;
       yield piece;
       piece = '';
     }
-    yield piece;
+    yield piece + tail;
   }
 
-  close(): void {
-    this.#source.close();
-  }
+  close(): void {}
 
   #textAt(index: number): string {
     return this.#reader.text(this.#positions.get(index), this.#lengths.get(index));
   }
 
-  #parse(text: string | undefined, wasWhole: boolean): Row | undefined {
-    if (text !== undefined) return this.#format.parse(text, wasWhole);
+  #parse(text: string | undefined, position: number, wasWhole: boolean): Row | undefined {
+    if (text !== undefined) return this.#format.parse(text, position, wasWhole);
     return brokenRow(this.shape ?? NO_NAMES, 'too-large', 'it is over 16 MiB, the limit for a record. Shorten it.');
   }
 
   #addColumns(shape: Shape): void {
     for (const name of shape.names) {
       if (this.#columnIndexes.has(name)) continue;
-      if (this.columns.length < MAX_NDJSON_COLUMNS) this.#columnIndexes.set(name, this.columns.push(name) - 1);
+      if (this.columns.length < MAX_JSON_COLUMNS) this.#columnIndexes.set(name, this.columns.push(name) - 1);
       else this.#hasMoreKeys = true;
     }
   }

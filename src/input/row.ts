@@ -1,5 +1,5 @@
 import type { Fault } from '../exchange.js';
-import type { Syntax } from './records.js';
+import type { RawRecord } from './records.js';
 
 /** What `Shape.indexOf` gives for a name that several columns have. */
 export const AMBIGUOUS = -2;
@@ -40,26 +40,49 @@ export interface Row {
   readonly json: readonly string[] | undefined;
   /** Why the record is not a whole row. Its cells may then be out of place. */
   readonly fault: Fault | undefined;
+  /** By index, why cells of a workbook have no value to send. Each is worded to follow the column's name. */
+  readonly cellFaults?: ReadonlyMap<number, string>;
+  /** The cells by which journal format 1 knows the row, if they are not these. */
+  readonly formerCells?: readonly string[];
 }
 
-/** How one kind of file is laid out and read. */
-export interface Format extends Syntax {
+/** How one kind of file is laid out, read and written. */
+export interface Format {
+  readonly kind: 'table' | 'urls' | 'json' | 'sheet';
   readonly extension: string;
+  /** Empty unless a record is divided into cells by one. */
+  readonly delimiter: string;
   /** Undefined where each row brings its own names. */
   readonly shape: Shape | undefined;
-  /** The lines that a file of some of these rows must begin with. */
-  readonly heading: readonly string[];
-  readonly dataStart: number;
+  readonly frame: Frame;
+  records(): Iterable<RawRecord>;
   /** Undefined for a blank row. `wasWhole` spares the checks for a record that has passed them before. */
-  parse(text: string, wasWhole: boolean): Row | undefined;
+  parse(text: string, position: number, wasWhole: boolean): Row | undefined;
+  /** The record for a row in an excerpt. */
+  write(row: Row): string;
   /** What was assumed in reading the rows so far. */
   warnings(): string[];
 }
 
+/** The text before, between and after the records of an excerpt. */
+export interface Frame {
+  readonly head: string;
+  readonly separator: string;
+  readonly tail: string;
+}
+
 export function isBlank(cell: string): boolean {
-  return cell.trim() === '';
+  const first = cell.charCodeAt(0);
+  // Most cells begin with a visible ASCII character.
+  return !(first > 32 && first < 127) && cell.trim() === '';
 }
 
 export function brokenRow(shape: Shape, code: string, message: string, cells: readonly string[] = []): Row {
   return { shape, cells: shape.names.map((_, index) => cells[index] ?? ''), json: undefined, fault: { code, message } };
+}
+
+/** A record on each line, below the lines of `heading`. `marked` puts a byte order mark first. */
+export function linesFrame(heading: readonly string[], lineEnd: string, marked: boolean): Frame {
+  const head = (marked ? '\ufeff' : '') + heading.map((line) => line + lineEnd).join('');
+  return { head, separator: lineEnd, tail: lineEnd };
 }

@@ -1,16 +1,21 @@
-/** An open input file. Rows are counted from 0, and blank ones are not counted. */
+import { RatebatchError } from '../errors.js';
+import type { Row } from './row.js';
+
+/** The rows of an open input. They are counted from 0, and blank ones are not counted. */
 export interface Table {
   /** For `failed.EXT`, without the dot. */
   readonly extension: string;
   readonly delimiter?: string;
-  /** For NDJSON, complete only once the whole file has been read. */
+  /** For JSON, complete only once the whole file has been read. */
   readonly columns: readonly string[];
-  /** Whether the file has been written to, replaced or removed since it was opened. */
+  /** Whether the user's file has been written to, replaced or removed since it was opened. */
   hasChanged(): boolean;
-  /** A file of the same format that holds just these rows, untouched, in pieces. */
-  excerpt(indexes: Iterable<number>): Iterable<string | Uint8Array>;
+  /** The line of the file, or the row of the sheet, where a row begins. Cheap when asked in rising order. */
+  lineOf(index: number): number;
+  /** A file that holds just these rows, in pieces. Those that `mask` leaves alone stand as they were written. */
+  excerpt(indexes: Iterable<number>, mask?: (row: Row) => Row): Iterable<string>;
   close(): void;
 }
 
 /** Thrown by a read that finds the file changed. */
-export class InputChanged extends Error {}
+export class InputChanged extends RatebatchError {}
