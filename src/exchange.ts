@@ -9,6 +9,10 @@ export type Effect = (typeof EFFECTS)[number];
 /** A body that is streamed, and never held whole. */
 export interface Upload {
   readonly lengthBytes: number;
+  /** Of the bytes, for keys of the cache and of equal reads. */
+  readonly digest: string;
+  /** What it holds, for people: names and sizes. */
+  readonly description: string;
   /** Gives the same bytes each time, or throws: a file that has changed must not arrive whole. */
   open(): AsyncIterable<Uint8Array>;
 }

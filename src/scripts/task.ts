@@ -1,6 +1,6 @@
 import type { Fault, Reply, Request } from '../exchange.js';
 import type { Download } from '../http/sender.js';
-import type { Answer, Savings } from '../journal/records.js';
+import type { Answer, Savings, Stop } from '../journal/records.js';
 import type { WorkLane } from '../lanes/lanes.js';
 import type { StatusPolicy } from '../retry/classify.js';
 
@@ -27,7 +27,9 @@ export interface Hop {
   readonly lane: WorkLane;
   readonly cost: number;
   readonly tokens: number;
-  /** Stands for the idempotency key and its header. 0 for a method that is safe to repeat. */
+  /** Its idempotency key, as the journal may hold it. */
+  readonly key?: string;
+  /** For a `create`, it stands for the key and its header. Otherwise 0. */
   readonly keyTag: number;
   /** The API honours its key, so that even a `create` may be repeated when in doubt. */
   readonly idempotent: boolean;
@@ -38,6 +40,10 @@ export interface Hop {
   readonly applied?: true;
   /** A redirect has led away from the origin that the user's credentials are for. */
   readonly foreign?: true;
+  /** The first request of the chain of redirects that led here. */
+  readonly redirectedFrom?: Request;
+  /** Whether a reply from the cache will do. */
+  readonly takesCached?: (stored: Reply) => boolean;
   /** Applied at the last moment, each time it is sent. */
   readonly sign?: (request: Request) => Request;
   /** It is not to be queued before this settles. */
@@ -60,6 +66,8 @@ export interface Exchange {
   readonly fault: Fault | undefined;
   /** The write of the hop's entries may have been made, by this attempt or an earlier one. */
   readonly doubtful: boolean;
+  /** Why an earlier attempt at this hop may have reached the server unanswered, even if it only read. */
+  readonly lost?: Fault;
   /** When the last attempt left and when it ended, by `Clock.nowMs`. Absent if nothing was sent. */
   readonly sentMs?: number;
   readonly endedMs?: number;
@@ -107,4 +115,10 @@ export interface TaskSource {
   take(lane: WorkLane, depth: number): Task | undefined;
   /** Tells of an answer. Returns the lanes that it gave work to, and the answers that follow from it. */
   answered(answer: Answer): { readonly woken: readonly WorkLane[]; readonly answers: readonly Answer[] } | undefined;
+  /** A task for rows that had failed in this invocation, and are `pending` again. */
+  retake?(entries: readonly number[]): Task;
+  /** A task, with no entries, that repeats the read of an `ok` row from a lane that is wanted. */
+  controlTask?(isWanted: (lane: WorkLane) => boolean): Task | undefined;
+  /** Asked when the engine has nothing left to do. It ends unless it is given something, and else asks again later. */
+  whenIdle?(): { readonly tasks: readonly Task[]; readonly stop?: Stop } | undefined;
 }
