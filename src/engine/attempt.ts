@@ -9,11 +9,11 @@ import { type Decision, decide } from '../retry/decide.js';
 import { mayRepeat } from '../scripts/task.js';
 import { scrub } from '../secrets/secrets.js';
 import { readShouldRetry, readSignals } from '../signals/read-signals.js';
-import type { Flight } from './flight.js';
+import type { ActiveTask } from './active-task.js';
 import type { EngineOptions, EnginePorts } from './ports.js';
 
 /** Leave to send, from the pacer and the breaker. */
-export interface Departure {
+export interface SendPermit {
   readonly permit: Permit;
   readonly isProbe: boolean;
 }
@@ -23,7 +23,7 @@ export interface Attempt {
   readonly reply: Reply | undefined;
   /** Absent when all went well, and the reply is the server's final word. */
   readonly fault: Fault | undefined;
-  readonly happening: AttemptKind;
+  readonly kind: AttemptKind;
   readonly decision: Decision;
   /** Lacks only the answers. */
   readonly record: AttemptRecord;
@@ -34,14 +34,14 @@ export interface Attempt {
  * Gives nothing if the sender gave the request back untried.
  */
 export async function attempt(
-  flight: Flight,
-  departure: Departure,
+  active: ActiveTask,
+  departure: SendPermit,
   ports: EnginePorts,
-  troubles: HostHealth,
+  health: HostHealth,
   options: EngineOptions,
 ): Promise<Attempt | undefined> {
   const { clock, sender, random } = ports;
-  const { hop, last } = flight;
+  const { hop, last } = active;
   const request = hop.sign?.(hop.request) ?? hop.request;
   const handedMs = clock.nowMs();
   const handedWallMs = clock.wallMs();
@@ -49,7 +49,7 @@ export async function attempt(
   const nowMs = clock.nowMs();
   if (result.withdrawn) {
     departure.permit.settle('unsent', nowMs);
-    troubles.land(hop.lane, departure.isProbe);
+    health.land(hop.lane, departure.isProbe);
     return undefined;
   }
   const sentMs = result.tookMs === undefined ? handedMs : nowMs - result.tookMs;
@@ -58,34 +58,30 @@ export async function attempt(
   const { reply, sent } = result;
   const status = reply?.status;
   const signals = reply && readSignals(reply, clock.wallMs(), options.throttleIf);
-  const happening = classify(result, mayRepeat(hop), signals, options);
-  const fault = happening === 'answered' && status !== 401 ? undefined : faultOf(result, happening, request);
+  const kind = classify(result, mayRepeat(hop), signals, options);
+  const fault = kind === 'answered' && status !== 401 ? undefined : faultOf(result, kind, request);
   const permanent = result.fault?.permanent === true;
-  const excused = troubles.observe(
-    flight,
-    { happening, status, fault, permanent, sentMs, isProbe: departure.isProbe },
-    nowMs,
-  );
+  const excused = health.observe(active, { kind, status, fault, permanent, sentMs, isProbe: departure.isProbe }, nowMs);
   // A bare refusal of a row that is refused while others are served says nothing of the quota.
   const isOwnThrottle =
-    happening === 'throttled' &&
-    flight.throttle?.suspect === true &&
+    kind === 'throttled' &&
+    active.throttle?.suspect === true &&
     signals?.retryAfterMs === null &&
     signals.quotas.length === 0;
   const heard = reply && signals && !isOwnThrottle ? { status: reply.status, signals } : undefined;
   departure.permit.settle(heard ?? (sent ? 'lost' : 'unsent'), nowMs);
 
-  const inDoubt = hop.keyTag !== 0 && (happening === 'doubtful' || happening === 'in-progress');
-  flight.doubtful ||= inDoubt;
-  flight.leansOnKey ||= inDoubt;
-  if (!excused || flight.strikes === 0) flight.strikes += 1;
+  const inDoubt = hop.keyTag !== 0 && (kind === 'doubtful' || kind === 'in-progress');
+  active.doubtful ||= inDoubt;
+  active.leansOnKey ||= inDoubt;
+  if (!excused || active.strikes === 0) active.strikes += 1;
   const hopeless = permanent || (reply !== undefined && readShouldRetry(reply.headers) === false);
   const retryAfterMs = signals?.retryAfterMs ?? null;
-  const { strikes } = flight;
+  const { strikes } = active;
   const previousWaitMs = last?.waitMs ?? 0;
   const decision = decide(
     {
-      happening,
+      kind,
       status,
       safe: mayRepeat(hop),
       hopeless,
@@ -101,7 +97,7 @@ export async function attempt(
 
   const record: AttemptRecord = {
     type: 'attempt',
-    entries: flight.task.entries,
+    entries: active.task.entries,
     atMs,
     durationMs: Math.round(nowMs - sentMs),
     host: hop.lane.host,
@@ -120,11 +116,11 @@ export async function attempt(
     answers: undefined,
     thrift: undefined,
   };
-  return { request, reply, fault: record.error, happening, decision, record };
+  return { request, reply, fault: record.error, kind, decision, record };
 }
 
-function faultOf({ reply, fault }: SendResult, happening: AttemptKind, { secrets }: Request): Fault {
+function faultOf({ reply, fault }: SendResult, kind: AttemptKind, { secrets }: Request): Fault {
   if (fault && (!reply || reply.status < 400)) return { code: fault.code, message: scrub(fault.message, secrets) };
   const { code, message } = statusFault(reply ? storeReply(reply, secrets, []) : { status: 0 });
-  return { code: happening === 'throttled' || happening === 'out-of-credit' ? happening : code, message };
+  return { code: kind === 'throttled' || kind === 'out-of-credit' ? kind : code, message };
 }

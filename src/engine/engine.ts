@@ -5,11 +5,11 @@ import { InputChanged } from '../input/table.js';
 import type { Stop } from '../journal/records.js';
 import { addBacklog } from '../lanes/lanes.js';
 import { needsExactTimer } from '../waits.js';
-import { attempt, type Departure } from './attempt.js';
-import type { Flight } from './flight.js';
-import { Flights } from './flights.js';
+import type { ActiveTask } from './active-task.js';
+import { ActiveTasks } from './active-tasks.js';
+import { attempt, type SendPermit } from './attempt.js';
 import { Intents } from './intents.js';
-import { type Line, Lines, type Obstacle } from './lines.js';
+import { type Hold, type LaneQueue, LaneQueues } from './lane-queues.js';
 import type { EngineOptions, EnginePorts } from './ports.js';
 import { Sampler } from './sampler.js';
 import type { RunStatus } from './status.js';
@@ -22,16 +22,16 @@ const MAX_BYTES_IN_FLIGHT = 48e6;
 const REPLY_SIZE_DECAY = 0.8;
 /** Past this many rows sitting out a backoff, a lane reads no more, so that memory stays flat. */
 const MAX_RESTING = 5000;
-const NEVER: Obstacle = { owner: '', gate: 'stopped', untilMs: Number.POSITIVE_INFINITY, source: undefined };
+const NEVER: Hold = { owner: '', gate: 'stopped', untilMs: Number.POSITIVE_INFINITY, source: undefined };
 
 /** Sends each request when there is a slot for it and nothing holds it. */
 export class Engine {
   readonly #ports: EnginePorts;
   readonly #options: EngineOptions;
   readonly #slots: LimitFunction;
-  readonly #lines: Lines;
-  readonly #troubles: HostHealth;
-  readonly #flights: Flights;
+  readonly #lines: LaneQueues;
+  readonly #health: HostHealth;
+  readonly #tasks: ActiveTasks;
   readonly #intents: Intents;
   readonly #sampler: Sampler;
   #stop: Stop | undefined;
@@ -46,11 +46,11 @@ export class Engine {
     this.#ports = ports;
     this.#options = options;
     this.#slots = pLimit(options.concurrency);
-    this.#lines = new Lines((lane) => source.peek(lane));
-    this.#troubles = new HostHealth(options, this.#lines, random, (entries, error) =>
+    this.#lines = new LaneQueues((lane) => source.peek(lane));
+    this.#health = new HostHealth(options, this.#lines, random, (entries, error) =>
       journal.append({ type: 'answers', atMs: clock.wallMs(), answers: [{ entries, outcome: 'pending', error }] }),
     );
-    this.#flights = new Flights(ports, options, this.#lines, this.#troubles, (stop) => this.stop(stop));
+    this.#tasks = new ActiveTasks(ports, options, this.#lines, this.#health, (stop) => this.stop(stop));
     this.#intents = new Intents(journal, clock, options.concurrency);
     this.#sampler = new Sampler(clock.nowMs());
     journal.log.onFailure = (error) => this.stop(stops.diskFailed(error.message));
@@ -70,7 +70,7 @@ export class Engine {
       this.#pump();
     });
     if (this.#crash) throw this.#crash.error;
-    return this.#stop ? [...this.#troubles.stops, this.#stop] : this.#troubles.stops;
+    return this.#stop ? [...this.#health.stops, this.#stop] : this.#health.stops;
   }
 
   /** Lets the requests in flight finish, and sends no more. */
@@ -92,7 +92,7 @@ export class Engine {
       waiting: wait && { source: wait.source, host: wait.host, untilWallMs },
       limits: pacer.limits(nowMs),
       timeNeededMs: pacer.timeNeededMs(open, nowMs),
-      breakers: this.#troubles.breakers,
+      breakers: this.#health.breakers,
       stopping: this.#stopping,
     };
   }
@@ -149,77 +149,77 @@ export class Engine {
   }
 
   /** Sends the head of a line, or returns what holds it. */
-  readonly #offer = (line: Line): Obstacle | undefined => {
+  readonly #offer = (line: LaneQueue): Hold | undefined => {
     const { clock } = this.#ports;
     const nowMs = clock.nowMs();
-    const doom = this.#troubles.doom(line.lane, nowMs);
-    const trouble = doom ? undefined : this.#troubles.hold(line, nowMs);
+    const unreachableFault = this.#health.unreachableFault(line.lane, nowMs);
+    const trouble = unreachableFault ? undefined : this.#health.hold(line, nowMs);
     if (trouble) return trouble;
     if (line.resting >= MAX_RESTING && line.waiting.length === 0) {
       return { owner: line.lane.scope, gate: 'resting', untilMs: this.#lines.nextRestEndMs, source: 'backoff' };
     }
-    const flight = this.#flights.headOf(line);
-    if (!flight) return undefined;
-    const fault = doom ?? this.#flights.keyFault(flight);
+    const active = this.#tasks.headOf(line);
+    if (!active) return undefined;
+    const fault = unreachableFault ?? this.#tasks.keyFault(active);
     if (fault) {
-      this.#flights.abandon(this.#dequeue(line, flight), fault);
+      this.#tasks.abandon(this.#dequeue(line, active), fault);
       return undefined;
     }
-    const hold = this.#ports.pacer.hold(flight.hop, nowMs);
+    const hold = this.#ports.pacer.hold(active.hop, nowMs);
     const fromServer = hold?.source === 'retry-after' || hold?.source === 'reset';
     if (hold && fromServer && Number.isFinite(hold.untilMs) && hold.untilMs - nowMs > this.#options.maxWaitMs) {
-      this.#troubles.stopLine(line, stops.longWait(line.lane.host, hold.untilMs - nowMs, clock.wallMs()));
+      this.#health.stopLine(line, stops.longWait(line.lane.host, hold.untilMs - nowMs, clock.wallMs()));
     }
-    const reads = isRead(flight.hop.request.method);
-    const obstacle = reads ? hold : this.#intents.hold(flight, hold, nowMs);
+    const reads = isRead(active.hop.request.method);
+    const obstacle = reads ? hold : this.#intents.hold(active, hold, nowMs);
     if (obstacle || line.place === 'closed') return obstacle;
     line.waiting.shift();
     line.inFlight += 1;
     // A change takes its permit after its sync, or requests would bunch up behind the disk.
-    const departure = reads ? this.#depart(flight, nowMs) : this.#commit(line, flight);
-    void this.#slots(this.#fly, line, flight, departure).then(this.#pump);
+    const departure = reads ? this.#depart(active, nowMs) : this.#commit(line, active);
+    void this.#slots(this.#fly, line, active, departure).then(this.#pump);
     return undefined;
   };
 
-  #dequeue(line: Line, flight: Flight): Flight {
+  #dequeue(line: LaneQueue, active: ActiveTask): ActiveTask {
     line.waiting.shift();
-    addBacklog(line.lane, -1, flight.hop.cost, flight.hop.tokens);
-    return flight;
+    addBacklog(line.lane, -1, active.hop.cost, active.hop.tokens);
+    return active;
   }
 
-  #depart({ hop }: Flight, nowMs: number): Departure {
+  #depart({ hop }: ActiveTask, nowMs: number): SendPermit {
     const permit = this.#ports.pacer.take(hop, nowMs);
     addBacklog(hop.lane, -1, hop.cost, hop.tokens);
-    return { permit, isProbe: this.#troubles.depart(hop.lane) };
+    return { permit, isProbe: this.#health.depart(hop.lane) };
   }
 
-  async #commit(line: Line, flight: Flight): Promise<Departure | undefined> {
-    const holdOf = (nowMs: number): Obstacle | undefined =>
+  async #commit(line: LaneQueue, active: ActiveTask): Promise<SendPermit | undefined> {
+    const holdOf = (nowMs: number): Hold | undefined =>
       this.#stopping || line.place === 'closed'
         ? NEVER
-        : (this.#troubles.hold(line, nowMs) ?? this.#ports.pacer.hold(flight.hop, nowMs));
-    const departure = await this.#intents.commit(flight, holdOf, (nowMs) => this.#depart(flight, nowMs));
-    if (!departure) this.#lines.enqueue(flight, 'first');
+        : (this.#health.hold(line, nowMs) ?? this.#ports.pacer.hold(active.hop, nowMs));
+    const departure = await this.#intents.commit(active, holdOf, (nowMs) => this.#depart(active, nowMs));
+    if (!departure) this.#lines.enqueue(active, 'first');
     this.#lines.reconsider(line.lane.scope);
     if (this.#lines.hasReady) this.#pump();
     return departure;
   }
 
   readonly #fly = async (
-    line: Line,
-    flight: Flight,
-    leave: Departure | Promise<Departure | undefined>,
+    line: LaneQueue,
+    active: ActiveTask,
+    leave: SendPermit | Promise<SendPermit | undefined>,
   ): Promise<void> => {
-    const bodyBytes = flight.hop.request.body?.length ?? 0;
+    const bodyBytes = active.hop.request.body?.length ?? 0;
     this.#bodyBytesInFlight += bodyBytes;
     try {
       const departure = leave instanceof Promise ? await leave : leave;
       if (!departure) return;
-      const made = await attempt(flight, departure, this.#ports, this.#troubles, this.#options);
+      const made = await attempt(active, departure, this.#ports, this.#health, this.#options);
       this.#typicalReplyBytes = Math.max(made?.reply?.body.length ?? 0, this.#typicalReplyBytes * REPLY_SIZE_DECAY);
       this.#lines.reconsider(line.lane.scope);
       this.#lines.reconsider(line.lane.origin);
-      const next = made ? this.#flights.land(flight, made) : this.#flights.takeBack(flight);
+      const next = made ? this.#tasks.land(active, made) : this.#tasks.takeBack(active);
       if (next) await next;
     } catch (error) {
       this.#fail(error);

@@ -1,8 +1,8 @@
 import type { Clock } from '../clock.js';
 import type { Journal } from '../journal/journal.js';
 import { needsExactTimer, type WaitSource } from '../waits.js';
-import type { Flight } from './flight.js';
-import type { Obstacle } from './lines.js';
+import type { ActiveTask } from './active-task.js';
+import type { Hold } from './lane-queues.js';
 
 /** For timers that fire late. */
 const SLACK_MS = 2;
@@ -29,7 +29,7 @@ export class Intents {
   ) {}
 
   /** What keeps an intent from being written now, given what holds its request. */
-  hold({ hop: { lane } }: Flight, obstacle: Obstacle | undefined, nowMs: number): Obstacle | undefined {
+  hold({ hop: { lane } }: ActiveTask, obstacle: Hold | undefined, nowMs: number): Hold | undefined {
     if (obstacle && obstacle.untilMs - this.#leadMs > nowMs)
       return { ...obstacle, untilMs: obstacle.untilMs - this.#leadMs };
     const pipeline = this.#pipelines.get(lane.scope);
@@ -38,14 +38,14 @@ export class Intents {
   }
 
   /** Writes the intent, and once it is safe on disk and `holdOf` finds nothing, calls `depart`. Else withdraws it. */
-  async commit<Departure>(
-    flight: Flight,
-    holdOf: (nowMs: number) => Obstacle | undefined,
-    depart: (nowMs: number) => Departure,
-  ): Promise<Departure | undefined> {
+  async commit<SendPermit>(
+    active: ActiveTask,
+    holdOf: (nowMs: number) => Hold | undefined,
+    depart: (nowMs: number) => SendPermit,
+  ): Promise<SendPermit | undefined> {
     const { journal, clock } = this;
-    const { entries } = flight.task;
-    const { lane, keyTag } = flight.hop;
+    const { entries } = active.task;
+    const { lane, keyTag } = active.hop;
     const pipeline = this.#pipelines.get(lane.scope) ?? { open: 0, depth: 1, source: undefined };
     this.#pipelines.set(lane.scope, pipeline);
     pipeline.open += 1;

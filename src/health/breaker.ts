@@ -33,7 +33,7 @@ export interface Failure {
   /** The host's rows that have no outcome yet, this one aside. */
   readonly rowsLeft: number;
   /** Those rows all wait their turn in groups, so none can show whose fault this is. */
-  readonly lacksWitnesses: boolean;
+  readonly lacksProbeRows: boolean;
 }
 
 /** Watches one host for trouble that hits every row. While it is open, requests go singly, as probes. */
@@ -97,7 +97,7 @@ export class Breaker {
     }
     if (failure.isNews || kind === 'unauthorized') this.#streak += 1;
     if (this.#openedMs === undefined) {
-      const holdsManyRows = failure.lacksWitnesses && !failure.isNews && rowsLeft >= FEW_ROWS;
+      const holdsManyRows = failure.lacksProbeRows && !failure.isNews && rowsLeft >= FEW_ROWS;
       const rowsToOpen = kind === 'out-of-credit' ? 0 : !holdsManyRows ? ROWS_TO_OPEN : failure.isCutOff ? 1 : 2;
       if (this.#streak < rowsToOpen) return undefined;
       // The first probe goes at once, so that a run of bad rows costs a healthy host no wait.

@@ -1,6 +1,6 @@
 import type { Random } from '../clock.js';
-import type { Flight } from '../engine/flight.js';
-import type { Line, Lines, Obstacle } from '../engine/lines.js';
+import type { ActiveTask } from '../engine/active-task.js';
+import type { Hold, LaneQueue, LaneQueues } from '../engine/lane-queues.js';
 import type { RunStatus } from '../engine/status.js';
 import * as stops from '../engine/stops.js';
 import type { Fault } from '../exchange.js';
@@ -22,7 +22,7 @@ export interface HealthOptions extends BreakerOptions {
 
 /** One attempt, as it bears on the host. */
 export interface Observation {
-  readonly happening: AttemptKind;
+  readonly kind: AttemptKind;
   readonly status: number | undefined;
   readonly fault: Fault | undefined;
   readonly permanent: boolean;
@@ -35,7 +35,7 @@ interface Host {
   readonly breaker: Breaker;
   inFlight: number;
   /** Entries that have failed since the last success. If the host is stopped, the fault was not theirs. */
-  casualties: number[];
+  failedInOutage: number[];
   /** When the latest request that it served had left. */
   servedMs: number;
   changeCount: number;
@@ -54,10 +54,10 @@ export class HostHealth {
 
   constructor(
     readonly options: HealthOptions,
-    readonly lines: Lines,
+    readonly lines: LaneQueues,
     readonly random: Random,
     /** Records that these entries are `pending` after all. */
-    readonly reprieve: (entries: readonly number[], fault: Fault) => void,
+    readonly resetToPending: (entries: readonly number[], fault: Fault) => void,
   ) {}
 
   get breakers(): RunStatus['breakers'] {
@@ -74,17 +74,17 @@ export class HostHealth {
   }
 
   /** Why its rows fail without being sent, if the host could never be connected to. */
-  doom(lane: WorkLane, nowMs: number): Fault | undefined {
+  unreachableFault(lane: WorkLane, nowMs: number): Fault | undefined {
     const { breaker, inFlight } = this.#hostOf(lane);
     return nowMs >= breaker.giveUpMs && inFlight === 0 ? breaker.lastFault : undefined;
   }
 
-  hold(line: Line, nowMs: number): Obstacle | undefined {
+  hold(line: LaneQueue, nowMs: number): Hold | undefined {
     const { lane } = line;
     const { breaker, stop } = this.#hostOf(lane);
     // A redirect can open a new line to a host that has been stopped.
     if (stop) this.lines.close(line);
-    const held = (gate: string, untilMs: number): Obstacle => ({
+    const held = (gate: string, untilMs: number): Hold => ({
       owner: lane.origin,
       gate,
       untilMs,
@@ -116,57 +116,54 @@ export class HostHealth {
   }
 
   /** Returns whether the attempt is excused, and so not held against its row. */
-  observe(flight: Flight, seen: Observation, nowMs: number): boolean {
-    const { lane } = flight.hop;
+  observe(active: ActiveTask, seen: Observation, nowMs: number): boolean {
+    const { lane } = active.hop;
     const host = this.#hostOf(lane);
     const { breaker } = host;
     const scopeInFlight = this.#scopesInFlight.get(lane.scope) ?? 1;
     this.land(lane, seen.isProbe);
-    if (seen.happening !== 'unsent') breaker.connected = true;
-    const { happening, fault } = seen;
+    if (seen.kind !== 'unsent') breaker.connected = true;
+    const { kind, fault } = seen;
 
     // A 402 may be about the row's own payment. It is, if the host has served another since the row last got one.
-    if (fault && happening === 'out-of-credit' && seen.status !== 402) {
+    if (fault && kind === 'out-of-credit' && seen.status !== 402) {
       this.#stopAccount(lane, stops.outOfCredit(lane.host, fault), fault);
       return true;
     }
-    if (happening === 'out-of-credit' && flight.last?.reply?.status === 402 && host.servedMs >= flight.last.endedMs) {
+    if (kind === 'out-of-credit' && active.last?.reply?.status === 402 && host.servedMs >= active.last.endedMs) {
       return false;
     }
     // A fault that is permanent though a reply came, such as a file that cannot be saved, is ours.
     const isOurs = seen.permanent && seen.status !== undefined;
     const alive =
-      isOurs ||
-      happening === 'throttled' ||
-      happening === 'in-progress' ||
-      (happening === 'answered' && seen.status !== 401);
-    if (fault && !alive) return this.#failed(flight, seen, fault, nowMs);
+      isOurs || kind === 'throttled' || kind === 'in-progress' || (kind === 'answered' && seen.status !== 401);
+    if (fault && !alive) return this.#failed(active, seen, fault, nowMs);
     breaker.served();
     host.servedMs = Math.max(host.servedMs, seen.sentMs);
     this.#open.delete(host);
-    if (host.casualties.length > 0) host.casualties = [];
-    if (!fault || happening !== 'throttled') {
-      this.#blame.served(flight, seen.sentMs);
+    if (host.failedInOutage.length > 0) host.failedInOutage = [];
+    if (!fault || kind !== 'throttled') {
+      this.#blame.served(active, seen.sentMs);
       return false;
     }
     const rowsLeft = lane.scopeBacklog.requests + scopeInFlight;
-    const { blamed, dryMs, witnessDepth } = this.#blame.throttled(flight, rowsLeft, nowMs);
+    const { blamed, dryMs, probeDepth } = this.#blame.throttled(active, rowsLeft, nowMs);
     const line = this.lines.of(lane);
-    line.freshDepth ??= witnessDepth;
+    line.freshDepth ??= probeDepth;
     if (!blamed && dryMs > this.options.maxWaitMs) this.stopLine(line, stops.spentQuota(lane.host, dryMs, fault));
     return !blamed;
   }
 
   /** A task has ended with these answers. */
-  concluded(flight: Flight, answers: readonly Answer[]): void {
-    const { lane } = flight.hop;
+  concluded(active: ActiveTask, answers: readonly Answer[]): void {
+    const { lane } = active.hop;
     const host = this.#hostOf(lane);
-    this.#blame.forget(flight);
+    this.#blame.forget(active);
     for (const { outcome, entries } of answers) {
       if (outcome === 'ok') lane.site.okRows += entries.length;
-      if (outcome === 'failed' && flight.troubled && host.breaker.connected) host.casualties.push(...entries);
+      if (outcome === 'failed' && active.troubled && host.breaker.connected) host.failedInOutage.push(...entries);
     }
-    if (flight.hop.keyTag === 0 && !flight.doubtful) return;
+    if (active.hop.keyTag === 0 && !active.doubtful) return;
     host.changeCount += 1;
     const error = answers.find(({ outcome }) => outcome === 'unknown')?.error;
     // A doubt that an earlier invocation left, and that was not sent again, is none of the host's making now.
@@ -177,33 +174,33 @@ export class HostHealth {
     }
   }
 
-  stopLine(line: Line, stop: Stop): void {
+  stopLine(line: LaneQueue, stop: Stop): void {
     this.lines.close(line);
     if (!this.stops.some(({ host, reason }) => host === stop.host && reason === stop.reason)) this.stops.push(stop);
   }
 
-  #failed(flight: Flight, seen: Observation, fault: Fault, nowMs: number): boolean {
-    const { lane } = flight.hop;
+  #failed(active: ActiveTask, seen: Observation, fault: Fault, nowMs: number): boolean {
+    const { lane } = active.hop;
     const host = this.#hostOf(lane);
     const { breaker } = host;
     const line = this.lines.of(lane);
     const isStopped = (): boolean => line.place === 'closed';
     if (isStopped()) return true;
-    const { status, sentMs, isProbe, happening } = seen;
-    const kind = happening === 'out-of-credit' ? happening : status === 401 ? 'unauthorized' : 'outage';
+    const { status, sentMs, isProbe, kind } = seen;
+    const trouble = kind === 'out-of-credit' ? kind : status === 401 ? 'unauthorized' : 'outage';
     const failure: Failure = {
       fault,
-      kind,
+      kind: trouble,
       sentMs,
       isProbe,
-      isCutOff: happening === 'unsent' && !seen.permanent && breaker.connected,
+      isCutOff: kind === 'unsent' && !seen.permanent && breaker.connected,
       permanent: HOPELESS_FOR_HOST.has(fault.code),
-      isNews: !flight.troubled,
+      isNews: !active.troubled,
       rowsLeft: lane.site.backlog.requests + host.inFlight,
-      lacksWitnesses: !lane.site.lanes.some((other) => this.#hasWork(other)),
+      lacksProbeRows: !lane.site.lanes.some((other) => this.#hasWork(other)),
     };
     const reason = breaker.fail(failure, nowMs, this.random);
-    flight.troubled = true;
+    active.troubled = true;
     if (reason === 'outage') this.#stopHost(lane, stops.outage(lane.host, this.options.maxOutageMs, fault), fault);
     if (reason === 'unauthorized') this.#stopAccount(lane, stops.unauthorized(lane.host, fault), fault);
     if (reason === 'out-of-credit') this.#stopAccount(lane, stops.outOfCredit(lane.host, fault), fault);
@@ -213,10 +210,10 @@ export class HostHealth {
       // Bad rows stand together, so the probes come from all over the file: its end, and then golden-ratio steps back.
       const depth = 1 - ((breaker.failedProbes * 0.618) % 1);
       // But each new change that is tried falls into doubt too, so after the first few the same ones take turns.
-      const sparesNewRows = flight.hop.keyTag !== 0 && breaker.failedProbes % PROBES_PER_ROUND >= NEW_CHANGES_PER_ROUND;
+      const sparesNewRows = active.hop.keyTag !== 0 && breaker.failedProbes % PROBES_PER_ROUND >= NEW_CHANGES_PER_ROUND;
       line.freshDepth = sparesNewRows ? undefined : depth;
     }
-    return isStopped() || (breaker.isOpen && happening !== 'answered' && !seen.permanent);
+    return isStopped() || (breaker.isOpen && kind !== 'answered' && !seen.permanent);
   }
 
   #hasWork(lane: WorkLane): boolean {
@@ -233,7 +230,7 @@ export class HostHealth {
     }
     const host = this.#hostOf(lane);
     for (const other of own) this.stopLine(this.lines.of(other), stop);
-    if (host.casualties.length > 0) this.reprieve(host.casualties.splice(0), fault);
+    if (host.failedInOutage.length > 0) this.resetToPending(host.failedInOutage.splice(0), fault);
     host.breaker.close();
     this.#open.delete(host);
   }
@@ -243,14 +240,23 @@ export class HostHealth {
     if (host.stop) return;
     host.stop = stop;
     for (const other of lane.site.lanes) this.stopLine(this.lines.of(other), stop);
-    if (host.casualties.length > 0) this.reprieve(host.casualties, fault);
+    if (host.failedInOutage.length > 0) this.resetToPending(host.failedInOutage, fault);
   }
 
   #hostOf({ site, host: name }: WorkLane): Host {
     let host = this.#hosts.get(site);
     if (!host) {
       const breaker = new Breaker(this.options, site.okRows > 0);
-      host = { name, breaker, inFlight: 0, casualties: [], servedMs: -1, changeCount: 0, doubts: [], stop: undefined };
+      host = {
+        name,
+        breaker,
+        inFlight: 0,
+        failedInOutage: [],
+        servedMs: -1,
+        changeCount: 0,
+        doubts: [],
+        stop: undefined,
+      };
       this.#hosts.set(site, host);
     }
     return host;

@@ -3,7 +3,7 @@ import { type Backoff, backoffMs } from './backoff.js';
 import type { AttemptKind } from './classify.js';
 
 export interface Facts {
-  readonly happening: AttemptKind;
+  readonly kind: AttemptKind;
   readonly status: number | undefined;
   /** Repeating it can do no harm: by its method, or because it is declared idempotent. */
   readonly safe: boolean;
@@ -35,14 +35,14 @@ export type Decision =
 const SHARE_OF_BASE_FOR_503 = 0.25;
 
 export function decide(facts: Facts, policy: RetryPolicy, random: Random): Decision {
-  const { happening, excused, strikes, retryAfterMs } = facts;
-  if (happening === 'answered' && !excused) return { action: 'answer' };
-  if (happening === 'doubtful' && !facts.safe) return { action: 'give-up' };
-  if (!excused && (facts.hopeless || happening === 'out-of-credit' || strikes >= policy.maxAttempts))
+  const { kind, excused, strikes, retryAfterMs } = facts;
+  if (kind === 'answered' && !excused) return { action: 'answer' };
+  if (kind === 'doubtful' && !facts.safe) return { action: 'give-up' };
+  if (!excused && (facts.hopeless || kind === 'out-of-credit' || strikes >= policy.maxAttempts))
     return { action: 'give-up' };
   if (retryAfterMs) return { action: 'again', waitMs: retryAfterMs, source: 'retry-after' };
   // The pacer holds the whole quota back. A row needs a wait of its own only when it alone keeps being refused.
-  const isPaced = happening === 'throttled' && !facts.isOwnThrottle && (excused || strikes < 2);
+  const isPaced = kind === 'throttled' && !facts.isOwnThrottle && (excused || strikes < 2);
   if (isPaced) return { action: 'again', waitMs: 0, source: 'backoff' };
   const { backoff } = policy;
   const scaled = facts.status === 503 ? { ...backoff, baseMs: backoff.baseMs * SHARE_OF_BASE_FOR_503 } : backoff;

@@ -3,7 +3,7 @@ import type { Hop, Task } from '../scripts/task.js';
 import type { WaitSource } from '../waits.js';
 
 /** A task in the engine's hands, and the history of its present hop. */
-export interface Flight {
+export interface ActiveTask {
   readonly task: Task;
   readonly hop: Hop;
   /** The task's change may have been made. */

@@ -1,13 +1,13 @@
 import { Heap } from '../collections/heap.js';
 import type { WorkLane } from '../lanes/lanes.js';
 import { WAIT_SOURCES, type WaitSource } from '../waits.js';
-import type { Flight } from './flight.js';
+import type { ActiveTask } from './active-task.js';
 
 /** A lane's place in the scheduler. */
-export class Line {
+export class LaneQueue {
   readonly lane: WorkLane;
   /** Tasks that have been read and may go: retries, next hops, and the row at the head. */
-  readonly waiting: Flight[] = [];
+  readonly waiting: ActiveTask[] = [];
   inFlight = 0;
   /** Tasks that are sitting out a wait of their own. */
   resting = 0;
@@ -23,7 +23,7 @@ export class Line {
 }
 
 /** A pacer's `Hold`, or one of the engine's own. One without a source is too short to count as a wait. */
-export interface Obstacle {
+export interface Hold {
   readonly owner: string;
   readonly gate: string;
   readonly untilMs: number;
@@ -32,8 +32,8 @@ export interface Obstacle {
 
 /** The lines held by one obstacle. Only the first is tried again, so a reply never sets off a scan of them all. */
 interface Gate {
-  obstacle: Obstacle;
-  readonly queue: Line[];
+  obstacle: Hold;
+  readonly queue: LaneQueue[];
   timerMs: number;
 }
 
@@ -44,14 +44,14 @@ export interface Wait {
 }
 
 /** Keeps track of which lines may be tried now, and of what the others wait for. */
-export class Lines {
-  readonly #lines: (Line | undefined)[] = [];
-  readonly #ready = new Heap<Line>();
+export class LaneQueues {
+  readonly #lines: (LaneQueue | undefined)[] = [];
+  readonly #ready = new Heap<LaneQueue>();
   readonly #gates = new Map<string, Map<string, Gate>>();
   readonly #gatesBySource = new Map(WAIT_SOURCES.map((source) => [source, new Set<Gate>()]));
   readonly #gateTimers = new Heap<Gate>();
-  readonly #restTimers = new Heap<Flight>();
-  readonly #restingBySource = new Map(WAIT_SOURCES.map((source) => [source, new Set<Flight>()]));
+  readonly #restTimers = new Heap<ActiveTask>();
+  readonly #restingBySource = new Map(WAIT_SOURCES.map((source) => [source, new Set<ActiveTask>()]));
   readonly #nextRowOf: (lane: WorkLane) => number | undefined;
   #heldCount = 0;
 
@@ -76,18 +76,18 @@ export class Lines {
     return this.#restTimers.firstRank;
   }
 
-  of(lane: WorkLane): Line {
-    const line = this.#lines[lane.index] ?? new Line(lane);
+  of(lane: WorkLane): LaneQueue {
+    const line = this.#lines[lane.index] ?? new LaneQueue(lane);
     this.#lines[lane.index] = line;
     return line;
   }
 
-  nextRowOf(line: Line): number | undefined {
+  nextRowOf(line: LaneQueue): number | undefined {
     return line.waiting[0]?.task.row ?? this.#nextRowOf(line.lane);
   }
 
   /** Makes an idle line ready, if it has work. The line with least in flight goes first, and then file order. */
-  wake(line: Line): void {
+  wake(line: LaneQueue): void {
     const row = line.place === 'idle' ? this.nextRowOf(line) : undefined;
     if (row === undefined) return;
     line.place = 'ready';
@@ -95,7 +95,7 @@ export class Lines {
   }
 
   /** Gives the next ready line to `attempt`, which returns what holds it, if anything. */
-  tryNext(attempt: (line: Line) => Obstacle | undefined): void {
+  tryNext(attempt: (line: LaneQueue) => Hold | undefined): void {
     const line = this.#ready.pop();
     if (!line) return;
     const { cameFrom } = line;
@@ -116,24 +116,24 @@ export class Lines {
   }
 
   /** Puts a task in its line, at once or after a wait of its own. */
-  enqueue(flight: Flight, position: 'first' | 'last', rest?: { untilMs: number; source: WaitSource }): void {
-    const line = this.of(flight.hop.lane);
+  enqueue(active: ActiveTask, position: 'first' | 'last', rest?: { untilMs: number; source: WaitSource }): void {
+    const line = this.of(active.hop.lane);
     if (line.place === 'closed') return;
     if (rest) {
-      flight.restUntilMs = rest.untilMs;
+      active.restUntilMs = rest.untilMs;
       line.resting += 1;
       this.#heldCount += 1;
-      this.#restTimers.push(flight, rest.untilMs);
-      this.#restingBySource.get(rest.source)?.add(flight);
+      this.#restTimers.push(active, rest.untilMs);
+      this.#restingBySource.get(rest.source)?.add(active);
       return;
     }
-    if (position === 'first') line.waiting.unshift(flight);
-    else line.waiting.push(flight);
+    if (position === 'first') line.waiting.unshift(active);
+    else line.waiting.push(active);
     this.wake(line);
   }
 
   /** Nothing more of this line is sent. */
-  close(line: Line): void {
+  close(line: LaneQueue): void {
     const { place } = line;
     line.place = 'closed';
     line.waiting.length = 0;
@@ -154,14 +154,14 @@ export class Lines {
       this.#open(gate);
     }
     while (this.#restTimers.firstRank <= nowMs) {
-      const flight = this.#restTimers.pop();
-      if (!flight) continue;
-      for (const resting of this.#restingBySource.values()) resting.delete(flight);
-      const line = this.of(flight.hop.lane);
+      const active = this.#restTimers.pop();
+      if (!active) continue;
+      for (const resting of this.#restingBySource.values()) resting.delete(active);
+      const line = this.of(active.hop.lane);
       if (line.place === 'closed') continue;
       line.resting -= 1;
       this.#heldCount -= 1;
-      this.enqueue(flight, 'last');
+      this.enqueue(active, 'last');
     }
   }
 
@@ -173,13 +173,13 @@ export class Lines {
       if (gate) return { source, host: gate.queue[0]?.lane.host ?? '', untilMs: gate.obstacle.untilMs };
     }
     for (const source of this.#restTimers.size > 0 ? WAIT_SOURCES : []) {
-      const flight = firstOf(this.#restingBySource.get(source));
-      if (flight) return { source, host: flight.hop.lane.host, untilMs: flight.restUntilMs };
+      const active = firstOf(this.#restingBySource.get(source));
+      if (active) return { source, host: active.hop.lane.host, untilMs: active.restUntilMs };
     }
     return undefined;
   }
 
-  #park(line: Line, obstacle: Obstacle, cameFrom: Gate | undefined): void {
+  #park(line: LaneQueue, obstacle: Hold, cameFrom: Gate | undefined): void {
     const gates = this.#gates.get(obstacle.owner) ?? new Map<string, Gate>();
     const gate = gates.get(obstacle.gate) ?? { obstacle, queue: [], timerMs: Number.POSITIVE_INFINITY };
     this.#gates.set(obstacle.owner, gates.set(obstacle.gate, gate));

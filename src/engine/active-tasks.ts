@@ -5,26 +5,26 @@ import { addBacklog } from '../lanes/lanes.js';
 import type { Exchange, Hop, Task, TaskResult } from '../scripts/task.js';
 import { formatDuration } from '../text/units.js';
 import type { WaitSource } from '../waits.js';
+import type { ActiveTask } from './active-task.js';
 import type { Attempt } from './attempt.js';
-import type { Flight } from './flight.js';
-import type { Line, Lines } from './lines.js';
+import type { LaneQueue, LaneQueues } from './lane-queues.js';
 import type { EngineOptions, EnginePorts } from './ports.js';
 import * as stops from './stops.js';
 
 /** Moves tasks through their scripts: into a line, back into it after a retry, and at last into the journal. */
-export class Flights {
+export class ActiveTasks {
   #failureCount = 0;
 
   constructor(
     readonly ports: EnginePorts,
     readonly options: EngineOptions,
-    readonly lines: Lines,
-    readonly troubles: HostHealth,
+    readonly lines: LaneQueues,
+    readonly health: HostHealth,
     readonly stopAll: (stop: Stop) => void,
   ) {}
 
   /** The line's next task. A row is read only now, and may turn out to need no request. */
-  headOf(line: Line): Flight | undefined {
+  headOf(line: LaneQueue): ActiveTask | undefined {
     if (line.waiting.length === 0 || line.freshDepth !== undefined) {
       const task = this.ports.source.take(line.lane, line.freshDepth ?? 0);
       line.freshDepth = undefined;
@@ -34,11 +34,11 @@ export class Flights {
   }
 
   /** Why a doubtful change may no longer be repeated. */
-  keyFault(flight: Flight): Fault | undefined {
-    if (!flight.leansOnKey) return undefined;
+  keyFault(active: ActiveTask): Fault | undefined {
+    if (!active.leansOnKey) return undefined;
     const { journal, clock } = this.ports;
     const { keyLifetimeMs } = this.options;
-    if (clock.wallMs() - journal.ledger.firstSentMsOf(flight.task.entries[0] ?? 0) <= keyLifetimeMs) return undefined;
+    if (clock.wallMs() - journal.ledger.firstSentMsOf(active.task.entries[0] ?? 0) <= keyLifetimeMs) return undefined;
     const message =
       `it may have gone through, and was first sent over ${formatDuration(keyLifetimeMs)} ago (--key-lifetime), ` +
       'so the server may have forgotten its key';
@@ -46,45 +46,45 @@ export class Flights {
   }
 
   /** Ends a hop without sending it again. */
-  abandon(flight: Flight, fault: Fault): void {
-    const { hop, last, doubtful } = flight;
-    void this.#advance(flight, { request: hop.request, reply: last?.reply, fault, doubtful }, undefined);
+  abandon(active: ActiveTask, fault: Fault): void {
+    const { hop, last, doubtful } = active;
+    void this.#advance(active, { request: hop.request, reply: last?.reply, fault, doubtful }, undefined);
   }
 
   /** Acts on an attempt. The slot is kept until any promise that it returns has settled. */
-  land(flight: Flight, { request, reply, fault, happening, decision, record }: Attempt): Promise<void> | undefined {
+  land(active: ActiveTask, { request, reply, fault, kind, decision, record }: Attempt): Promise<void> | undefined {
     if (fault?.code === 'disk-full') this.stopAll(stops.diskFailed(fault.message));
     if (decision.action !== 'again')
-      return this.#advance(flight, { request, reply, fault, doubtful: flight.doubtful }, record);
+      return this.#advance(active, { request, reply, fault, doubtful: active.doubtful }, record);
 
     const { journal, pacer, clock } = this.ports;
-    const { hop } = flight;
+    const { hop } = active;
     const { waitMs } = decision;
     const nowMs = clock.nowMs();
     journal.append(record);
     addBacklog(hop.lane, 1, hop.cost, hop.tokens);
     let source: WaitSource = decision.source;
-    if (waitMs === 0 && happening === 'throttled') source = pacer.hold(hop, nowMs)?.source ?? source;
-    else if (source === 'backoff' && this.troubles.isOpen(hop.lane)) source = 'breaker';
-    flight.last = { endedMs: nowMs, waitMs, source, reply };
+    if (waitMs === 0 && kind === 'throttled') source = pacer.hold(hop, nowMs)?.source ?? source;
+    else if (source === 'backoff' && this.health.isOpen(hop.lane)) source = 'breaker';
+    active.last = { endedMs: nowMs, waitMs, source, reply };
     if (source === 'retry-after' && waitMs > this.options.maxWaitMs) {
-      this.troubles.stopLine(this.lines.of(hop.lane), stops.longWait(hop.lane.host, waitMs, clock.wallMs()));
+      this.health.stopLine(this.lines.of(hop.lane), stops.longWait(hop.lane.host, waitMs, clock.wallMs()));
       // The pacer remembers the waits of throttles, but not one that came with an error.
       if (pacer.hold(hop, nowMs)?.source !== source) {
         journal.append({ type: 'pause', scope: hop.lane.scope, untilWallMs: clock.wallMs() + waitMs, source });
       }
     }
     // While the breaker is open it does the spacing, and a row must be at hand when a probe is due.
-    const restMs = source === 'breaker' ? 0 : Math.min(waitMs, this.troubles.giveUpMs(hop.lane) - nowMs);
-    this.lines.enqueue(flight, 'last', restMs > 0 ? { untilMs: nowMs + restMs, source } : undefined);
+    const restMs = source === 'breaker' ? 0 : Math.min(waitMs, this.health.giveUpMs(hop.lane) - nowMs);
+    this.lines.enqueue(active, 'last', restMs > 0 ? { untilMs: nowMs + restMs, source } : undefined);
     return undefined;
   }
 
   /** The sender gave the request back untried, so it waits its turn again. */
-  takeBack(flight: Flight): undefined {
-    if (!isRead(flight.hop.request.method))
-      this.ports.journal.append({ type: 'withdraw', entries: flight.task.entries });
-    this.#queue(flight, 'first');
+  takeBack(active: ActiveTask): undefined {
+    if (!isRead(active.hop.request.method))
+      this.ports.journal.append({ type: 'withdraw', entries: active.task.entries });
+    this.#queue(active, 'first');
   }
 
   #begin(task: Task, position: 'first' | 'last'): void {
@@ -97,33 +97,33 @@ export class Flights {
     const [entry = 0] = task.entries;
     const { site } = step.value.lane;
     const doubtful = ledger.isDoubtful(entry) && step.value.keyTag !== 0;
-    const flight = newFlight(task, step.value, doubtful);
-    flight.leansOnKey = doubtful && !this.options.resendUnknown;
+    const active = newActiveTask(task, step.value, doubtful);
+    active.leansOnKey = doubtful && !this.options.resendUnknown;
     // A row that failed last time, while most did not, is no sign of an outage when it fails again.
-    flight.troubled = ledger.outcomeOf(entry) === 'failed' && site.backlog.requests < site.okRows;
-    this.#queue(flight, position);
+    active.troubled = ledger.outcomeOf(entry) === 'failed' && site.backlog.requests < site.okRows;
+    this.#queue(active, position);
   }
 
-  #advance(flight: Flight, exchange: Exchange, record: AttemptRecord | undefined): Promise<void> | undefined {
-    const { task } = flight;
+  #advance(active: ActiveTask, exchange: Exchange, record: AttemptRecord | undefined): Promise<void> | undefined {
+    const { task } = active;
     const step = task.script.next(exchange);
     if (step.done) {
       this.#end(step.value, record);
-      this.troubles.concluded(flight, step.value.answers);
+      this.health.concluded(active, step.value.answers);
       return undefined;
     }
     const hop = step.value;
     if (record) this.ports.journal.append({ ...record, applied: hop.applied });
-    const next = newFlight(task, hop, flight.doubtful);
-    next.leansOnKey = flight.leansOnKey && hop.keyTag !== 0;
+    const next = newActiveTask(task, hop, active.doubtful);
+    next.leansOnKey = active.leansOnKey && hop.keyTag !== 0;
     if (hop.ready) return hop.ready.then(() => this.#queue(next, 'first'));
     this.#queue(next, 'first');
     return undefined;
   }
 
-  #queue(flight: Flight, position: 'first' | 'last'): void {
-    addBacklog(flight.hop.lane, 1, flight.hop.cost, flight.hop.tokens);
-    this.lines.enqueue(flight, position);
+  #queue(active: ActiveTask, position: 'first' | 'last'): void {
+    addBacklog(active.hop.lane, 1, active.hop.cost, active.hop.tokens);
+    this.lines.enqueue(active, position);
   }
 
   #end({ answers, split = [], thrift }: TaskResult, record: AttemptRecord | undefined): void {
@@ -147,7 +147,7 @@ export class Flights {
   }
 }
 
-function newFlight(task: Task, hop: Hop, doubtful: boolean): Flight {
+function newActiveTask(task: Task, hop: Hop, doubtful: boolean): ActiveTask {
   return {
     task,
     hop,
