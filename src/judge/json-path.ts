@@ -1,95 +1,146 @@
-import { exec } from 'jsonpath-rfc9535';
-import parseJsonPath from 'jsonpath-rfc9535/parser';
-import { parse as parseExact, stringify as stringifyExact } from 'lossless-json';
+import { createRequire } from 'node:module';
+import type * as JsonP3 from 'json-p3';
 import { RatebatchError } from '../errors.js';
-import { parsedJson } from '../text/json-text.js';
+import type { Headers } from '../exchange.js';
+import { textOfValue } from '../text/json-text.js';
+import { JsonDocument, type Key } from './json-document.js';
 
-type Key = string | number;
-
-/** A JSON text, parsed only as far as it is asked about. Numbers come out digit for digit. */
-export class JsonDocument {
-  readonly #text: string;
-  #exact: unknown;
-  /** Undefined if the text is not JSON. Its numbers are rounded. */
-  readonly value: unknown;
-
-  constructor(text: string) {
-    this.#text = text;
-    this.value = parsedJson(text);
-  }
-
-  /** The JSON of what lies at these keys. */
-  jsonAt(keys: readonly Key[]): string | undefined {
-    const value = descend(this.value, keys);
-    if (typeof value !== 'number' && (typeof value !== 'object' || value === null)) return JSON.stringify(value);
-    try {
-      this.#exact ??= parseExact(this.#text, null, { onDuplicateKey: ({ newValue }) => newValue });
-      return stringifyExact(descend(this.#exact, keys));
-    } catch (error) {
-      // Nested too deep for the exact parser: nothing is better than rounded digits.
-      if (error instanceof RangeError) return undefined;
-      throw error;
-    }
-  }
+/** What a path can look at: a reply, a stored reply, an element of a pack, or an item. */
+export interface Content {
+  readonly headers?: Headers;
+  readonly document: JsonDocument | undefined;
 }
 
+/** A JSONPath, several joined by `|`, or `header:NAME`. */
 export interface JsonPath {
   readonly source: string;
   /** It can find one value at most. */
   readonly singular: boolean;
-  /** The JSON of each value found. */
-  find(document: JsonDocument): string[];
+  /** The header that it reads in place of the body, in lower case. */
+  readonly header?: string;
+  find(content: Content): readonly JsonDocument[];
 }
+
+export interface NamedPath {
+  readonly name: string;
+  readonly path: JsonPath;
+}
+
+interface Query {
+  readonly singular: boolean;
+  select(root: JsonDocument): readonly JsonDocument[];
+}
+
+/** `.name`, `[3]`, `.*` or `[*]`. Most paths have nothing else, and need neither the library nor a parse. */
+const PLAIN_SEGMENT = /\.([a-z_]\w*)|\[(0|-?[1-9]\d{0,8})\]|\.\*|\[\*\]/giy;
+const MARKDOWN_FENCE = /```[a-z]*\s*(.*?)```/is;
+/** The library's own limit for `..` is 50. */
+const DEEPEST_DESCENT = 1000;
+
+let environment: JsonP3.JSONPathEnvironment | undefined;
 
 /** The leading `$.` may be left out. */
 export function compileJsonPath(source: string): JsonPath {
-  const expression = source.startsWith('$') ? source : `$${/^[.[]/.test(source) ? '' : '.'}${source}`;
-  const keys = singularKeys(expression, source);
-  const find = (document: JsonDocument): string[] => {
-    if (document.value === undefined) return [];
-    const places: (readonly Key[])[] = keys ? [keys] : [];
-    if (!keys) exec(document.value as null, expression, (_, path) => places.push(path.map(unescapeKey)));
-    return places.flatMap((place) => document.jsonAt(place) ?? []);
+  const header = /^header:(.*)$/is.exec(source)?.[1]?.trim().toLowerCase();
+  if (header !== undefined) return headerPath(source, header);
+  const [first, ...later] = splitOutsideBrackets(source, /\|/).map((part) => compileQuery(part.trim(), source));
+  return {
+    source,
+    singular: [first, ...later].every((query) => query?.singular),
+    find: ({ document }) =>
+      later.reduce(
+        (found, query) => found.flatMap(jsonInside).flatMap(query.select),
+        (document && first?.select(document)) ?? [],
+      ),
   };
-  return { source, singular: keys !== undefined, find };
+}
+
+/** `NAME=PATH` */
+export function compilePick(text: string): NamedPath {
+  const [, name, path] = /^([^=$]*[^=$\s])\s*=\s*(.+)$/s.exec(text.trim()) ?? [];
+  if (name === undefined || path === undefined) {
+    throw new RatebatchError(`"${text}" is not NAME=JSONPATH. Write it like 'new_id=$.id'.`);
+  }
+  return { name, path: compileJsonPath(path) };
 }
 
 /** One JSON value for a path: null for nothing, and a list where the path can find several. */
-export function pickJson(path: JsonPath, document: JsonDocument): string {
-  const found = path.find(document);
+export function pickJson(path: JsonPath, content: Content): string {
+  const found = path.find(content).map(({ json }) => json);
   return found.length === 0 ? 'null' : path.singular ? found.join() : `[${found.join(',')}]`;
 }
 
-export function descend(root: unknown, keys: readonly Key[]): unknown {
-  let value = root;
-  for (const key of keys) {
-    if (Array.isArray(value)) value = typeof key === 'number' ? value.at(key) : undefined;
-    else if (typeof value !== 'object' || value === null || typeof key !== 'string') return undefined;
-    else value = Object.hasOwn(value, key) ? Reflect.get(value, key) : undefined;
+/** The pieces between the matches of `sign` that stand outside a path's own brackets and quotes. */
+export function splitOutsideBrackets(source: string, sign: RegExp): string[] {
+  const tokens = new RegExp(String.raw`'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[[\]]|(${sign.source})`, 'g');
+  const pieces: string[] = [];
+  let depth = 0;
+  let from = 0;
+  for (const { 0: token, 1: found, index } of source.matchAll(tokens)) {
+    depth += token === '[' ? 1 : token === ']' ? -1 : 0;
+    if (found === undefined || depth !== 0) continue;
+    pieces.push(source.slice(from, index));
+    from = index + found.length;
   }
-  return value;
+  return [...pieces, source.slice(from)];
 }
 
-/** The library parses its expression anew for each document, so plain paths are walked without it. */
-function singularKeys(expression: string, source: string): Key[] | undefined {
-  let query: ReturnType<typeof parseJsonPath>;
+function headerPath(source: string, header: string): JsonPath {
+  if (!/^[\w!#$%&'*+.^`~-]+$/.test(header)) {
+    throw new RatebatchError(`"${source}" names no header. Write it like header:X-Request-Id.`);
+  }
+  const find = ({ headers = {} }: Content): JsonDocument[] =>
+    Object.hasOwn(headers, header) ? [new JsonDocument(JSON.stringify(headers[header]))] : [];
+  return { source, singular: true, header, find };
+}
+
+function compileQuery(text: string, source: string): Query {
+  const expression = text.startsWith('$') ? text : `$${/^[.[]/.test(text) ? '' : '.'}${text}`;
+  const segments = [...expression.slice(1).matchAll(PLAIN_SEGMENT)];
+  if (`$${segments.map(([segment]) => segment).join('')}` !== expression) return libraryQuery(expression, source);
+  // A wildcard has no key.
+  const keys = segments.map(([, name, index]): Key | undefined => (index === undefined ? name : Number(index)));
+  return {
+    singular: !keys.includes(undefined),
+    select: (root) =>
+      keys.reduce<readonly JsonDocument[]>(
+        (parents, key) => parents.flatMap((parent) => (key === undefined ? parent.children : (parent.at(key) ?? []))),
+        [root],
+      ),
+  };
+}
+
+/** The library looks at rounded values, so it is asked only where things are. */
+function libraryQuery(expression: string, source: string): Query {
+  const library: typeof JsonP3 = createRequire(import.meta.url)('json-p3');
+  environment ??= new library.JSONPathEnvironment({ maxRecursionDepth: DEEPEST_DESCENT });
   try {
-    query = parseJsonPath(expression);
-  } catch {
+    const query = environment.compile(expression);
+    return {
+      singular: query.singularQuery(),
+      select(root) {
+        const found: JsonDocument[] = [];
+        try {
+          for (const { location } of query.lazyQuery(root.value as JsonP3.JSONValue)) {
+            const place = root.descend(location);
+            if (place) found.push(place);
+          }
+        } catch (error) {
+          // A reply that is nested deeper than any real one must not end the run.
+          if (!(error instanceof library.JSONPathError || error instanceof RangeError)) throw error;
+        }
+        return found;
+      },
+    };
+  } catch (error) {
+    if (!(error instanceof library.JSONPathError)) throw error;
     throw new RatebatchError(`"${source}" is not a JSONPath. Write it like $.id, $.items[0].name or $['odd-name'].`);
   }
-  const keys: Key[] = [];
-  for (const { type, node } of query.segments) {
-    const [selector, ...more] = node.type === 'BracketedSelection' ? node.selectors : [node];
-    if (type !== 'ChildSegment' || more.length > 0 || !selector || !('value' in selector)) return undefined;
-    if (typeof selector.value === 'object') return undefined;
-    keys.push(selector.value);
-  }
-  return keys;
 }
 
-/** The library gives names as they stand in a normalized path. */
-function unescapeKey(key: Key): Key {
-  if (typeof key === 'number') return key;
-  return key.replace(/\\(u[\da-f]{4}|.)/g, (sequence) => (sequence === "\\'" ? "'" : JSON.parse(`"${sequence}"`)));
+/** The JSON that a string holds, bare or in a Markdown fence. Any other value is taken as it is. */
+function jsonInside(found: JsonDocument): JsonDocument | JsonDocument[] {
+  if (!found.text.startsWith('"')) return found;
+  const text = textOfValue(found.text);
+  return JsonDocument.read(text) ?? JsonDocument.read(MARKDOWN_FENCE.exec(text)?.[1] ?? '') ?? [];
 }

@@ -1,72 +1,62 @@
-import { type Fault, isRead, isSuccess } from '../exchange.js';
+import { type Fault, isSuccess, type Reply, type Request } from '../exchange.js';
 import type { Answer, StoredReply } from '../journal/records.js';
 import type { Exchange } from '../scripts/task.js';
-import { JsonDocument, type JsonPath, pickJson } from './json-path.js';
-import type { BodyRule } from './rule.js';
-import { cutReply, serverWords, statusFault, storeReply } from './stored-reply.js';
-
-export interface JudgeOptions {
-  readonly accept: ReadonlySet<number>;
-  readonly failIf: readonly BodyRule[];
-  readonly picks: readonly { readonly name: string; readonly path: JsonPath }[];
-  readonly includeHeaders: readonly string[];
-  readonly maxBodyBytes: number;
-}
+import type { Content } from './json-path.js';
+import type { ReplyOptions } from './policy.js';
+import { bodyOf } from './reply-body.js';
+import { jsonWords, statusFault } from './server-words.js';
+import { contentOf, storeReply } from './stored-reply.js';
 
 export const RULE_CODE = 'fail-if';
 
-export function isWanted(status: number, { accept }: Pick<JudgeOptions, 'accept'>): boolean {
+/** Whose answer is wanted, and what they sent first. A `Hop` will do. */
+export interface Asker {
+  readonly entries: readonly number[];
+  readonly request: Pick<Request, 'method' | 'effect'>;
+}
+
+export function isWanted(status: number, { accept }: Pick<ReplyOptions, 'accept'>): boolean {
   return isSuccess(status) || status === 304 || accept.has(status);
 }
 
-/** Whether a wanted reply means that a change was made. An accepted 404 or 409 does not. */
-export function tookChange(method: string, { status }: StoredReply): boolean {
-  return !isRead(method) && status < 400;
-}
-
-/** The first `--fail-if` that holds. A body that was cut cannot be judged, and passes. */
-export function ruleFault(reply: StoredReply, { failIf }: Pick<JudgeOptions, 'failIf'>): Fault | undefined {
-  if (failIf.length === 0 || reply.truncated) return undefined;
-  const document = new JsonDocument(reply.json ?? '');
-  const rule = failIf.find((one) => one.holds(document));
+/** The first `--fail-if` that holds. */
+export function ruleFault(
+  content: Content,
+  secrets: readonly string[],
+  { failIf }: Pick<ReplyOptions, 'failIf'>,
+): Fault | undefined {
+  const rule = failIf.find((one) => one.holds(content));
   if (!rule) return undefined;
-  const words = serverWords(reply.json, reply.text);
-  return { code: RULE_CODE, message: `--fail-if ${rule.source} holds${words ? `: ${words}` : ''}` };
+  const words = content.document ? jsonWords(content.document, secrets) : '';
+  return { code: RULE_CODE, message: `--fail-if ${rule.source} holds${words && `: ${words}`}` };
 }
 
-/** The reply of an exchange, whole and scrubbed. */
-export function wholeReply({ reply, request, finalUrl }: Exchange, options: JudgeOptions): StoredReply | undefined {
-  const stored = reply && storeReply(reply, request.secrets, options.includeHeaders);
-  return stored && finalUrl !== undefined ? { ...stored, finalUrl } : stored;
+/** The same for a reply of an earlier invocation. A body that was cut cannot be judged, and passes. */
+export function storedRuleFault(stored: StoredReply, options: Pick<ReplyOptions, 'failIf'>): Fault | undefined {
+  return options.failIf.length === 0 ? undefined : ruleFault(contentOf(stored), [], options);
 }
 
-/** Cuts a reply to `--max-body`, first picking from it what will no longer be there. */
-export function keptReply(whole: StoredReply, options: JudgeOptions): StoredReply {
-  const kept = cutReply(whole, options.maxBodyBytes);
-  if (kept === whole || whole.json === undefined || options.picks.length === 0) return kept;
-  const document = new JsonDocument(whole.json);
-  return {
-    ...kept,
-    picks: Object.fromEntries(options.picks.map(({ path }) => [path.source, pickJson(path, document)])),
-  };
-}
-
-/** The outcome of rows that sent `method`. `whole` is their part of the reply. */
-export function judge(
-  entries: readonly number[],
-  method: string,
-  exchange: Exchange,
-  whole: StoredReply | undefined,
-  options: JudgeOptions,
-): Answer {
-  const { fault, doubtful, applied } = exchange;
-  const reply = whole && keptReply(whole, options);
+/** The outcome of the rows that an exchange answers. Rules see the reply as it came. */
+export function judge({ entries, request }: Asker, exchange: Exchange, options: ReplyOptions): Answer {
+  const { assessment, doubtful, applied, finalUrl } = exchange;
+  const stored = exchange.reply && storeReply(exchange.reply, exchange.request.secrets, options);
+  const reply = stored && finalUrl !== undefined ? { ...stored, finalUrl } : stored;
+  const error = exchange.fault ?? (exchange.reply && replyFault(exchange.reply, exchange, options));
   // An earlier attempt, the one in doubt, is what removed it.
-  if (!fault && !applied && doubtful && method === 'DELETE' && whole?.status === 404) {
-    return { entries, outcome: 'ok', reply };
-  }
-  const error = fault ?? (whole && (isWanted(whole.status, options) ? ruleFault(whole, options) : statusFault(whole)));
-  if (!error) return { entries, outcome: 'ok', reply };
-  const taken = applied || (error.code === RULE_CODE && whole !== undefined && tookChange(method, whole));
-  return { entries, outcome: doubtful || applied ? 'unknown' : 'failed', error, reply, applied: taken || undefined };
+  const isGone = doubtful && !applied && request.method === 'DELETE' && !exchange.fault && reply?.status === 404;
+  if (!error || isGone) return { entries, outcome: 'ok', reply, warnings: assessment?.warning && [assessment.warning] };
+  if (request.effect === 'read') return { entries, outcome: 'failed', error, reply };
+
+  const isTaken = applied ? error.code !== 'login-page' : !exchange.fault && assessment?.acted === 'done';
+  // When the write is done and its result cannot be fetched, only the user's own rule can say that it failed.
+  const isUnknown = doubtful || assessment?.acted === 'maybe' || (applied && error.code !== RULE_CODE);
+  return { entries, outcome: isUnknown ? 'unknown' : 'failed', error, reply, applied: isTaken || undefined };
+}
+
+function replyFault(reply: Reply, { request, assessment }: Exchange, options: ReplyOptions): Fault | undefined {
+  const { secrets } = request;
+  const fault = assessment?.fault;
+  if (fault && fault.code !== 'error-in-body') return fault;
+  if (!isWanted(reply.status, options)) return statusFault(reply, secrets);
+  return ruleFault(bodyOf(reply), secrets, options) ?? fault;
 }

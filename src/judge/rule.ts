@@ -1,46 +1,40 @@
 import { textOfValue } from '../text/json-text.js';
-import { compileJsonPath, type JsonDocument } from './json-path.js';
+import type { JsonDocument } from './json-document.js';
+import { type Content, compileJsonPath, type JsonPath, splitOutsideBrackets } from './json-path.js';
 
-/** A `--fail-if` or `--throttle-if` rule. */
-export interface BodyRule {
+/** A rule of `--fail-if`, `--throttle-if`, `--last-if` or `--until`. None holds for a body that has no JSON. */
+export interface Rule {
   readonly source: string;
-  holds(document: JsonDocument): boolean;
+  readonly path: JsonPath;
+  holds(content: Content): boolean;
 }
 
-const NOTHING = new Set(['null', 'false', '""', '[]', '{}']);
+const NOTHING = /^(?:null|false|""|\[\s*\]|\{\s*\})$/;
 /** Short enough that a double holds it exactly. */
 const SHORT_NUMBER = /^-?(?=[\d.]{1,15}$)\d+(\.\d+)?$/;
 
+export function isFilled({ text }: JsonDocument): boolean {
+  return !NOTHING.test(text);
+}
+
 /** `PATH==VALUE`, `PATH!=VALUE`, or a bare path. */
-export function compileRule(source: string): BodyRule {
-  const at = operatorAt(source);
-  const path = compileJsonPath(source.slice(0, at).trim());
-  if (at === undefined) return { source, holds: (document) => path.find(document).some((json) => !NOTHING.has(json)) };
+export function compileRule(source: string): Rule {
+  const [left = ''] = splitOutsideBrackets(source, /[=!]=/);
+  const path = compileJsonPath(left.trim());
+  const operator = source.slice(left.length, left.length + 2);
   const wanted = source
-    .slice(at + 2)
+    .slice(left.length + 2)
     .trim()
     .replace(/^(["'])(.*)\1$/s, '$2');
-  const equals = (json: string): boolean =>
+  const equals = ({ json }: JsonDocument): boolean =>
     json === wanted ||
     textOfValue(json) === wanted ||
     (SHORT_NUMBER.test(json) && SHORT_NUMBER.test(wanted) && Number(json) === Number(wanted));
-  if (source[at] === '=') return { source, holds: (document) => path.find(document).some(equals) };
-  return {
-    source,
-    holds(document) {
-      const found = path.find(document);
-      return found.length === 0 ? path.singular && wanted !== 'null' : !found.every(equals);
-    },
+  const holds = (content: Content): boolean => {
+    if (!content.document && path.header === undefined) return false;
+    const found = path.find(content);
+    if (operator !== '!=') return found.some(operator === '==' ? equals : isFilled);
+    return found.length === 0 ? path.singular && wanted !== 'null' : !found.every(equals);
   };
-}
-
-/** Where `==` or `!=` stands outside the path's own brackets and quotes. */
-function operatorAt(source: string): number | undefined {
-  let depth = 0;
-  for (const { 0: token, index } of source.matchAll(/'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[[\]]|[=!]=/g)) {
-    if (token === '[') depth += 1;
-    else if (token === ']') depth -= 1;
-    else if (depth === 0 && token.endsWith('=')) return index;
-  }
-  return undefined;
+  return { source, path, holds };
 }

@@ -1,94 +1,96 @@
-import { isUtf8 } from 'node:buffer';
-import { STATUS_CODES } from 'node:http';
-import { normalizeEncoding, TextDecoder } from '@exodus/bytes/encoding-lite.js';
-import type { Fault, Reply } from '../exchange.js';
+import type { Headers, Reply } from '../exchange.js';
 import type { StoredReply } from '../journal/records.js';
-import { isCredentialName, scrub } from '../secrets/secrets.js';
-import { isJson, parsedJson } from '../text/json-text.js';
-import { plainText } from '../text/plain-text.js';
-import { descend } from './json-path.js';
+import { isCredentialName } from '../secrets/credentials.js';
+import { MASK, mask, maskBytes, maskJson } from '../secrets/mask.js';
+import { JsonDocument } from './json-document.js';
+import { type Content, type JsonPath, pickJson } from './json-path.js';
+import type { ReplyOptions } from './policy.js';
+import { bodyOf, decode } from './reply-body.js';
+import { valuesIn } from './value-stream.js';
 
-/** Where APIs put their own account of an error, the most telling first. */
-const MESSAGE_KEYS = [
-  ['error', 'message'],
-  ['errors', 0, 'message'],
-  ['errors', 0, 'detail'],
-  [0, 'message'],
-  ['error_description'],
-  ['message'],
-  ['detail'],
-  ['title'],
-  ['errors', 0],
-  ['error'],
-];
+export type StoreOptions = Pick<ReplyOptions, 'picks' | 'failIf' | 'items' | 'includeHeaders' | 'maxBodyBytes'>;
 
-/** The whole of a reply as it may be kept. */
-export function storeReply(reply: Reply, secrets: readonly string[], includeHeaders: readonly string[]): StoredReply {
-  const { status, body } = reply;
-  const truncated = reply.truncated || undefined;
-  const headers = includeHeaders.length > 0 ? someHeaders(reply, includeHeaders, secrets) : undefined;
-  if (body.length === 0) return { status, truncated, headers };
-  const contentType = reply.headers['content-type'] ?? '';
-  const decoded = decode(body, contentType, reply.truncated);
-  if (decoded === undefined) {
-    const bytes = secrets.length > 0 ? Buffer.from(scrub(body.toString('latin1'), secrets), 'latin1') : body;
-    return { status, base64: bytes.toString('base64'), truncated, headers };
+type Draft = { -readonly [Field in keyof StoredReply]: StoredReply[Field] };
+
+/** A character takes at most this many bytes for each unit of a string's length. */
+const MAX_UTF8_BYTES = 3;
+
+const keptHeaderNames = new WeakMap<StoreOptions, readonly string[]>();
+
+/** A reply as it may be kept: masked, and cut to `--max-body`. Picks that this could change are made first. */
+export function storeReply(reply: Reply, secrets: readonly string[], options: StoreOptions): StoredReply {
+  const body = bodyOf(reply);
+  const { format, text } = body;
+  const stored: Draft = { status: reply.status };
+  let isMasked = false;
+  if (format === 'binary') {
+    const bytes = maskBytes(reply.body, secrets);
+    isMasked = bytes !== reply.body;
+    stored.base64 = bytes.toString('base64');
+  } else if (reply.body.length > 0) {
+    const shown = format === 'json' ? maskJson(text, secrets) : mask(text, secrets);
+    isMasked = shown !== text;
+    if (format === 'json') stored.json = onOneLine(shown);
+    else stored.text = shown;
   }
-  const text = scrub(decoded, secrets);
-  // Plain text that happens to read as a number stays text.
-  const holdsJson = !truncated && (contentType.includes('json') || /^\s*[[{]/.test(text)) && isJson(text);
-  // In valid JSON a line break can only be white space.
-  return holdsJson
-    ? { status, json: text.replace(/[\r\n]\s*/g, ''), truncated, headers }
-    : { status, text, truncated, headers };
+  // The items are read from the stored body, so it stays whole.
+  const isCut = !options.items && cut(stored, options.maxBodyBytes);
+  if (isCut || reply.truncated) stored.truncated = true;
+  if (isMasked) stored.masked = true;
+  if ((isCut || isMasked) && !options.items) stored.picks = picksOf(body, secrets, options);
+  const headers = keptHeaders(reply.headers, secrets, options);
+  if (headers) stored.headers = headers;
+  return stored;
 }
 
-/** The reply with no more of its body than `maxBytes`. The same object, if that is all of it. */
-export function cutReply(stored: StoredReply, maxBytes: number): StoredReply {
+/** The masked JSON of each pick in a body, by its path. */
+export function picksOf(body: Content, secrets: readonly string[], { picks }: StoreOptions): StoredReply['picks'] {
+  const paths = body.document ? picks.map(({ path }) => path).filter(({ header }) => header === undefined) : [];
+  if (paths.length === 0) return undefined;
+  return Object.fromEntries(paths.map((path) => [path.source, maskJson(pickJson(path, body), secrets)]));
+}
+
+/** What paths see of a stored reply. */
+export function contentOf({ json, text, truncated, headers }: StoredReply): Content {
+  if (json !== undefined) return { headers, document: new JsonDocument(json) };
+  return { headers, document: text === undefined || truncated ? undefined : valuesIn(text) };
+}
+
+/** The JSON of each path's pick from a stored reply. */
+export function pickStored(paths: readonly JsonPath[], stored: StoredReply): string[] {
+  const content = contentOf(stored);
+  return paths.map((path) => stored.picks?.[path.source] ?? pickJson(path, content));
+}
+
+/** In valid JSON a line break can only be white space. */
+function onOneLine(json: string): string {
+  return json.includes('\n') || json.includes('\r') ? json.replace(/[\r\n]\s*/g, '') : json;
+}
+
+/** Leaves no more of the body than `maxBytes`, and tells whether there was more. */
+function cut(stored: Draft, maxBytes: number): boolean {
   const whole = stored.base64 ?? stored.json ?? stored.text ?? '';
   const encoding = stored.base64 === undefined ? 'utf8' : 'base64';
-  if (Buffer.byteLength(whole, encoding) <= maxBytes) return stored;
-  const { json, text, base64, ...rest } = stored;
-  if (maxBytes === 0) return { ...rest, truncated: true };
+  if (whole.length * MAX_UTF8_BYTES <= maxBytes || Buffer.byteLength(whole, encoding) <= maxBytes) return false;
+  stored.json = stored.text = stored.base64 = undefined;
+  if (maxBytes === 0) return true;
   const head = Buffer.from(whole, encoding).subarray(0, maxBytes);
-  const body = encoding === 'utf8' ? { text: decode(head, '', true) } : { base64: head.toString('base64') };
-  return { ...rest, ...body, truncated: true };
+  if (encoding === 'utf8') stored.text = decode(head, '', true);
+  else stored.base64 = head.toString('base64');
+  return true;
 }
 
-/** A status that is not the wanted one, with the server's own words. */
-export function statusFault({ status, json, text }: StoredReply): Fault {
-  const words = serverWords(json, text);
-  const heading = `${status} ${STATUS_CODES[status] ?? ''}`.trim();
-  return { code: `http-${status}`, message: words && words !== heading ? `${heading}: ${words}` : heading };
-}
-
-export function serverWords(json: string | undefined, text: string | undefined): string {
-  if (json === undefined) {
-    const start = text?.slice(0, 4096) ?? '';
-    return plainText(
-      /<title>([^<]+)</i.exec(start)?.[1] ?? (/^\s*</.test(start) ? start.replace(/<[^<>]*>/g, ' ') : start),
-    );
+function keptHeaders(headers: Headers, secrets: readonly string[], options: StoreOptions): Headers | undefined {
+  let names = keptHeaderNames.get(options);
+  if (!names) {
+    const read = [...options.picks, ...options.failIf].flatMap(({ path }) => path.header ?? []);
+    names = ['location', ...options.includeHeaders, ...read];
+    keptHeaderNames.set(options, names);
   }
-  const value = parsedJson(json);
-  const message = MESSAGE_KEYS.map((keys) => descend(value, keys)).find((found) => typeof found === 'string' && found);
-  return plainText(typeof message === 'string' ? message : json === '{}' ? '' : json);
-}
-
-/** Undefined for bytes that are not text. A cut body may end inside a character. */
-function decode(body: Buffer, contentType: string, cut: boolean): string | undefined {
-  const label = /charset="?([\w-]+)/i.exec(contentType)?.[1];
-  const encoding = (label && normalizeEncoding(label)) || 'utf-8';
-  if (!encoding.startsWith('utf-16') && body.includes(0)) return undefined;
-  if (encoding === 'utf-8' && body[0] !== 0xef && isUtf8(body)) return body.toString();
-  try {
-    return new TextDecoder(encoding, { fatal: true }).decode(body, { stream: cut });
-  } catch {
-    return undefined;
+  let kept: Record<string, string> | undefined;
+  for (const name of names) {
+    const value = Object.hasOwn(headers, name) ? headers[name] : undefined;
+    if (value !== undefined) kept = { ...kept, [name]: isCredentialName(name) ? MASK : mask(value, secrets) };
   }
-}
-
-function someHeaders(reply: Reply, names: readonly string[], secrets: readonly string[]): Record<string, string> {
-  const shown = (name: string, value: string): string => (isCredentialName(name) ? '***' : scrub(value, secrets));
-  const present = Object.entries(reply.headers).filter(([name]) => names.includes(name));
-  return Object.fromEntries(present.map(([name, value]) => [name, shown(name, value)]));
+  return kept;
 }

@@ -1,4 +1,6 @@
 import { isSuccess, type Reply } from '../exchange.js';
+import type { BodyError } from '../judge/body-error.js';
+import { bodyOf } from '../judge/reply-body.js';
 import { quotaOf } from './read-quotas.js';
 import type { Quota } from './signals.js';
 
@@ -16,115 +18,90 @@ export type Complaint =
   | 'declined'
   | 'key-in-use';
 
-/** Error codes, in lower case. */
-const CODES: ReadonlyArray<readonly [RegExp, Complaint]> = [
+/** Each is tried on the error's codes and messages, in lower case and one to a line, under the statuses beside it. */
+const WORDINGS: ReadonlyArray<readonly [Complaint, RegExp, statuses?: readonly number[]]> = [
   // OpenAI: https://platform.openai.com/docs/guides/error-codes. Anthropic: https://platform.claude.com/docs/en/api/errors
-  [/^(insufficient_(quota|credits?)|credit_balance_exhausted|billing_(error|hard_limit_reached))$/, 'balance'],
-  [/^\w*_(spend|usage)_limit_(exceeded|reached)$/, 'balance'],
-  // Google's reason, Salesforce's errorCode and HubSpot's policyName.
-  [/^(daily_?limit_?exceeded|request_limit_exceeded|daily)$/, 'cap'],
-  // Stripe: https://docs.stripe.com/error-codes
-  [/^lock_timeout$/, 'contention'],
-  [/^(card_error|card_declined|invalid_request_error|insufficient_funds)$/, 'declined'],
-  [/^idempotency_key_in_use$/, 'key-in-use'],
+  ['balance', /^(insufficient_(quota|credits?)|credit_balance_exhausted|billing_(error|hard_limit_reached))$/m],
+  ['balance', /^\w*_(spend|usage)_limit_(exceeded|reached)$|credit balance is too low|reached .*api usage limits/m],
+  ['balance', /insufficient (credits?|quota)|out of credits?|exceeded your current quota/, [403, 429]],
+  // Google's reasons, Salesforce's errorCode and HubSpot's policyName.
+  ['cap', /^(daily_?limit_?exceeded|request_limit_exceeded|over_daily_limit|daily)$/m],
+  ['cap', /\b(daily|monthly) (\w+ ){0,2}(limit|quota|cap)\b/, [403, 429]],
+  ['cap', /^youtube\.quota$/m],
   // Stripe, Slack, Notion, Google, AWS, and the GraphQL APIs of GitHub and Shopify.
-  [/^((user)?rate_?limit(ed|_?exceeded|_error)?|throttl(ed|ing|ingexception)|too_?many_?requests)$/, 'limit'],
+  ['limit', /^(user)?rate_?limit(ed|_?exceeded|_?reached|_error)?$|^(quotaexceeded|over_query_limit|slowdown)$/m],
+  ['limit', /^(\S*#)?(\w*throttl(ed|ing)|too_?many_?requests|provisionedthroughputexceeded)(exception)?(:\S*)?$/m],
+  // Meta's codes for an app, a user, a page and a custom limit.
+  ['limit', /^\(#(4|17|32|613)\)|^(4|17|32|613)$(?=[^]*^oauthexception$)|^oauthexception$(?=[^]*^(4|17|32|613)$)/m],
+  ['limit', /(rate|request).?limit\w* (\w+ ){0,2}(exceeded|reached|hit)\b|(exceeded|reached|hit)\b.{0,30}rate.?limit/],
+  ['limit', /too many requests|\b(rate.?limited|throttled|rate exceeded)\b/],
+  ['limit', /rate.?limit|secondary rate/, [403]],
+  // Stripe: https://docs.stripe.com/error-codes. Salesforce has the second.
+  ['contention', /^(lock_timeout|unable_to_lock_row)$/m],
+  ['declined', /^(card_error|card_declined|invalid_request_error|insufficient_funds)$/m],
+  // A 409 may also be about a key that came with another request, which no wait cures.
+  ['key-in-use', /^(?![^]*(different|mismatch|another (payload|body)))[^]*idempoten/, [409]],
 ];
 
-/** Words in a message mean something only under the statuses that refuse. */
-const PHRASES: ReadonlyArray<readonly [RegExp, Complaint, readonly number[]]> = [
-  [/credit balance is too low/, 'balance', [400, 403, 429]],
-  [/insufficient (credits?|quota)|out of credits?|exceeded your current quota/, 'balance', [403, 429]],
-  [/\b(daily|monthly) (\w+ ){0,2}(limit|quota|cap)\b/, 'cap', [403, 429]],
-  [/rate.?limit|secondary rate|too many requests|throttled/, 'limit', [403]],
-  [/idempoten/, 'key-in-use', [409]],
-];
-/** A 409 may also be about a key that came with another request, which no wait cures. */
-const KEY_MISUSED = /different|mismatch|another (payload|body)/;
-
-const CODE_KEYS = new Set(['code', 'type', 'reason', 'error', 'errorcode', 'error_code', 'policyname']);
-const NESTING_KEYS = new Set(['error', 'errors', 'details', 'extensions']);
-const MESSAGE_KEYS = new Set(['message', 'title', 'detail', 'error', 'errors', 'error_description', 'msg']);
+const TELLING_KEYS =
+  /^(errors?|(error_?|status)?code|(error_?)?(message|type)|__type|reason|domain|policyname|status|title|detail|error_description|msg)$/;
+const NESTING_KEYS = /^(errors?|details|extensions)$/;
 const DEEPEST_NESTING = 5;
-
-/** Errors are short. A longer body is content, and is not parsed. */
-const LONGEST_ERROR_BYTES = 16_384;
+/** Errors are short. A longer body is content, and is not searched. */
+const LONGEST_ERROR = 16_384;
 const LONGEST_PLAIN_MESSAGE = 1000;
 /** Shopify puts its cost report last. */
-const COST_REPORT_BYTES = 600;
-const SUCCESS_MAY_COMPLAIN = /"errors?"\s*:\s*(?:[{"]|\[\s*\{)/;
+const COST_REPORT_LENGTH = 600;
 
 export interface BodySigns {
   readonly complaints: ReadonlySet<Complaint>;
+  /** Google's `RetryInfo.retryDelay`. */
+  readonly waitMs: number | null;
   readonly quota: Quota | undefined;
 }
 
-const SILENT: BodySigns = { complaints: new Set(), quota: undefined };
+const NO_COMPLAINTS: ReadonlySet<Complaint> = new Set();
 
-interface Wording {
-  readonly codes: string[];
-  readonly messages: string[];
+/** In a success, only `error` is searched. The rest is content. */
+export function readBody(reply: Reply, error: BodyError | undefined): BodySigns {
+  const { status, headers } = reply;
+  const { text, document } = bodyOf(reply);
+  const quota = costReportIn(text.slice(-COST_REPORT_LENGTH));
+  // Any other success has done its work, whatever it goes on to say.
+  const mayComplain = status === 200 ? error !== undefined : status >= 400 && text.length <= LONGEST_ERROR;
+  if (!mayComplain) return { complaints: NO_COMPLAINTS, waitMs: null, quota };
+
+  const account = isSuccess(status) ? error?.account : (document?.value ?? text);
+  const said = [...linesOf(account), headers['x-amzn-errortype'] ?? ''].join('\n').toLowerCase();
+  const found = WORDINGS.filter(([, wording, statuses]) => statuses?.includes(status) !== false && wording.test(said));
+  const seconds = /"retryDelay"\s*:\s*"(\d{1,7}(?:\.\d+)?)s"/.exec(text)?.[1];
+  const waitMs = seconds === undefined ? null : Number(seconds) * 1000;
+  return { complaints: new Set(found.map(([complaint]) => complaint)), waitMs, quota };
 }
 
-function collect(value: unknown, key: string, wording: Wording, depth: number): void {
-  if (typeof value === 'string') {
-    if (CODE_KEYS.has(key)) wording.codes.push(value.toLowerCase());
-    if (MESSAGE_KEYS.has(key)) wording.messages.push(value.toLowerCase());
-  } else if (typeof value === 'object' && value !== null && depth < DEEPEST_NESTING && NESTING_KEYS.has(key)) {
-    for (const [inner, child] of Object.entries(value)) {
-      collect(child, Array.isArray(value) ? key : inner.toLowerCase(), wording, depth + 1);
-    }
+/** The codes and messages in a JSON value, in XML, or in a short text. */
+function linesOf(account: unknown): string[] {
+  if (typeof account !== 'string') return linesUnder('error', account, 0);
+  const elements = [...account.matchAll(/<(?:\w+:)?(?:code|message|faultcode|faultstring)>([^<]*)/gi)];
+  return [...elements.map(([, content = '']) => content), account.length <= LONGEST_PLAIN_MESSAGE ? account : ''];
+}
+
+function linesUnder(key: string, value: unknown, depth: number): string[] {
+  if (typeof value !== 'object' || value === null) {
+    return TELLING_KEYS.test(key) ? [String(value).slice(0, LONGEST_PLAIN_MESSAGE)] : [];
   }
-}
-
-/** In a success, only an error that comes in place of any result is a refusal. The rest is content. */
-function errorsOfSuccess(json: unknown): unknown {
-  if (typeof json !== 'object' || json === null) return undefined;
-  const { data, id, error, errors } = json as Record<string, unknown>;
-  const hasData =
-    typeof data === 'object' ? Object.values(data ?? {}).some((part) => part !== null) : data !== undefined;
-  return hasData || id !== undefined ? undefined : { error, errors };
-}
-
-function wordingOf(text: string, status: number): Wording {
-  const wording: Wording = { codes: [], messages: [] };
-  try {
-    const json: unknown = JSON.parse(text);
-    collect(isSuccess(status) ? errorsOfSuccess(json) : json, 'error', wording, 0);
-  } catch (error) {
-    if (!(error instanceof SyntaxError)) throw error;
-    if (text.length <= LONGEST_PLAIN_MESSAGE) wording.messages.push(text.toLowerCase());
-  }
-  return wording;
-}
-
-function complaintsIn(text: string, status: number): Set<Complaint> {
-  const { codes, messages } = wordingOf(text, status);
-  const said = [...codes, ...messages].join('\n');
-  const complaints = new Set([
-    ...CODES.filter(([code]) => codes.some((given) => code.test(given))).map(([, complaint]) => complaint),
-    ...PHRASES.filter(([phrase, , under]) => under.includes(status) && phrase.test(said)).map(([, found]) => found),
-  ]);
-  if (KEY_MISUSED.test(said)) complaints.delete('key-in-use');
-  return complaints;
+  if (depth === DEEPEST_NESTING || !NESTING_KEYS.test(key)) return [];
+  return Object.entries(value).flatMap(([name, inner]) =>
+    linesUnder(Array.isArray(value) ? key : name.toLowerCase(), inner, depth + 1),
+  );
 }
 
 /** https://shopify.dev/docs/api/admin-graphql#rate-limits */
 function costReportIn(text: string): Quota | undefined {
-  const report = /"throttleStatus"\s*:\s*\{[^}]*\}/.exec(text)?.[0];
-  if (report === undefined) return undefined;
+  if (!text.includes('"throttleStatus"')) return undefined;
   const [limit, remaining, fillCount] = ['maximumAvailable', 'currentlyAvailable', 'restoreRate'].map((key) => {
-    const digits = new RegExp(String.raw`"${key}"\s*:\s*(\d{1,15}(?:\.\d+)?)`).exec(report)?.[1];
+    const digits = new RegExp(String.raw`"${key}"\s*:\s*(\d{1,15}(?:\.\d+)?)`).exec(text)?.[1];
     return digits === undefined ? null : Number(digits);
   });
   return remaining === null ? undefined : quotaOf({ unit: 'points', limit, remaining, fillCount, intervalMs: 1000 });
-}
-
-export function readBody({ status, body }: Reply): BodySigns {
-  const isShort = body.length <= LONGEST_ERROR_BYTES;
-  const text = body.toString('latin1', isShort ? 0 : body.length - COST_REPORT_BYTES);
-  const quota = text.includes('"throttleStatus"') ? costReportIn(text) : undefined;
-  const mayComplain = isShort && text !== '' && (status >= 400 || SUCCESS_MAY_COMPLAIN.test(text));
-  if (!mayComplain && !quota) return SILENT;
-  return { complaints: mayComplain ? complaintsIn(text, status) : SILENT.complaints, quota };
 }

@@ -1,5 +1,7 @@
 import type { Headers, Reply } from '../exchange.js';
-import { type BodySigns, readBody } from './read-body.js';
+import { type BodyError, errorIn } from '../judge/body-error.js';
+import { bodyOf } from '../judge/reply-body.js';
+import { type Complaint, readBody } from './read-body.js';
 import { readHeaderQuotas } from './read-quotas.js';
 import type { Quota, Signals } from './signals.js';
 import { readHttpDateMs, readNumber, saneWaitMs } from './values.js';
@@ -24,35 +26,48 @@ export function readShouldRetry(headers: Headers): boolean | undefined {
   return text === 'true' || text === 'false' ? text === 'true' : undefined;
 }
 
-function isThrottle(status: number, { complaints }: BodySigns, quotas: readonly Quota[]): boolean {
+function isThrottle(status: number, complaints: ReadonlySet<Complaint>, quotas: readonly Quota[]): boolean {
   if (status === 429) return !complaints.has('contention');
-  if (status === 403 && (complaints.has('cap') || quotas.some((quota) => quota.remaining === 0))) return true;
-  return status < 500 && complaints.has('limit');
+  if (status === 403 && quotas.some((quota) => quota.remaining === 0)) return true;
+  return status < 500 && (complaints.has('limit') || complaints.has('cap'));
 }
 
-/** `throttleIf` is the user's own rule for a refusal that looks like something else. */
-export function readSignals(reply: Reply, wallMs: number, throttleIf?: (reply: Reply) => boolean): Signals {
+/** A cap that says when it ends is a quota like any other. So is Salesforce's, while its daily counter has room. */
+function capPasses(retryAfterMs: number | null, quotas: readonly Quota[], headers: Headers): boolean {
+  if (retryAfterMs) return true;
+  return quotas.some(({ remaining, resetMs }) => (remaining ? 'sforce-limit-info' in headers : resetMs));
+}
+
+export interface SignalContext {
+  /** What a success's body says of a failure, with the request's own words left out. */
+  readonly error: BodyError | undefined;
+  /** An earlier attempt at this request may still be running. */
+  readonly wasInDoubt?: boolean;
+}
+
+export function readSignals(reply: Reply, wallMs: number, context?: SignalContext): Signals {
   const { status, headers } = reply;
-  const body = readBody(reply);
+  const body = readBody(reply, context ? context.error : errorIn(bodyOf(reply), () => false));
   const { complaints } = body;
   const advertised = readHeaderQuotas(headers, wallMs);
   const headerQuotas = advertised?.quotas ?? NO_QUOTAS;
   const quotas = body.quota ? [...headerQuotas, body.quota] : headerQuotas;
-  const retryAfterMs = readRetryAfterMs(headers, wallMs);
+  const retryAfterMs = readRetryAfterMs(headers, wallMs) ?? body.waitMs;
 
-  const throttled = isThrottle(status, body, quotas) || throttleIf?.(reply) === true;
-  // A cap that says when it ends is a quota like any other.
-  const capEnds = (): boolean => Boolean(retryAfterMs) || quotas.some((quota) => !quota.remaining && quota.resetMs);
+  const throttled = isThrottle(status, complaints, quotas);
+  // Gemini has the words of an empty balance for a minute's quota too, but then it names a wait.
   const outOfCredit =
-    complaints.has('balance') ||
+    (complaints.has('balance') && body.waitMs === null) ||
     (status === 402 && !complaints.has('declined')) ||
-    (throttled && complaints.has('cap') && !capEnds());
-  const keyInProgress = status === 409 && complaints.has('key-in-use');
-  const mayPass = !outOfCredit && (throttled || keyInProgress || PASSING_STATUSES.has(status));
+    (throttled && complaints.has('cap') && !capPasses(retryAfterMs, quotas, headers));
+  // The IETF draft lets a 409 for a key in progress have no body, and a link to the API's page on keys.
+  const isBareConflict = reply.body.length === 0 && (context?.wasInDoubt || /idempoten/i.test(headers.link ?? ''));
+  const keyInProgress = status === 409 && (complaints.has('key-in-use') || isBareConflict);
+  const mayPass = throttled || keyInProgress || complaints.has('contention') || PASSING_STATUSES.has(status);
   return {
     throttled,
     outOfCredit,
-    retryable: readShouldRetry(headers) ?? mayPass,
+    retryable: readShouldRetry(headers) ?? (mayPass && !outOfCredit),
     keyInProgress,
     retryAfterMs,
     quotas,

@@ -1,0 +1,156 @@
+import { type Fault, isSuccess, type Reply, type Request } from '../exchange.js';
+import type { SendResult } from '../http/sender.js';
+import { type BodyEvidence, effectOf, effectOfSilence, type Problem, type Verdict } from '../retry/effect.js';
+import { isCredentialName } from '../secrets/credentials.js';
+import { mask } from '../secrets/mask.js';
+import { readSignals } from '../signals/read-signals.js';
+import type { Signals } from '../signals/signals.js';
+import { plainText } from '../text/plain-text.js';
+import { type BodyError, errorIn } from './body-error.js';
+import { echoesOf, type IsEcho } from './echoes.js';
+import { JsonDocument } from './json-document.js';
+import { hasPasswordField, isLoginRedirect } from './login-page.js';
+import type { ReplyPolicy } from './policy.js';
+import { type BodyFormat, bodyOf, type ReplyBody } from './reply-body.js';
+import { jsonWords, statusFault, wordsOf } from './server-words.js';
+
+/** What was asked, and how it stood when the reply came. */
+export interface Circumstances {
+  /** As it was sent. */
+  readonly request: Request;
+  readonly policy: ReplyPolicy;
+  readonly mayRepeat: boolean;
+  readonly tookMs: number;
+  readonly wallMs: number;
+  /** The request whose redirects led to this one. */
+  readonly redirectedFrom?: Request;
+  /** An earlier attempt may have gone through. */
+  readonly wasInDoubt?: boolean;
+  /** The origin has answered in JSON before. */
+  readonly hostSpeaksJson?: boolean;
+  /** In place of the request's own echoes. */
+  readonly isEcho?: IsEcho;
+}
+
+/** What one attempt came to. */
+export interface Assessment extends Verdict {
+  readonly signals?: Signals;
+  /** What is wrong. Absent when the reply is the server's final word, and its status tells all. */
+  readonly fault?: Fault;
+  /** What looks wrong, should the row be `ok`. */
+  readonly warning?: Fault;
+  readonly isJson?: boolean;
+}
+
+const UNREADABLE: Partial<Record<BodyFormat, string>> = {
+  html: 'HTML',
+  xml: 'XML',
+  broken: 'broken JSON',
+  binary: 'not text in its charset',
+};
+
+/** Reads what an attempt brought, and asks `effectOf` what it means. */
+export function assess(result: SendResult, circumstances: Circumstances): Assessment {
+  const { request, policy, tookMs, wallMs, redirectedFrom, wasInDoubt } = circumstances;
+  const { reply, fault: lost } = result;
+  const lostFault = lost && { code: lost.code, message: mask(lost.message, request.secrets) };
+  if (!reply) return { ...effectOfSilence(result.sent), fault: lostFault };
+
+  const { status, headers } = reply;
+  const body = bodyOf(reply);
+  const error = isSuccess(status) ? errorIn(body, circumstances.isEcho ?? echoesOf(request)) : undefined;
+  const signals = readSignals(reply, wallMs, { error, wasInDoubt });
+  const facts = bodyEvidence(reply, error, lost !== undefined, circumstances);
+  const { effect } = redirectedFrom ?? request;
+  const { acted, kind, problem } = effectOf({ effect, status, headers, tookMs, signals, body: facts }, policy);
+
+  let fault: Fault | undefined;
+  if (problem) fault = { code: problem, message: problemText(problem, reply, error, circumstances) };
+  else if (kind === 'throttled' || kind === 'out-of-credit')
+    fault = { ...statusFault(reply, request.secrets), code: kind };
+  else if (kind !== 'answered' || (acted === 'maybe' && isSuccess(status))) {
+    fault = lostFault && status < 400 ? lostFault : statusFault(reply, request.secrets);
+  }
+  const throttled = kind === 'throttled' || (signals.throttled && problem === 'limit-in-body');
+  return {
+    acted,
+    kind,
+    problem,
+    // The verdict outranks a word in the body: a 500 that speaks of limits is no throttle.
+    signals: throttled === signals.throttled || kind === 'out-of-credit' ? signals : { ...signals, throttled },
+    fault,
+    warning: fault ? undefined : warningOf(reply, error, lostFault, facts, circumstances),
+    isJson: body.format === 'json',
+  };
+}
+
+function bodyEvidence(
+  reply: Reply,
+  error: BodyError | undefined,
+  brokeOff: boolean,
+  circumstances: Circumstances,
+): BodyEvidence {
+  const { policy, mayRepeat } = circumstances;
+  const body = bodyOf(reply);
+  const needsJson = policy.needs === 'json';
+  return {
+    meetsThrottleRule: policy.throttleIf.some((rule) => rule.holds(body)),
+    hasResults: policy.hasResults?.(body, isSuccess(reply.status) || policy.accept.has(reply.status)) ?? false,
+    error: error?.kind,
+    isHtml: body.format === 'html',
+    isLoginPage: body.format === 'html' && isLoginPage(reply.status, body, circumstances),
+    isUnreadable: needsJson && (reply.truncated || body.format in UNREADABLE),
+    isWantedWhole: brokeOff && (mayRepeat || policy.needs !== 'status'),
+    isTooLong: reply.truncated && !brokeOff && (needsJson || !policy.mayCut),
+  };
+}
+
+function isLoginPage(status: number, body: ReplyBody, circumstances: Circumstances): boolean {
+  const { request, redirectedFrom, hostSpeaksJson = false, policy } = circumstances;
+  const first = redirectedFrom ?? request;
+  // Someone who fetches pages with no credentials may well be after this one.
+  const hasCredentials = first.secrets.length > 0 || Object.keys(first.headers).some(isCredentialName);
+  if (first.effect === 'read' && !hasCredentials && !policy.takesContent) return false;
+  if (redirectedFrom) return isLoginRedirect(redirectedFrom, request, body);
+  return status === 200 && hostSpeaksJson && hasPasswordField(body);
+}
+
+function problemText(problem: Problem, reply: Reply, error: BodyError | undefined, { request }: Circumstances): string {
+  const body = bodyOf(reply);
+  const { status } = reply;
+  const words = errorWords(body, error, request.secrets);
+  switch (problem) {
+    case 'error-in-body':
+      return `${status}, but the body says that it failed: ${words}`;
+    case 'limit-in-body':
+      return `${status} with part of an answer, and a limit error: ${words}`;
+    case 'login-page':
+      return `a login page came in place of the answer, from ${plainText(request.shownOrigin + request.shownPath.replace(/\?.*/s, ''))}. Check the credentials`;
+    case 'unreadable-reply':
+      return `${status}, but JSON is needed and the reply is ${UNREADABLE[body.format] ?? 'cut'}${words && `: ${words}`}`;
+    case 'reply-too-long':
+      return 'the reply is longer than was read of it. Raise --max-body, or stream it to a file with --save';
+    case 'partly-done':
+      return `${statusFault(reply, request.secrets).message}, but it lists results, so some rows may have gone through`;
+  }
+}
+
+function errorWords(body: ReplyBody, error: BodyError | undefined, secrets: readonly string[]): string {
+  if (!error || body.format === 'xml') return wordsOf(body, secrets);
+  return jsonWords(new JsonDocument(JSON.stringify(error.account)), secrets);
+}
+
+function warningOf(
+  reply: Reply,
+  error: BodyError | undefined,
+  lost: Fault | undefined,
+  { isHtml, isTooLong, hasResults }: BodyEvidence,
+  { request, hostSpeaksJson, redirectedFrom }: Circumstances,
+): Fault | undefined {
+  if (!isSuccess(reply.status) || hasResults) return undefined;
+  if (error) return { code: 'errors-in-body', message: errorWords(bodyOf(reply), error, request.secrets) };
+  if (lost) return { code: 'reply-broke-off', message: lost.message };
+  if (isTooLong) return { code: 'reply-cut', message: 'Raise --max-body to keep all of it' };
+  const hasTurned = isHtml && hostSpeaksJson && !redirectedFrom;
+  return hasTurned ? { code: 'turned-to-html', message: wordsOf(bodyOf(reply), request.secrets) } : undefined;
+}
