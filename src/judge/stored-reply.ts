@@ -40,6 +40,7 @@ export function storeReply(reply: Reply, secrets: readonly string[], options: St
   if ((isCut || isMasked) && !options.items) stored.picks = picksOf(body, secrets, options);
   const headers = keptHeaders(reply.headers, secrets, options);
   if (headers) stored.headers = headers;
+  if (reply.headers.location !== undefined) stored.location = mask(reply.headers.location, secrets);
   return stored;
 }
 
@@ -51,7 +52,8 @@ export function picksOf(body: Content, secrets: readonly string[], { picks }: St
 }
 
 /** What paths see of a stored reply. */
-export function contentOf({ json, text, truncated, headers }: StoredReply): Content {
+export function contentOf({ json, text, truncated, headers: kept, location }: StoredReply): Content {
+  const headers = location === undefined ? kept : { ...kept, location };
   if (json !== undefined) return { headers, document: new JsonDocument(json) };
   return { headers, document: text === undefined || truncated ? undefined : valuesIn(text) };
 }
@@ -84,7 +86,7 @@ function keptHeaders(headers: Headers, secrets: readonly string[], options: Stor
   let names = keptHeaderNames.get(options);
   if (!names) {
     const read = [...options.picks, ...options.failIf].flatMap(({ path }) => path.header ?? []);
-    names = ['location', ...options.includeHeaders, ...read];
+    names = [...options.includeHeaders, ...read];
     keptHeaderNames.set(options, names);
   }
   let kept: Record<string, string> | undefined;

@@ -3,6 +3,7 @@ import type { BodyError } from '../judge/body-error.js';
 import { bodyOf } from '../judge/reply-body.js';
 import { quotaOf } from './read-quotas.js';
 import type { Quota } from './signals.js';
+import { readNumber } from './values.js';
 
 /** What an error in a body can say. */
 export type Complaint =
@@ -16,7 +17,10 @@ export type Complaint =
   | 'contention'
   /** A payment that this row asked for was turned down. The caller's own account is fine. */
   | 'declined'
-  | 'key-in-use';
+  | 'key-in-use'
+  /** The key came with another request, which no wait cures. */
+  | 'key-misused'
+  | 'secondary-limit';
 
 /** Each is tried on the error's codes and messages, in lower case and one to a line, under the statuses beside it. */
 const WORDINGS: ReadonlyArray<readonly [Complaint, RegExp, statuses?: readonly number[]]> = [
@@ -32,15 +36,16 @@ const WORDINGS: ReadonlyArray<readonly [Complaint, RegExp, statuses?: readonly n
   ['limit', /^(user)?rate_?limit(ed|_?exceeded|_?reached|_error)?$|^(quotaexceeded|over_query_limit|slowdown)$/m],
   ['limit', /^(\S*#)?(\w*throttl(ed|ing)|too_?many_?requests|provisionedthroughputexceeded)(exception)?(:\S*)?$/m],
   // Meta's codes for an app, a user, a page and a custom limit.
-  ['limit', /^\(#(4|17|32|613)\)|^(4|17|32|613)$(?=[^]*^oauthexception$)|^oauthexception$(?=[^]*^(4|17|32|613)$)/m],
+  ['limit', /^meta (4|17|32|613)$/m],
   ['limit', /(rate|request).?limit\w* (\w+ ){0,2}(exceeded|reached|hit)\b|(exceeded|reached|hit)\b.{0,30}rate.?limit/],
   ['limit', /too many requests|\b(rate.?limited|throttled|rate exceeded)\b/],
-  ['limit', /rate.?limit|secondary rate/, [403]],
+  ['limit', /rate.?limit/, [403]],
   // Stripe: https://docs.stripe.com/error-codes. Salesforce has the second.
   ['contention', /^(lock_timeout|unable_to_lock_row)$/m],
   ['declined', /^(card_error|card_declined|invalid_request_error|insufficient_funds)$/m],
-  // A 409 may also be about a key that came with another request, which no wait cures.
-  ['key-in-use', /^(?![^]*(different|mismatch|another (payload|body)))[^]*idempoten/, [409]],
+  ['key-in-use', /idempoten/, [409]],
+  ['key-misused', /different|mismatch|another (payload|body)/, [409]],
+  ['secondary-limit', /secondary rate/],
 ];
 
 const TELLING_KEYS =
@@ -55,7 +60,7 @@ const COST_REPORT_LENGTH = 600;
 
 export interface BodySigns {
   readonly complaints: ReadonlySet<Complaint>;
-  /** Google's `RetryInfo.retryDelay`. */
+  /** Google's `RetryInfo.retryDelay`, or Discord's `retry_after`. */
   readonly waitMs: number | null;
   readonly quota: Quota | undefined;
 }
@@ -72,9 +77,11 @@ export function readBody(reply: Reply, error: BodyError | undefined): BodySigns 
   if (!mayComplain) return { complaints: NO_COMPLAINTS, waitMs: null, quota };
 
   const account = isSuccess(status) ? error?.account : (document?.value ?? text);
-  const said = [...linesOf(account), headers['x-amzn-errortype'] ?? ''].join('\n').toLowerCase();
+  const isMeta = 'x-app-usage' in headers || /"(OAuthException|fbtrace_id)"/.test(text);
+  const metaCode = isMeta ? `meta ${document?.descend(['error', 'code'])?.text}` : '';
+  const said = [...linesOf(account), metaCode, headers['x-amzn-errortype'] ?? ''].join('\n').toLowerCase();
   const found = WORDINGS.filter(([, wording, statuses]) => statuses?.includes(status) !== false && wording.test(said));
-  const seconds = /"retryDelay"\s*:\s*"(\d{1,7}(?:\.\d+)?)s"/.exec(text)?.[1];
+  const seconds = /"retry(?:Delay|_after)"\s*:\s*"?(\d{1,7}(?:\.\d+)?)s?["\s,}]/.exec(text)?.[1];
   const waitMs = seconds === undefined ? null : Number(seconds) * 1000;
   return { complaints: new Set(found.map(([complaint]) => complaint)), waitMs, quota };
 }
@@ -99,9 +106,10 @@ function linesUnder(key: string, value: unknown, depth: number): string[] {
 /** https://shopify.dev/docs/api/admin-graphql#rate-limits */
 function costReportIn(text: string): Quota | undefined {
   if (!text.includes('"throttleStatus"')) return undefined;
-  const [limit, remaining, fillCount] = ['maximumAvailable', 'currentlyAvailable', 'restoreRate'].map((key) => {
-    const digits = new RegExp(String.raw`"${key}"\s*:\s*(\d{1,15}(?:\.\d+)?)`).exec(text)?.[1];
-    return digits === undefined ? null : Number(digits);
-  });
-  return remaining === null ? undefined : quotaOf({ unit: 'points', limit, remaining, fillCount, intervalMs: 1000 });
+  const keys = ['maximumAvailable', 'currentlyAvailable', 'restoreRate', 'requestedQueryCost'];
+  const [limit, remaining, fillCount, required] = keys.map((key) =>
+    readNumber(new RegExp(String.raw`"${key}"\s*:\s*([\d.]+)`).exec(text)?.[1]),
+  );
+  if (remaining === null) return undefined;
+  return quotaOf({ unit: 'points', limit, remaining, fillCount, intervalMs: 1000, required: required ?? undefined });
 }

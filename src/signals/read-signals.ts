@@ -8,6 +8,8 @@ import { readHttpDateMs, readNumber, saneWaitMs } from './values.js';
 
 /** 529 is Anthropic's and Notion's word for overload. */
 const PASSING_STATUSES = new Set([408, 425, 429, 500, 502, 503, 504, 529]);
+/** GitHub may ban a client that comes back sooner after a secondary limit. */
+const SECONDARY_LIMIT_MS = 60_000;
 const NO_QUOTAS: readonly Quota[] = [];
 
 function readRetryAfterMs(headers: Headers, wallMs: number): number | null {
@@ -28,7 +30,7 @@ export function readShouldRetry(headers: Headers): boolean | undefined {
 
 function isThrottle(status: number, complaints: ReadonlySet<Complaint>, quotas: readonly Quota[]): boolean {
   if (status === 429) return !complaints.has('contention');
-  if (status === 403 && quotas.some((quota) => quota.remaining === 0)) return true;
+  if (status === 403 && quotas.some(({ remaining, limit }) => remaining === 0 && limit !== 0)) return true;
   return status < 500 && (complaints.has('limit') || complaints.has('cap'));
 }
 
@@ -52,7 +54,8 @@ export function readSignals(reply: Reply, wallMs: number, context?: SignalContex
   const advertised = readHeaderQuotas(headers, wallMs);
   const headerQuotas = advertised?.quotas ?? NO_QUOTAS;
   const quotas = body.quota ? [...headerQuotas, body.quota] : headerQuotas;
-  const retryAfterMs = readRetryAfterMs(headers, wallMs) ?? body.waitMs;
+  const isSecondary = complaints.has('secondary-limit') && quotas.every(({ remaining }) => remaining !== 0);
+  const retryAfterMs = readRetryAfterMs(headers, wallMs) ?? body.waitMs ?? (isSecondary ? SECONDARY_LIMIT_MS : null);
 
   const throttled = isThrottle(status, complaints, quotas);
   // Gemini has the words of an empty balance for a minute's quota too, but then it names a wait.
@@ -62,7 +65,8 @@ export function readSignals(reply: Reply, wallMs: number, context?: SignalContex
     (throttled && complaints.has('cap') && !capPasses(retryAfterMs, quotas, headers));
   // The IETF draft lets a 409 for a key in progress have no body, and a link to the API's page on keys.
   const isBareConflict = reply.body.length === 0 && (context?.wasInDoubt || /idempoten/i.test(headers.link ?? ''));
-  const keyInProgress = status === 409 && (complaints.has('key-in-use') || isBareConflict);
+  const keyInProgress =
+    status === 409 && (complaints.has('key-in-use') || isBareConflict) && !complaints.has('key-misused');
   const mayPass = throttled || keyInProgress || complaints.has('contention') || PASSING_STATUSES.has(status);
   return {
     throttled,
