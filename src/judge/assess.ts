@@ -13,6 +13,7 @@ import { hasPasswordField, isLoginRedirect } from './login-page.js';
 import type { ReplyPolicy } from './policy.js';
 import { type BodyFormat, bodyOf, type ReplyBody } from './reply-body.js';
 import { jsonWords, statusFault, wordsOf } from './server-words.js';
+import { warning } from './warnings.js';
 
 /** What was asked, and how it stood when the reply came. */
 export interface Circumstances {
@@ -38,7 +39,7 @@ export interface Assessment extends Verdict {
   /** What is wrong. Absent when the reply is the server's final word, and its status tells all. */
   readonly fault?: Fault;
   /** What looks wrong, should the row be `ok`. */
-  readonly warning?: Fault;
+  readonly warning?: string;
   readonly isJson?: boolean;
 }
 
@@ -79,7 +80,7 @@ export function assess(result: SendResult, circumstances: Circumstances): Assess
     // The verdict outranks a word in the body: a 500 that speaks of limits is no throttle.
     signals: throttled === signals.throttled || kind === 'out-of-credit' ? signals : { ...signals, throttled },
     fault,
-    warning: fault ? undefined : warningOf(reply, error, lostFault, facts, circumstances),
+    warning: lost ? warning('reply-broke-off') : warningOf(body, error, facts, request.secrets),
     isJson: body.format === 'json',
   };
 }
@@ -141,16 +142,11 @@ function errorWords(body: ReplyBody, error: BodyError | undefined, secrets: read
 }
 
 function warningOf(
-  reply: Reply,
+  body: ReplyBody,
   error: BodyError | undefined,
-  lost: Fault | undefined,
-  { isHtml, isTooLong, hasResults }: BodyEvidence,
-  { request, hostSpeaksJson, redirectedFrom }: Circumstances,
-): Fault | undefined {
-  if (!isSuccess(reply.status) || hasResults) return undefined;
-  if (error) return { code: 'errors-in-body', message: errorWords(bodyOf(reply), error, request.secrets) };
-  if (lost) return { code: 'reply-broke-off', message: lost.message };
-  if (isTooLong) return { code: 'reply-cut', message: 'Raise --max-body to keep all of it' };
-  const hasTurned = isHtml && hostSpeaksJson && !redirectedFrom;
-  return hasTurned ? { code: 'turned-to-html', message: wordsOf(bodyOf(reply), request.secrets) } : undefined;
+  facts: BodyEvidence,
+  secrets: readonly string[],
+): string | undefined {
+  if (error && !facts.hasResults) return warning('errors-in-body', errorWords(body, error, secrets));
+  return facts.isTooLong ? warning('reply-cut') : undefined;
 }

@@ -1,5 +1,6 @@
-import { JsonDocument } from './json-document.js';
+import type { JsonDocument } from './json-document.js';
 import { type Content, compileJsonPath, type JsonPath } from './json-path.js';
+import { warning } from './warnings.js';
 
 const listPaths = new WeakMap<JsonPath, JsonPath | undefined>();
 
@@ -24,18 +25,22 @@ function listPathOf(source: string): JsonPath | undefined {
   return start <= 0 ? undefined : compileJsonPath(source.slice(0, start));
 }
 
-/** What `path` finds in the list of `pages`, taking one page at a time. */
-export function* findInPages(path: JsonPath, pages: Iterable<JsonDocument>, count: number): Iterable<JsonDocument> {
-  const [, selector, rest] = /^\$?(\[[-\d:,\s]+\])(.*)$/s.exec(path.source) ?? [];
-  if (selector === undefined) {
-    // A wildcard, a filter or a descent looks at each page by itself.
-    for (const page of pages) yield* path.find({ document: new JsonDocument(`[${page.text}]`) });
-    return;
-  }
-  const numbers = new JsonDocument(JSON.stringify(Array.from({ length: count }, (_, number) => number)));
-  const chosen = compileJsonPath(selector).find({ document: numbers });
-  const wanted = new Set(chosen.map(({ value }) => value));
-  const inPage = compileJsonPath(`$${rest}`);
-  let number = 0;
-  for (const document of pages) if (wanted.has(number++)) yield* inPage.find({ document });
+/** The items of a page. With no path: the body if it is a list, or else its only list. */
+export function listIn(content: Content, path: JsonPath | undefined): readonly JsonDocument[] | undefined {
+  const { document } = content;
+  if (path) return document ? itemsOf(path, content) : [];
+  const lists = document?.isList ? [document] : document?.children.filter(({ isList }) => isList);
+  return lists?.length === 1 ? lists[0]?.children : undefined;
+}
+
+/** How many items a reply says that its whole list has. */
+export function statedTotal({ headers, document }: Content): number | undefined {
+  const holders = [document, document?.at('meta'), document?.at('pagination')];
+  const members = holders.flatMap((holder) => ['total_count', 'total'].map((name) => holder?.at(name)?.text));
+  const total = [headers?.['x-total-count'], ...members].find((text) => /^\d{1,15}$/.test(text ?? ''));
+  return total === undefined ? undefined : Number(total);
+}
+
+export function shortListWarning(itemCount: number, total: number | undefined): string[] {
+  return total !== undefined && itemCount < total ? [warning('short-list', `${itemCount} of ${total}`)] : [];
 }

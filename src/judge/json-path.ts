@@ -66,8 +66,14 @@ export function compilePick(text: string): NamedPath {
 
 /** One JSON value for a path: null for nothing, and a list where the path can find several. */
 export function pickJson(path: JsonPath, content: Content): string {
-  const found = path.find(content).map(({ json }) => json);
-  return found.length === 0 ? 'null' : path.singular ? found.join() : `[${found.join(',')}]`;
+  return pickOf(
+    path.find(content).map(({ json }) => json),
+    path.singular,
+  );
+}
+
+export function pickOf(found: readonly string[], isSingular: boolean): string {
+  return found.length === 0 ? 'null' : isSingular ? found.join() : `[${found.join(',')}]`;
 }
 
 /** The pieces between the matches of `sign` that stand outside a path's own brackets and quotes. */

@@ -1,10 +1,11 @@
-import { type Fault, isSuccess, type Reply, type Request } from '../exchange.js';
+import { type Effect, type Fault, isSuccess, type Reply, type Request } from '../exchange.js';
 import type { Answer, StoredReply } from '../journal/records.js';
-import type { Exchange } from '../scripts/task.js';
+import type { Assessment } from './assess.js';
+import { itemsOf, shortListWarning, statedTotal } from './items.js';
 import type { Content } from './json-path.js';
 import type { ReplyOptions } from './policy.js';
 import { bodyOf } from './reply-body.js';
-import { jsonWords, statusFault } from './server-words.js';
+import { jsonWords, statusFault, wordsOf } from './server-words.js';
 import { contentOf, storeReply } from './stored-reply.js';
 
 export const RULE_CODE = 'fail-if';
@@ -15,12 +16,77 @@ export interface Asker {
   readonly request: Pick<Request, 'method' | 'effect'>;
 }
 
+/** What came of their request. An `Exchange` will do. */
+export interface Judged {
+  readonly request: Pick<Request, 'secrets'>;
+  readonly reply: Reply | undefined;
+  readonly fault: Fault | undefined;
+  /** Absent when nothing was sent, as for a reply from the cache. */
+  readonly assessment?: Assessment;
+  readonly doubtful: boolean;
+  readonly applied?: true;
+  readonly finalUrl?: string;
+}
+
 export function isWanted(status: number, { accept }: Pick<ReplyOptions, 'accept'>): boolean {
   return isSuccess(status) || status === 304 || accept.has(status);
 }
 
-/** The first `--fail-if` that holds. */
-export function ruleFault(
+/** The outcome of the rows that one exchange answers in full. Rules see the reply as it came. */
+export function judge(asker: Asker, exchange: Judged, options: ReplyOptions): Answer {
+  const answer = judgePage(asker, exchange, options);
+  if (!options.items || !exchange.reply || answer.error) return answer;
+  const body = bodyOf(exchange.reply);
+  const short = shortListWarning(itemsOf(options.items, body)?.length ?? 0, statedTotal(body));
+  return short.length === 0 ? answer : { ...answer, warnings: [...(answer.warnings ?? []), ...short] };
+}
+
+/** The same for one page, which need not have all of its list. */
+export function judgePage({ entries, request }: Asker, exchange: Judged, options: ReplyOptions): Answer {
+  const { assessment, doubtful, applied, finalUrl } = exchange;
+  const stored = exchange.reply && storeReply(exchange.reply, exchange.request.secrets, options);
+  const reply = stored && finalUrl !== undefined ? { ...stored, finalUrl } : stored;
+  const error = exchange.fault ?? (exchange.reply && replyFault(exchange.reply, exchange, options));
+  // An earlier attempt, the one in doubt, is what removed it.
+  const isGone = doubtful && !applied && request.method === 'DELETE' && !exchange.fault && reply?.status === 404;
+  if (!error || isGone) {
+    const warning = assessment?.warning;
+    return { entries, outcome: 'ok', reply, warnings: warning === undefined ? undefined : [warning] };
+  }
+  if (request.effect === 'read') return { entries, outcome: 'failed', error, reply };
+
+  const acted = exchange.fault ? undefined : assessment?.acted;
+  // When the write is done and its result cannot be fetched, only the user's own rule can say that it failed.
+  const isUnknown = doubtful || acted === 'maybe' || (applied && error.code !== RULE_CODE);
+  const isTaken = applied ? error.code !== 'login-page' : acted === 'done';
+  return { entries, outcome: isUnknown ? 'unknown' : 'failed', error, reply, applied: isTaken || undefined };
+}
+
+/** What `--fail-if` makes of a wanted reply that an earlier invocation stored. A body that was cut passes. */
+export function judgeStored(
+  stored: StoredReply,
+  effect: Effect,
+  options: Pick<ReplyOptions, 'failIf'>,
+): Pick<Answer, 'error' | 'applied'> {
+  const error = options.failIf.length > 0 ? ruleFault(contentOf(stored), [], options) : undefined;
+  // An accepted 404 or 409 made no change.
+  return { error, applied: (error && effect !== 'read' && stored.status < 400) || undefined };
+}
+
+/** Why a reply that is the server's final word does not make its row `ok`. */
+export function replyFault(
+  reply: Reply,
+  { request, assessment }: Pick<Judged, 'request' | 'assessment'>,
+  options: ReplyOptions,
+): Fault | undefined {
+  const { secrets } = request;
+  const fault = assessment?.fault;
+  if (fault && fault.code !== 'error-in-body') return fault;
+  if (!isWanted(reply.status, options)) return statusFault(reply, secrets);
+  return ruleFault(bodyOf(reply), secrets, options) ?? fault ?? itemsFault(reply, secrets, options);
+}
+
+function ruleFault(
   content: Content,
   secrets: readonly string[],
   { failIf }: Pick<ReplyOptions, 'failIf'>,
@@ -31,32 +97,9 @@ export function ruleFault(
   return { code: RULE_CODE, message: `--fail-if ${rule.source} holds${words && `: ${words}`}` };
 }
 
-/** The same for a reply of an earlier invocation. A body that was cut cannot be judged, and passes. */
-export function storedRuleFault(stored: StoredReply, options: Pick<ReplyOptions, 'failIf'>): Fault | undefined {
-  return options.failIf.length === 0 ? undefined : ruleFault(contentOf(stored), [], options);
-}
-
-/** The outcome of the rows that an exchange answers. Rules see the reply as it came. */
-export function judge({ entries, request }: Asker, exchange: Exchange, options: ReplyOptions): Answer {
-  const { assessment, doubtful, applied, finalUrl } = exchange;
-  const stored = exchange.reply && storeReply(exchange.reply, exchange.request.secrets, options);
-  const reply = stored && finalUrl !== undefined ? { ...stored, finalUrl } : stored;
-  const error = exchange.fault ?? (exchange.reply && replyFault(exchange.reply, exchange, options));
-  // An earlier attempt, the one in doubt, is what removed it.
-  const isGone = doubtful && !applied && request.method === 'DELETE' && !exchange.fault && reply?.status === 404;
-  if (!error || isGone) return { entries, outcome: 'ok', reply, warnings: assessment?.warning && [assessment.warning] };
-  if (request.effect === 'read') return { entries, outcome: 'failed', error, reply };
-
-  const isTaken = applied ? error.code !== 'login-page' : !exchange.fault && assessment?.acted === 'done';
-  // When the write is done and its result cannot be fetched, only the user's own rule can say that it failed.
-  const isUnknown = doubtful || assessment?.acted === 'maybe' || (applied && error.code !== RULE_CODE);
-  return { entries, outcome: isUnknown ? 'unknown' : 'failed', error, reply, applied: isTaken || undefined };
-}
-
-function replyFault(reply: Reply, { request, assessment }: Exchange, options: ReplyOptions): Fault | undefined {
-  const { secrets } = request;
-  const fault = assessment?.fault;
-  if (fault && fault.code !== 'error-in-body') return fault;
-  if (!isWanted(reply.status, options)) return statusFault(reply, secrets);
-  return ruleFault(bodyOf(reply), secrets, options) ?? fault;
+/** A 204, or a status that is only accepted, has no items. */
+function itemsFault(reply: Reply, secrets: readonly string[], { items }: ReplyOptions): Fault | undefined {
+  if (!items || !isSuccess(reply.status) || reply.status === 204 || itemsOf(items, bodyOf(reply))) return undefined;
+  const words = wordsOf(bodyOf(reply), secrets) || 'an empty reply';
+  return { code: 'no-items', message: `--items ${items.source} finds no list in ${words}` };
 }

@@ -3,7 +3,7 @@ import type { StoredReply } from '../journal/records.js';
 import { isCredentialName } from '../secrets/credentials.js';
 import { MASK, mask, maskBytes, maskJson } from '../secrets/mask.js';
 import { JsonDocument } from './json-document.js';
-import { type Content, type JsonPath, pickJson } from './json-path.js';
+import { type Content, pickJson } from './json-path.js';
 import type { ReplyOptions } from './policy.js';
 import { bodyOf, decode } from './reply-body.js';
 import { valuesIn } from './value-stream.js';
@@ -56,12 +56,6 @@ export function contentOf({ json, text, truncated, headers: kept, location }: St
   const headers = location === undefined ? kept : { ...kept, location };
   if (json !== undefined) return { headers, document: new JsonDocument(json) };
   return { headers, document: text === undefined || truncated ? undefined : valuesIn(text) };
-}
-
-/** The JSON of each path's pick from a stored reply. */
-export function pickStored(paths: readonly JsonPath[], stored: StoredReply): string[] {
-  const content = contentOf(stored);
-  return paths.map((path) => stored.picks?.[path.source] ?? pickJson(path, content));
 }
 
 /** In valid JSON a line break can only be white space. */

@@ -97,6 +97,8 @@ export function effectOf(evidence: Evidence, { accept, retryOn, doubtOn }: Statu
   if (isSuccess(status)) return ofSuccess(evidence, isAccepted);
   if (isAccepted && body?.isWantedWhole) return IN_DOUBT;
   if (status >= 500 || status === 408) return isAccepted ? REJECTED : ofServerError(evidence);
+  // The server stored this rejection under the key, so no wait changes it.
+  if (isReplayedRejection(evidence)) return REJECTED;
   // Accepting 403 does not accept the limits that come as 403. Accepting 402 or 429 can mean nothing else.
   if (signals.outOfCredit && !(isAccepted && (status === 402 || status === 429))) return OUT_OF_CREDIT;
   if (signals.throttled && !(isAccepted && status === 429)) return THROTTLED;
@@ -105,6 +107,10 @@ export function effectOf(evidence: Evidence, { accept, retryOn, doubtOn }: Statu
   if (body?.isLoginPage) return LOGIN_PAGE;
   if (signals.keyInProgress) return { acted: 'maybe', kind: 'in-progress' };
   return status === 425 || status === 429 || signals.retryable ? REFUSED : REJECTED;
+}
+
+export function isReplayedRejection({ status, headers }: Pick<Evidence, 'status' | 'headers'>): boolean {
+  return status >= 400 && status < 500 && headers['idempotent-replayed']?.toLowerCase() === 'true';
 }
 
 function ofSuccess({ effect, signals, body }: Evidence, isAccepted: boolean): Verdict {

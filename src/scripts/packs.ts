@@ -1,113 +1,151 @@
-import { RatebatchError } from '../errors.js';
-import { type Fault, isRead, type Request } from '../exchange.js';
-import type { Answer, StoredReply } from '../journal/records.js';
-import { compileJsonPath, JsonDocument, type JsonPath } from '../judge/json-path.js';
-import { isWanted, type JudgeOptions, judge, wholeReply } from '../judge/judge.js';
-import type { PreparedRow } from '../request/prepared-row.js';
-import { echoForms } from '../secrets/secrets.js';
-import { parsedJson } from '../text/json-text.js';
-import { counted } from '../text/units.js';
-import type { Exchange } from './task.js';
+import type { Clock, Random } from '../clock.js';
+import type { Fault, Request } from '../exchange.js';
+import type { Journal } from '../journal/journal.js';
+import type { Answer } from '../journal/records.js';
+import { JsonDocument } from '../judge/json-document.js';
+import { isWanted, type Judged, judge } from '../judge/judge.js';
+import type { ReplyOptions, ReplyPolicy } from '../judge/policy.js';
+import { bodyOf } from '../judge/reply-body.js';
+import type { Envelope, PreparedRow } from '../request/prepared-row.js';
+import { type Backoff, backoffMs } from '../retry/backoff.js';
+import { isJson } from '../text/json-text.js';
+import { readElement } from './pack-elements.js';
+import { type PairingOptions, pairResults } from './pack-pairing.js';
+import { type Exchange, type Fetch, type Hop, mayRepeat, type Script } from './task.js';
 
-const ITEMS = /"\{\{\s*items\s*\}\}"/;
-const WHOLE_REPLY = compileJsonPath('$');
-
-/** What goes around the bodies of a pack. */
-export interface Envelope {
-  /** As typed, and so without the values of variables. */
-  readonly source: string;
-  readonly before: string;
-  readonly after: string;
-  readonly secrets: readonly string[];
+/** One row of a pack. */
+export interface Member {
+  readonly row: number;
+  readonly entry: number;
+  readonly body: string;
 }
 
-export interface PackOptions {
-  readonly size: number;
-  readonly envelope: Envelope;
-  readonly results: JsonPath | undefined;
+export interface Packing {
+  /** The request for these members, under the key that is theirs now. */
+  hopOf(members: readonly Member[]): Hop & { readonly policy: ReplyPolicy };
+  readonly fetch: Fetch;
+  readonly journal: Journal;
+  readonly pack: PairingOptions;
+  readonly options: ReplyOptions & {
+    readonly maxAttempts: number;
+    readonly maxWaitMs: number;
+    readonly backoff: Backoff;
+  };
+  readonly clock: Clock;
+  readonly random: Random;
+  /** The task's own. It takes the answers of the rows that are done while others go again. */
+  readonly earlyAnswers: Answer[];
 }
 
-export function readEnvelope(source: string, env: (name: string) => string): Envelope {
-  const values: string[] = [];
-  const filled = (text: string): string =>
-    text.replace(/\{\{\s*(.*?)\s*\}\}/g, (placeholder, name: string) => {
-      if (!name.startsWith('env.')) {
-        throw new RatebatchError(`${placeholder} has no meaning here, since it is for many rows. Move it to --json.`);
-      }
-      const value = env(name.slice('env.'.length));
-      values.push(value);
-      return JSON.stringify(value).slice(1, -1);
-    });
-  const [before = '', after, ...more] = source.split(ITEMS);
-  if (parsedJson(source) === undefined || after === undefined || more.length > 0) {
-    throw new RatebatchError('it must be JSON that holds "{{items}}" once, like {"inputs":"{{items}}"}.');
-  }
-  return { source, before: filled(before), after: filled(after), secrets: echoForms(values) };
+export interface PackResult {
+  readonly answers: readonly Answer[];
+  /** The members of a pack that was rejected whole, to be sent as two. */
+  readonly halves?: readonly (readonly Member[])[];
+}
+
+/** A row's answer. With `waitMs`, it stands only if the row does not go again. */
+interface Share {
+  readonly answer: Answer;
+  readonly waitMs?: number;
 }
 
 export function packObjection({ request, ownKey }: PreparedRow): Fault | undefined {
-  const problem =
-    isRead(request.method) || parsedJson(request.body ?? '') === undefined
-      ? 'packs JSON bodies of changes, and this row has none. Give it one, or send it in a run of its own'
-      : ownKey !== undefined &&
-        'sends many rows under one key, and this row has its own. Drop it, and pass --idempotent';
+  const problem = !isJson(request.body ?? '')
+    ? 'packs JSON bodies, and this row has none. Give it one, or send it in a run of its own'
+    : ownKey !== undefined && 'sends many rows under one key, and this row has its own. Drop it, and pass --idempotent';
   return problem ? { code: 'not-packable', message: `--batch ${problem}` } : undefined;
 }
 
 export function packRequest(
   first: Request,
-  jobs: readonly PreparedRow[],
+  rows: readonly PreparedRow[],
   { before, after, secrets }: Envelope,
 ): Request {
-  const all = new Set([...secrets, ...jobs.flatMap((job) => job.request.secrets)]);
-  const body = `${before}[${jobs.map((job) => job.request.body).join(',')}]${after}`;
-  return { ...first, body, secrets: [...all].sort((a, b) => b.length - a.length) };
+  const body = `${before}[${rows.map(({ request }) => request.body).join(',')}]${after}`;
+  return { ...first, body, secrets: [...new Set([...secrets, ...rows.flatMap(({ request }) => request.secrets)])] };
+}
+
+/** Sends a pack, and then the rows that its results turn away, in a new one each time. */
+export function* sendPack(all: readonly Member[], packing: Packing): Script<PackResult> {
+  const { fetch, journal, options, clock, random } = packing;
+  let members = all;
+  let notBeforeMs: number | undefined;
+  /** The tries since the last in which a row got through, that one included. */
+  let tries = 0;
+  let waitMs = 0;
+  for (;;) {
+    const hop = packing.hopOf(members);
+    const exchange = yield* fetch({ ...hop, notBeforeMs });
+    if (shouldSplit(hop, exchange, options)) {
+      const half = Math.ceil(members.length / 2);
+      return { answers: [], halves: [members.slice(0, half), members.slice(half)] };
+    }
+    const shares = sharesOf(members, hop, exchange, packing);
+    if (!shares) return { answers: [wholeAnswer(hop, exchange, options)] };
+    const refused = members.filter((_, at) => shares[at]?.waitMs !== undefined);
+    // Or else a server that honours keys would answer the same rows with the refusal that it stored.
+    if (refused.length > 0) journal.append({ type: 'renew', entries: refused.map(({ entry }) => entry) });
+
+    tries = refused.length < members.length ? 1 : tries + 1;
+    const namedMs = shares.reduce((longest, share) => Math.max(longest, share.waitMs ?? 0), 0);
+    if (refused.length === 0 || tries >= options.maxAttempts || namedMs > options.maxWaitMs) {
+      return { answers: shares.map(({ answer }) => answer) };
+    }
+    for (const share of shares) if (share.waitMs === undefined) packing.earlyAnswers.push(share.answer);
+    waitMs = namedMs || backoffMs(options.backoff, tries, waitMs, random);
+    notBeforeMs = clock.nowMs() + waitMs;
+    members = refused;
+  }
 }
 
 /** Whether to try the halves of a rejected pack. One in doubt may be repeated only whole. */
-export function shouldSplit(
-  { reply, fault, doubtful, applied }: Exchange,
-  size: number,
-  safe: boolean,
-  options: JudgeOptions,
+function shouldSplit(
+  hop: Hop,
+  { reply, fault, doubtful, applied, assessment }: Exchange & Judged,
+  options: ReplyOptions,
 ): boolean {
-  if (!reply || fault || doubtful || applied || size < 2 || isWanted(reply.status, options)) return false;
+  if (!reply || fault || doubtful || applied || assessment?.acted !== 'none') return false;
+  if (hop.entries.length < 2 || isWanted(reply.status, options)) return false;
   // A 413 is refused unread. After the others, some rows of the pack may have been carried out.
-  return reply.status === 413 || (safe && (reply.status === 400 || reply.status === 422));
+  return reply.status === 413 || (mayRepeat(hop) && (reply.status === 400 || reply.status === 422));
 }
 
-/** Gives each row its own element of the reply. Without `results`, only a reply that is a list has elements. */
-export function unpack(
-  entries: readonly number[],
-  method: string,
-  exchange: Exchange,
-  results: JsonPath | undefined,
-  options: JudgeOptions,
-): Answer[] {
-  const whole = wholeReply(exchange, options);
-  const path = results ?? (/^\s*\[/.test(whole?.json ?? '') ? WHOLE_REPLY : undefined);
-  if (!path || !whole || exchange.fault || !isWanted(whole.status, options)) {
-    const answer = judge(entries, method, exchange, whole, options);
-    const { error } = answer;
-    if (!error || entries.length < 2) return [answer];
-    return [{ ...answer, error: { ...error, message: `in a pack of ${entries.length}: ${error.message}` } }];
-  }
-  const elements = elementsOf(whole, path);
-  if (elements.length === entries.length) {
-    return entries.map((entry, at) => judge([entry], method, exchange, { ...whole, json: elements[at] }, options));
-  }
-  const finder = results ? `--batch-results ${results.source} finds` : 'the reply lists';
-  const message = whole.truncated
-    ? "the pack's reply was cut, so this row's result cannot be found. Raise --max-body, or lower --batch"
-    : `${finder} ${counted(elements.length, 'result')} for ${counted(entries.length, 'row')}, so none can be told to be this row's`;
-  return [
-    judge(entries, method, { ...exchange, fault: { code: 'pack-mismatch', message }, doubtful: true }, whole, options),
-  ];
+function wholeAnswer(hop: Hop, exchange: Exchange, options: ReplyOptions): Answer {
+  const answer = judge(hop, exchange, options);
+  const { error, entries } = answer;
+  if (!error || entries.length < 2) return answer;
+  return { ...answer, error: { ...error, message: `in a pack of ${entries.length}: ${error.message}` } };
 }
 
-/** A path that names the list itself means its elements. */
-function elementsOf({ json = '' }: StoredReply, results: JsonPath): string[] {
-  const found = results.find(new JsonDocument(json));
-  const list = results.singular ? new JsonDocument(found[0] ?? '') : undefined;
-  return list && Array.isArray(list.value) ? list.value.flatMap((_, at) => list.jsonAt([at]) ?? []) : found;
+/** Judges each row by its own result. Nothing if the reply has only one answer for them all. */
+function sharesOf(
+  members: readonly Member[],
+  hop: ReturnType<Packing['hopOf']>,
+  exchange: Exchange & Judged,
+  { pack, options, clock }: Packing,
+): Share[] | undefined {
+  const { reply, request } = exchange;
+  if (!reply || exchange.fault || exchange.assessment?.fault || !isWanted(reply.status, options)) return undefined;
+  const items = members.map(({ body }) => new JsonDocument(body));
+  const { effect } = hop.request;
+  // A new pack has a new key, so only what needs none can go again while it may have been done.
+  const needsProof = effect === 'create';
+  return pairResults(items, bodyOf(reply), pack)?.map((result, at): Share => {
+    const asker = { entries: hop.entries.slice(at, at + 1), request: hop.request };
+    if (!(result instanceof JsonDocument)) {
+      const outcome = effect === 'read' ? 'failed' : 'unknown';
+      // The reply is kept once, with the first row, and not with each.
+      const stored = at === 0 ? judge(asker, exchange, options).reply : { status: reply.status };
+      return { answer: { entries: asker.entries, outcome, error: result, reply: stored } };
+    }
+    const element = readElement(result, { ...request, body: members[at]?.body }, reply, hop.policy, clock.wallMs());
+    const { kind, acted, fault, signals } = element.assessment;
+    const isFinal = kind === 'answered';
+    const doubtful = exchange.doubtful || (needsProof && acted === 'maybe');
+    const answer = judge(asker, { ...exchange, ...element, fault: isFinal ? undefined : fault, doubtful }, options);
+    const goesAgain = !isFinal && kind !== 'out-of-credit' && !(needsProof && doubtful);
+    return goesAgain
+      ? { answer: { ...answer, outcome: 'failed', applied: undefined }, waitMs: signals?.retryAfterMs ?? 0 }
+      : { answer };
+  });
 }
