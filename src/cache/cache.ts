@@ -30,10 +30,10 @@ const OWN_CONDITIONS = ['if-none-match', 'if-modified-since', 'range'];
 /** Answers reads from the store while they are fresh, and asks the server whether stale ones still hold. */
 export function caching(fetch: Fetch, options: CacheOptions): Fetch {
   return (hop) => {
-    const { effect, method, headers } = hop.request;
+    const { effect, method, headers, upload } = hop.request;
     if (effect !== 'read') return write(hop, fetch, options.store);
     const isCacheable = (method === 'GET' || method === 'POST') && !OWN_CONDITIONS.some((name) => name in headers);
-    return isCacheable ? read(hop, fetch, options) : fetch(hop);
+    return isCacheable && !upload ? read(hop, fetch, options) : fetch(hop);
   };
 }
 
@@ -48,9 +48,8 @@ function* write(hop: Hop, fetch: Fetch, store: CacheStore): Script<Exchange> {
 function* read(hop: CacheHop, fetch: Fetch, options: CacheOptions): Script<Exchange> {
   const { store, ttlMs, clock, lateCredential } = options;
   const { request } = hop;
-  const content = request.upload?.digest ?? request.body;
   // Every header is in the key, which keeps credentials apart and honours any `Vary`.
-  const keyNow = (): string => digest(JSON.stringify([requestDigest(request), content, lateCredential()]));
+  const keyNow = (): string => digest(JSON.stringify([requestDigest(request), request.body, lateCredential()]));
   const writeMark = store.writeMarkOf(resourceOf(request));
   const entry = store.get(keyNow());
   const hit = entry && fromEntry(entry, hop, options, { cache: 1 });

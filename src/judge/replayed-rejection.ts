@@ -1,0 +1,26 @@
+import type { Journal } from '../journal/journal.js';
+import { isReplayedRejection } from '../retry/effect.js';
+import { type KeyOptions, withKey } from '../scripts/keys.js';
+import type { Fetch } from '../scripts/task.js';
+import { statusFault } from './server-words.js';
+
+/** Gets past a rejection that the API stored under a write's key, and gives back though its cause may have gone. */
+export function renewingKeys(fetch: Fetch, journal: Journal, keyOptions: KeyOptions): Fetch {
+  return function* (hop) {
+    const exchange = yield* fetch(hop);
+    const { reply, request, fault, doubtful, applied } = exchange;
+    const { entries } = hop;
+    if (!reply || fault || applied || !isReplayedRejection(reply) || hop.policy.accept.has(reply.status))
+      return exchange;
+    // The rejection may then be the server's way of saying that it is done.
+    if (hop.request.effect === 'read' || doubtful || entries.some((entry) => journal.ledger.wasEverInDoubt(entry)))
+      return exchange;
+    if (keyOptions.ownKey !== undefined) {
+      const { code, message } = statusFault(reply, request.secrets);
+      const advice = "the API replayed this from an earlier try, so the row's idempotency key must change";
+      return { ...exchange, fault: { code, message: `${message} (${advice})` } };
+    }
+    journal.append({ type: 'renew', entries });
+    return yield* fetch({ ...hop, ...withKey(hop.request, journal.ledger, entries, keyOptions) });
+  };
+}
