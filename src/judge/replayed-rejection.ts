@@ -5,13 +5,17 @@ import type { Fetch } from '../scripts/task.js';
 import { statusFault } from './server-words.js';
 
 /** Gets past a rejection that the API stored under a write's key, and gives back though its cause may have gone. */
-export function renewingKeys(fetch: Fetch, journal: Journal, keyOptions: KeyOptions): Fetch {
+export function renewingKeys(
+  fetch: Fetch,
+  journal: Journal,
+  keyOptions: KeyOptions,
+  accept: ReadonlySet<number>,
+): Fetch {
   return function* (hop) {
     const exchange = yield* fetch(hop);
     const { reply, request, fault, doubtful, applied } = exchange;
     const { entries } = hop;
-    if (!reply || fault || applied || !isReplayedRejection(reply) || hop.policy.accept.has(reply.status))
-      return exchange;
+    if (!reply || fault || applied || !isReplayedRejection(reply) || accept.has(reply.status)) return exchange;
     // The rejection may then be the server's way of saying that it is done.
     if (hop.request.effect === 'read' || doubtful || entries.some((entry) => journal.ledger.wasEverInDoubt(entry)))
       return exchange;

@@ -4,6 +4,7 @@ import { isCredentialName } from '../secrets/credentials.js';
 import { MASK, mask, maskBytes, maskJson } from '../secrets/mask.js';
 import { JsonDocument } from './json-document.js';
 import { type Content, pickJson } from './json-path.js';
+import { nextLink } from './link-header.js';
 import type { ReplyOptions } from './policy.js';
 import { bodyOf, decode } from './reply-body.js';
 import { valuesIn } from './value-stream.js';
@@ -41,6 +42,7 @@ export function storeReply(reply: Reply, secrets: readonly string[], options: St
   const headers = keptHeaders(reply.headers, secrets, options);
   if (headers) stored.headers = headers;
   if (reply.headers.location !== undefined) stored.location = mask(reply.headers.location, secrets);
+  if (reply.headers.link !== undefined && nextLink(reply.headers.link)) stored.linksNext = true;
   return stored;
 }
 

@@ -2,12 +2,13 @@ import { RatebatchError } from '../errors.js';
 import type { Fault, Reply, Request } from '../exchange.js';
 import { JsonDocument } from '../judge/json-document.js';
 import { compileJsonPath, type JsonPath } from '../judge/json-path.js';
+import { nextLink } from '../judge/link-header.js';
 import { bodyOf } from '../judge/reply-body.js';
 import { isFilled, type Rule } from '../judge/rule.js';
 import { mask } from '../secrets/mask.js';
 import { isContainer, textOfValue } from '../text/json-text.js';
 import { plainText } from '../text/plain-text.js';
-import { nextLink, parameterIn, withCredentialsOf, withParameter } from './page-links.js';
+import { parameterIn, withCredentialsOf, withParameter } from './page-query.js';
 import { aimedAt, linkIn, resolve } from './redirects.js';
 
 export type NextSource = JsonPath | 'count:page' | 'count:offset';

@@ -6,7 +6,7 @@ import { contentOf } from '../judge/stored-reply.js';
 import { MASK } from '../secrets/mask.js';
 import { digest } from './keys.js';
 import type { PagePlace } from './next-page.js';
-import { unmasked } from './page-links.js';
+import { unmasked } from './page-query.js';
 
 /** Failures that a larger limit mends, so that the pages before them still hold. */
 const LIMIT_CODES = new Set(['max-pages', 'page-too-long']);

@@ -10,7 +10,7 @@ import { plainText } from '../text/plain-text.js';
 import { counted } from '../text/units.js';
 import { uuidOf, withHeaders } from './keys.js';
 import { type PageOptions, type PagePlace, placeAfter, requestAt } from './next-page.js';
-import { parameterIn } from './page-links.js';
+import { parameterIn } from './page-query.js';
 import { PageTrail } from './page-trail.js';
 import type { Exchange, Fetch, Hop, Script, TaskResult } from './task.js';
 
