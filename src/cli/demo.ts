@@ -2,15 +2,16 @@ import { mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { run } from '../run/run.js';
 import type { Answer, SandboxRequest } from '../sandbox/options.js';
 import { startSandbox } from '../sandbox/server.js';
+import { showRun } from './commands.js';
+import type { Io } from './io.js';
 
 const SAMPLE = fileURLToPath(new URL('../../fixtures/demo.csv', import.meta.url));
 const LIMIT = { count: 40, windowMs: 2000 };
 const STUMBLING_PATH = '/contacts/1042';
 
-export async function demo(out: string | undefined): Promise<number> {
+export async function demo(io: Io, out: string | undefined): Promise<void> {
   let hasStumbled = false;
   const respond = ({ path, body }: SandboxRequest): Answer => {
     if (path !== STUMBLING_PATH || hasStumbled) return { status: 200, body: { updated: true, ...JSON.parse(body) } };
@@ -24,14 +25,15 @@ export async function demo(out: string | undefined): Promise<number> {
     json: '{"email":"{{Email}}","zip":"{{Post Code|omit}}"}',
     pick: ['updated=$.updated'],
   };
-  process.stderr.write(
+  io.stderr.write(
     `A local API allows ${LIMIT.count} requests every ${LIMIT.windowMs / 1000}s, and will stumble once. ratebatch is told neither.\n\n` +
       `$ ratebatch run demo.csv -X PATCH --url '${flags.url}' \\\n    --json '${flags.json}' --pick '${flags.pick}'\n\n`,
   );
   // The API is on this machine, where a proxy could not reach it.
-  process.env.no_proxy = '*';
+  io.env.no_proxy = '*';
   try {
-    return await run(SAMPLE, { ...flags, fresh: true, out: out ?? mkdtempSync(join(tmpdir(), 'ratebatch-demo-')) });
+    const folder = out ?? mkdtempSync(join(tmpdir(), 'ratebatch-demo-'));
+    await showRun(io, SAMPLE, { ...flags, fresh: true, out: folder });
   } finally {
     await api.close();
   }

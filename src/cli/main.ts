@@ -1,117 +1,124 @@
 import { Command, CommanderError, Option } from 'commander';
 import { codeOf, messageOf, RatebatchError } from '../errors.js';
-import type { Flags } from '../options/flags.js';
-import { dashed, isSwitch, syntaxOf, TOPICS } from '../options/table.js';
+import type { Flags, FlagsOf } from '../options/flags.js';
+import { OPTIONS, SETTLE_OPTIONS } from '../options/table.js';
 import { VERSION } from '../run/version.js';
 import { EXIT } from './exit-codes.js';
-import { defineReport } from './report.js';
+import { withFlags } from './flags.js';
+import type { Io } from './io.js';
 import { defineServe } from './serve.js';
 import { defineWorker } from './worker.js';
 
+const REPORT_FORMATS = ['text', 'json', 'html'] as const;
+const BATCH = ['<file|folder>', 'the input file, its job file or its run folder'] as const;
+
 // Each command loads its code only when it runs, which keeps --help quick.
+const commands = () => import('./commands.js');
 
-const EXAMPLES = `
-Examples:
-  ratebatch run jobs.csv
-  ratebatch run contacts.csv -X PATCH --url 'https://crm.example/contacts/{{ID}}' \\
-    -H 'Authorization: Bearer {{env.CRM_TOKEN}}' --json '{"email":"{{Email}}"}'
-  ratebatch run prompts.jsonl --base-url https://api.example --dry-run
-  ratebatch resume jobs.csv`;
-
-const EXIT_CODES = `
-Exit codes:
-  0  every row is ok               2  bad usage or input; nothing was sent
-  1  finished, some rows not ok    3  stopped early; resume to go on`;
-
-export async function main(args: readonly string[]): Promise<void> {
-  // A reader that has seen enough, such as `head`, is no reason to leave requests in doubt.
-  for (const stream of [process.stdout, process.stderr]) {
-    stream.on('error', (error) => {
-      if (codeOf(error) !== 'EPIPE' && codeOf(error) !== 'EIO') process.exitCode ||= EXIT.notAllOk;
-    });
-  }
+/** Runs the command, and gives its exit code. */
+export async function main(args: readonly string[], io: Io = processIo()): Promise<number> {
+  const outputFault = watchOutput(io);
   try {
-    await createProgram().parseAsync(args, { from: 'user' });
+    await createProgram(io).parseAsync(args, { from: 'user' });
   } catch (error) {
-    if (error instanceof CommanderError) {
-      process.exitCode = error.exitCode === 0 ? EXIT.ok : EXIT.usage;
-      return;
-    }
-    // The system's own errors name their file and cause. Anything else is our bug, and its trace helps to mend it.
-    const isExplained = error instanceof RatebatchError || (error instanceof Error && 'syscall' in error);
-    process.stderr.write(`ratebatch: ${isExplained || !(error instanceof Error) ? messageOf(error) : error.stack}\n`);
-    process.exitCode = isExplained ? EXIT.usage : EXIT.stopped;
+    io.exitCode = explain(error, io);
   }
+  const fault = await outputFault();
+  // A reader that has seen enough, such as `head`, needs no telling.
+  if (fault && codeOf(fault) !== 'EPIPE') io.stderr.write(`ratebatch: cannot write the output: ${fault.message}\n`);
+  return io.exitCode || (fault ? EXIT.notAllOk : EXIT.ok);
 }
 
-export function createProgram(): Command {
+export function createProgram(io: Io = processIo()): Command {
   const program = new Command('ratebatch')
     .description('Send a file of HTTP requests to rate-limited APIs: as fast as they allow, and never twice.')
     .version(VERSION)
     .exitOverride()
-    .configureOutput({ outputError: (text, write) => write(withoutValues(text).replace(/^error:/, 'ratebatch:')) })
-    .addHelpText('after', `${EXAMPLES}\n\n"ratebatch run --help" lists the flags.`);
+    .configureOutput({
+      writeOut: (text) => io.stdout.write(text),
+      writeErr: (text) => io.stderr.write(text),
+      outputError: (text, write) => write(withoutValues(text).replace(/^error:/, 'ratebatch:')),
+    });
 
-  withBatchFlags(program.command('run'))
+  withFlags(program.command('run'), OPTIONS)
     .summary('Send the rows of a file, or go on with them')
     .description('Send the rows of a file. If it has been run before, only what is left is sent.')
-    .argument('<file>', 'CSV, TSV, NDJSON or a list of URLs; - for standard input')
-    .action(async (file: string, flags: Flags) => {
-      process.exitCode = await (await import('../run/run.js')).run(file, flags);
-    });
-  withBatchFlags(program.command('resume'))
+    .argument('[file]', 'a table, a job file, one URL, or - for standard input')
+    .action(async (target: string | undefined, flags: Flags) => (await commands()).showRun(io, target, flags));
+  withFlags(program.command('resume'), OPTIONS)
     .summary('Go on after a crash, Ctrl-C or failures, with the saved flags')
     .description('Go on with a batch, with the flags that it last had. Flags given now override them.')
-    .argument('<file|folder>', 'the input file, or its run folder')
-    .action(async (target: string, flags: Flags) => {
-      process.exitCode = await (await import('../run/resume.js')).resume(target, flags);
-    });
-  program
-    .command('settle')
+    .argument('[file|folder]', BATCH[1])
+    .action(async (target: string | undefined, flags: Flags) => (await commands()).showResume(io, target, flags));
+  withFlags(program.command('settle'), SETTLE_OPTIONS)
     .summary('Record what became of unknown rows')
     .description('Record what you found out about unknown rows. ROWS is "all", or numbers like 3,7-9.')
-    .argument('<file|folder>', 'the input file, or its run folder')
-    .option('--done <rows>', 'these went through: make them ok', collect)
-    .option('--not-done <rows>', 'these did not: the next resume sends them', collect)
-    .addHelpText('after', '\nExample:\n  ratebatch settle refunds.csv --done 3,7-9 --not-done 12')
-    .action(async (target: string, verdicts: { done?: string[]; notDone?: string[] }) => {
-      await (await import('../run/settle.js')).settle(target, verdicts);
-    });
-  defineReport(program);
+    .argument(...BATCH)
+    .addHelpText('after', '\nExample:\n  ratebatch settle refunds.csv --done ROWS --not-done ROWS')
+    .action(async (target: string, findings: FlagsOf<typeof SETTLE_OPTIONS>) =>
+      (await commands()).showSettle(io, target, findings),
+    );
+  program
+    .command('report')
+    .summary('Show what happened in a finished, killed or live run')
+    .description('Show what happened in a finished, killed or live run, and what to do next. It sends nothing.')
+    .argument(...BATCH)
+    .addOption(
+      new Option('--format <format>', 'what to write to standard output').choices(REPORT_FORMATS).default('text'),
+    )
+    .addHelpText(
+      'after',
+      '\nExamples:\n  ratebatch report jobs.csv\n  ratebatch report jobs.csv --format html > now.html',
+    )
+    .action(async (target: string, { format }: { format: (typeof REPORT_FORMATS)[number] }) =>
+      (await commands()).showReport(io, target, format),
+    );
   program
     .command('demo')
     .description('Run a sample batch against a built-in, rate-limited API')
     .option('--out <folder>', 'the run folder (default: a temporary one)')
-    .action(async ({ out }: { out?: string }) => {
-      process.exitCode = await (await import('./demo.js')).demo(out);
-    });
+    .action(async ({ out }: { out?: string }) => (await import('./demo.js')).demo(io, out));
   defineServe(program);
   defineWorker(program);
   return program;
 }
 
-/** No flag has a default here, or it would beat the saved options and the config file. */
-function withBatchFlags(command: Command): Command {
-  for (const { title, options } of Object.values(TOPICS)) {
-    command.optionsGroup(`${title}:`);
-    for (const [name, spec] of Object.entries(options)) {
-      if (spec.noFlag) continue;
-      const { help, repeats, fallback } = spec;
-      const option = new Option(
-        syntaxOf(name, spec),
-        `${help}${repeats ? '; repeatable' : ''}${fallback ? ` (default: ${fallback})` : ''}`,
-      );
-      // Commander would take the brackets of `[host:]port` for a value that may be left out.
-      option.optional = false;
-      command.addOption(repeats ? option.argParser(collect) : option);
-      if (isSwitch(spec)) command.addOption(new Option(`--no-${dashed(name)}`).hideHelp());
-    }
-  }
-  return command.addHelpText('after', `${EXAMPLES}\n${EXIT_CODES}`);
+function processIo(): Io {
+  const { stdout, stderr, env } = process;
+  return {
+    // Merely reaching for it opens it.
+    get stdin() {
+      return process.stdin;
+    },
+    stdout,
+    stderr,
+    env,
+    cwd: process.cwd(),
+  };
 }
 
-function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
+/** Output that cannot be written is no reason to leave requests in doubt, so it is only noted. Ask at the end. */
+function watchOutput({ stdout, stderr }: Io): () => Promise<Error | undefined> {
+  let fault: Error | undefined;
+  for (const stream of [stdout, stderr]) {
+    stream.on('error', (error) => {
+      fault ??= error;
+    });
+  }
+  return async () => {
+    for (const stream of [stdout, stderr])
+      if (stream.writableLength > 0) await new Promise((done) => stream.write('', done));
+    await new Promise(setImmediate);
+    return fault;
+  };
+}
+
+function explain(error: unknown, { stderr }: Io): number {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.ok : EXIT.usage;
+  const isExplained = error instanceof RatebatchError || (error instanceof Error && 'syscall' in error);
+  // Anything else is our bug, and its trace helps to mend it.
+  stderr.write(`ratebatch: ${isExplained || !(error instanceof Error) ? messageOf(error) : error.stack}\n`);
+  return isExplained ? EXIT.usage : EXIT.stopped;
 }
 
 /** A mistyped `--hedaer=...` would otherwise be echoed with its credential. */

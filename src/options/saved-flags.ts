@@ -3,7 +3,6 @@ import type { StartRecord } from '../journal/records.js';
 import { mergeOptions, type Withheld, withoutCredentials } from '../request/saved-options.js';
 import type { Flags } from './flags.js';
 import { mergedByName, overlay, without } from './layers.js';
-import { readSettings, type Settings } from './settings.js';
 import { dashed, OPTIONS, type OptionName, type Table } from './table.js';
 
 const TABLE: Table = OPTIONS;
@@ -12,17 +11,6 @@ export const ONCE = Object.keys(TABLE).filter((name) => TABLE[name]?.once);
 
 /** An option that was left out whole. The flags of a request have a form of their own, `Withheld`. */
 type WithheldWhole = { readonly flag: OptionName };
-
-/** Reads the flags, over those of the config file if they name one, or have `remembered` one from an earlier run. */
-export async function loadSettings(flags: Flags, { remembered = false } = {}): Promise<Settings> {
-  if (flags.config === undefined) return readSettings(flags, process.env);
-  const job = (await import('./job-file.js')).readJobFile(flags.config);
-  try {
-    return readSettings(overlay(without(job.flags, remembered ? ONCE : []), flags), process.env);
-  } catch (error) {
-    throw error instanceof RatebatchError ? job.locate(error, flags) : error;
-  }
-}
 
 /** The job file is not copied, since it may hold credentials. It is read again instead. */
 export function flagsToSave(flags: Flags): Pick<StartRecord, 'options' | 'withheld'> {

@@ -16,11 +16,14 @@ export type Kind =
   | 'header'
   | 'header-name'
   | 'name=value'
+  | 'rows'
   | 'n'
   | 'number'
   | 'duration'
   | 'size'
   | 'rate'
+  | 'n/window'
+  | 'share'
   | 'statuses'
   | 'jsonpath'
   | 'rule'
@@ -290,6 +293,11 @@ export const HOST_OPTIONS = {
 export const ROUTE_OPTIONS = {
   cost: { takes: 'number', zero: true, help: 'what such a request weighs in --limit' },
   concurrency: { takes: 'n', help: 'most such requests in flight' },
+} as const satisfies Table;
+
+export const SETTLE_OPTIONS = {
+  done: { takes: 'rows', help: 'these went through: make them ok', repeats: true },
+  notDone: { takes: 'rows', help: 'these did not: the next resume sends them', repeats: true },
 } as const satisfies Table;
 
 const NESTED = {

@@ -1,16 +1,18 @@
 import { blaming, RatebatchError } from '../errors.js';
 import { compileJsonPath, type JsonPath } from '../judge/json-path.js';
 import { compileRule } from '../judge/rule.js';
-import { parseBytes, parseDurationMs, parseRate } from '../text/units.js';
+import { parseBytes, parseDurationMs, parseRate, type Rate } from '../text/units.js';
 import type { FlagsOf } from './flags.js';
 import { dashed, isSwitch, type Kind, type Option, type Table } from './table.js';
+
+const LONGEST_WINDOW_MS = 366 * 86_400_000;
 
 const asText = (text: string): string => text;
 
 /** Each reads one value's text, or throws a RatebatchError that the caller puts the option's name before. */
 const READERS = {
   text: asText,
-  name: asText,
+  name: filled,
   template: asText,
   condition: asText,
   url: asText,
@@ -22,11 +24,14 @@ const READERS = {
   header: asText,
   'header-name': headerName,
   'name=value': asText,
+  rows: asText,
   n: wholeNumber,
   number: decimalNumber,
   duration: parseDurationMs,
   size: parseBytes,
   rate: parseRate,
+  'n/window': wholeRate,
+  share,
   statuses,
   jsonpath: compileJsonPath,
   rule: compileRule,
@@ -81,7 +86,7 @@ export function readValues<T extends Table>(table: T, flags: FlagsOf<T>): Values
 export function readValue({ takes = 'text', zero, most }: Option, text: string): unknown {
   if (typeof takes !== 'string') {
     if (takes.includes(text)) return text;
-    throw new RatebatchError(`"${text}" is not one of ${takes.join(', ')}.`);
+    throw new RatebatchError(`"${text}" will not do. It has to be one of ${takes.join(', ')}.`);
   }
   const value = READERS[takes](text);
   if (value === 0 && !zero) throw new RatebatchError(`"${text}" is too little: it has to be above 0.`);
@@ -106,7 +111,24 @@ function decimalNumber(text: string): number {
 
 function wholeNumber(text: string): number {
   if (/^(0|[1-9]\d{0,11})$/.test(text)) return Number(text);
-  throw new RatebatchError(`"${text}" is not a whole number from 1 up.`);
+  throw new RatebatchError(`"${text}" is not a whole number above 0.`);
+}
+
+function wholeRate(text: string): Rate {
+  const rate = parseRate(text);
+  if (!Number.isSafeInteger(rate.count)) {
+    throw new RatebatchError(`"${text}" is not a whole number of requests. Use a longer window, like 1/2s for 0.5/s.`);
+  }
+  if (rate.windowMs > LONGEST_WINDOW_MS)
+    throw new RatebatchError(`"${text}" has a window of over a year. Use a shorter one.`);
+  return rate;
+}
+
+function share(text: string): number {
+  const [, digits, percent] = /^(\d+\.?\d*|\.\d+)(%?)$/.exec(text) ?? [];
+  const share = Number(digits) / (percent ? 100 : 1);
+  if (share <= 1) return share;
+  throw new RatebatchError(`"${text}" is not a share from 0 to 1. Write it like 0.05 or 5%.`);
 }
 
 /** `404`, `404,409`, `500-504` or `5xx`. */

@@ -1,8 +1,8 @@
-import { EXIT } from '../cli/exit-codes.js';
-import { systemClock } from '../clock.js';
+import { dirname } from 'node:path';
 import { RatebatchError } from '../errors.js';
+import { type InputSource, openInput } from '../input/input.js';
 import type { StartRecord } from '../journal/records.js';
-import { openRunFolder, type RunFolder, viewRunFolder } from '../journal/run-folder.js';
+import { viewRunFolder } from '../journal/run-folder.js';
 import type { Flags } from '../options/flags.js';
 import { flagsToSave } from '../options/saved-flags.js';
 import type { Settings } from '../options/settings.js';
@@ -11,87 +11,73 @@ import { describeProblems } from '../output/summary.js';
 import { createPacer } from '../pacing/create-pacer.js';
 import { planBatch, shardRefusal } from '../plan/plan.js';
 import { RowIndex } from '../plan/row-index.js';
-import { createRecorder, type Recorder } from '../report/recorder.js';
 import { openRows } from '../request/open-rows.js';
-import type { PreparedRows } from '../request/prepared-row.js';
-import { nearPath, refuseLinkToBatch, rivalFolders, setAside } from './folders.js';
-import { type Input, inputRecord } from './input.js';
-
-export interface OpenFolder {
-  readonly folder: RunFolder;
-  /** It has heard the whole journal. */
-  readonly recorder: Recorder;
-}
+import type { Context } from './context.js';
+import { type OpenFolder, openFolder, rivalFolders } from './folders.js';
+import { inputRecord } from './input.js';
+import { type CheckedBatch, type Ending, send } from './send.js';
+import { setAside } from './set-aside.js';
 
 export interface Invocation {
-  readonly input: Input;
+  readonly source: InputSource;
   readonly folderPath: string;
-  /** Those to save: the given and the resumed ones, without the config file's. */
-  readonly flags: Flags;
+  /** The options to save: the given and the resumed ones, without the job file's. */
+  readonly given: Flags;
   readonly settings: Settings;
-  /** The folder, if the saved flags had to be read from it. */
+  /** Nobody named the folder: it is the one beside the input. */
+  readonly isBeside: boolean;
+  /** The folder, if the saved options had to be read from it. */
   readonly opened?: OpenFolder;
+  readonly context: Context;
 }
 
-export async function openFolder(path: string, onlyToLook: boolean): Promise<OpenFolder> {
-  const recorder = createRecorder();
-  return { folder: await (onlyToLook ? viewRunFolder : openRunFolder)(nearPath(path), [recorder.listener]), recorder };
-}
-
-/** What `run` and `resume` share: checks the whole file, and then sends it or shows what would be sent. */
-export async function runBatch(invocation: Invocation): Promise<number> {
-  const { input, folderPath, settings } = invocation;
-  const { out, fresh, dryRun, skipInvalid } = settings.flags;
-  const isFolderByName = out === undefined && !input.passing && !invocation.opened;
-  if (isFolderByName) refuseLinkToBatch(input.path);
-  const rivals = isFolderByName ? rivalFolders(input.path, settings.shard) : [];
-  if (rivals[0] && !fresh) throw shardRefusal(rivals[0].begunAs);
-  const prepared = openRows(input.path, settings.flags, settings.env);
+/** What `run` and `resume` share: checks the whole input, and then sends it or shows what would be sent. */
+export async function runBatch(invocation: Invocation): Promise<Ending> {
+  const { source, folderPath, given, settings, isBeside, opened, context } = invocation;
+  const rivals = isBeside && typeof source === 'string' ? rivalFolders(source, settings.shard) : [];
+  if (rivals[0] && !settings.fresh) throw shardRefusal(rivals[0].begunAs);
+  const input = await openInput(source, { ...settings, signal: context.signal });
   try {
+    const inputFolder = input.path === undefined ? context.cwd : dirname(input.path);
+    const prepared = await openRows(input, { ...settings.flags, inputFolder }, settings.env);
     const rowIndex = new RowIndex(prepared, settings);
-    if (rowIndex.faults.size > 0 && !skipInvalid) throw new RatebatchError(describeProblems(rowIndex.faults));
-    for (const warning of prepared.warnings()) process.stderr.write(`Warning: ${warning}\n`);
-    if (dryRun) return await showDryRun(invocation, prepared, rowIndex);
+    if (rowIndex.faults.size > 0 && !settings.skipInvalid) {
+      throw new RatebatchError(describeProblems(rowIndex.faults), { code: 'invalid-rows' });
+    }
+    for (const warning of prepared.warnings()) context.say(`Warning: ${warning}`);
+    const atMs = context.clock.wallMs();
+    const start: StartRecord = {
+      type: 'start',
+      atMs,
+      input: inputRecord(input, folderPath, atMs),
+      ...flagsToSave(given),
+      concurrency: settings.concurrency,
+    };
+    const batch = { input, prepared, rowIndex, start, settings, folderPath, context };
+    if (settings.dryRun) return await dryRun(batch, opened);
 
-    const { send } = await import('./send.js');
-    return await send({ ...invocation, prepared, rowIndex, start: startRecord(invocation) }, async () => {
-      if (!fresh) return invocation.opened ?? openFolder(folderPath, false);
-      invocation.opened?.folder.close();
-      for (const path of [folderPath, ...rivals.map((rival) => rival.path)]) {
-        const news = await setAside(path);
-        if (news) process.stderr.write(`${news}\n`);
-      }
-      return openFolder(folderPath, false);
+    return await send(batch, async () => {
+      if (!settings.fresh) return opened ?? openFolder(folderPath, false, context);
+      opened?.folder.close();
+      for (const path of [folderPath, ...rivals.map((rival) => rival.path)]) await setAside(path, context);
+      return openFolder(folderPath, false, context);
     });
   } finally {
-    prepared.table.close();
+    input.close();
   }
 }
 
-async function showDryRun(invocation: Invocation, prepared: PreparedRows, rowIndex: RowIndex): Promise<number> {
-  const { settings, folderPath, opened } = invocation;
-  const folder = settings.flags.fresh
-    ? await viewRunFolder(undefined)
-    : (opened?.folder ?? (await viewRunFolder(folderPath)));
+async function dryRun(batch: CheckedBatch, opened: OpenFolder | undefined): Promise<Ending> {
+  const { prepared, rowIndex, start, settings, folderPath, context } = batch;
+  const folder = (!settings.fresh && opened?.folder) || (await viewRunFolder(settings.fresh ? undefined : folderPath));
   try {
-    const batch = { prepared, rowIndex, journal: folder.journal };
-    const plan = planBatch(batch, startRecord(invocation), settings);
-    const pacer = createPacer({ ...settings, pauses: [], onPause: () => {} }, systemClock, Math.random);
-    process.stdout.write(
-      describeDryRun(batch, plan, pacer.timeNeededMs(plan.source.lanes, systemClock.nowMs()), settings.keyHeader),
-    );
-    return EXIT.ok;
+    const { journal } = folder;
+    const plan = planBatch({ prepared, rowIndex, journal }, start, settings);
+    const pacer = createPacer({ ...settings, pauses: [], onPause() {} }, context.clock, context.random);
+    const timeNeededMs = pacer.timeNeededMs(plan.source.lanes, context.clock.nowMs());
+    const summary = describeDryRun({ prepared, rowIndex, journal }, plan, timeNeededMs, settings.keyHeader);
+    return { verdict: 'ok', settings, folderPath, counts: journal.ledger.counts(), stops: [], summary };
   } finally {
     folder.close();
   }
-}
-
-function startRecord({ input, folderPath, flags, settings: { concurrency } }: Invocation): StartRecord {
-  return {
-    type: 'start',
-    atMs: systemClock.wallMs(),
-    input: inputRecord(input, folderPath),
-    ...flagsToSave(flags),
-    concurrency,
-  };
 }

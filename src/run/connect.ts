@@ -1,18 +1,17 @@
 import { exec } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { createSecureContext } from 'node:tls';
-import type { Clock } from '../clock.js';
 import { codeOf, messageOf, RatebatchError } from '../errors.js';
 import type { ConnectionOptions } from '../http/connections.js';
-import { HttpSender } from '../http/http-sender.js';
+import type { HttpOptions } from '../http/http-sender.js';
 import type { Flags } from '../options/flags.js';
-
 import type { Settings } from '../options/settings.js';
 import { readSave } from '../request/save-path.js';
-import { TemplateReader } from '../request/template.js';
+import { type Env, TemplateReader } from '../request/template.js';
 import { BearerTokens } from '../scripts/bearer.js';
 import type { Wrappers } from '../scripts/task-maker.js';
 import { formatDuration } from '../text/units.js';
+import type { Context } from './context.js';
 import { VERSION } from './version.js';
 import { makeWritableFolder } from './writable-folder.js';
 
@@ -21,35 +20,37 @@ const MIN_READ_BYTES = 10e6;
 const MIN_IDLE_CONNECTIONS = 128;
 const AUTH_COMMAND_TIMEOUT_MS = 120_000;
 
-export function openSender(settings: Settings, tlsFlags: Flags = settings.flags): HttpSender {
+/** What `HttpSender` is made with. A bad certificate or proxy is refused here. */
+export function httpOptions(settings: Settings, env: Env): HttpOptions {
   const { timeoutMs, connectTimeoutMs, concurrency, maxBodyBytes } = settings;
-  return new HttpSender({
+  return {
     timeoutMs,
     connectTimeoutMs,
     maxIdle: Math.max(MIN_IDLE_CONNECTIONS, concurrency * 2),
     readLimitBytes: Math.max(MIN_READ_BYTES, maxBodyBytes),
     userAgent: `ratebatch/${VERSION}`,
-    tls: readTls(tlsFlags),
-    proxy: readProxy(process.env),
-  });
+    tls: readTls(settings.flags),
+    proxy: readProxy(env),
+  };
 }
 
 /** Readies the folder for downloads, the first token and the cache. `notice` is told of trouble later on. */
 export async function openWrappers(
   settings: Settings,
-  clock: Clock,
+  context: Context,
   notice: (code: string, message: string) => void,
 ): Promise<Wrappers> {
   const { authCommand, cache, save, relativeTo } = settings.flags;
-  const cwd = relativeTo?.save ?? process.cwd();
+  const { clock } = context;
+  const cwd = relativeTo?.save ?? context.cwd;
   if (save !== undefined)
-    makeWritableFolder('--save', readSave(save, cwd, new TemplateReader(process.env, false)).folder);
+    makeWritableFolder('--save', readSave(save, cwd, new TemplateReader(context.env, false)).folder);
   const renew = (command: string): Promise<string | undefined> =>
-    mintToken(command).catch((error: unknown) => void notice('auth-command', messageOf(error)));
+    mintToken(command, context).catch((error: unknown) => void notice('auth-command', messageOf(error)));
   const tokens =
     authCommand === undefined
       ? undefined
-      : new BearerTokens(await mintToken(authCommand), () => renew(authCommand), clock);
+      : new BearerTokens(await mintToken(authCommand, context), () => renew(authCommand), clock);
   const bearer: Wrappers['bearer'] = tokens && ((fetch) => tokens.wrap(fetch));
   if (cache === undefined) return { bearer };
 
@@ -65,11 +66,11 @@ export async function openWrappers(
 }
 
 /** No message repeats the command or anything that it printed: both are credentials. */
-function mintToken(command: string): Promise<string> {
+function mintToken(command: string, { env, cwd }: Context): Promise<string> {
   return new Promise((resolve, reject) => {
     const fail = (what: string): void =>
       reject(new RatebatchError(`--auth-command ${what}. Run it by hand to see why.`));
-    exec(command, { timeout: AUTH_COMMAND_TIMEOUT_MS }, (error, output) => {
+    exec(command, { env, cwd, timeout: AUTH_COMMAND_TIMEOUT_MS }, (error, output) => {
       const token = output.trim().replace(/^Bearer\s+/i, '');
       if (error?.killed) fail(`did not end within ${formatDuration(AUTH_COMMAND_TIMEOUT_MS)}`);
       else if (error) fail(`failed with ${error.signal ?? `exit code ${error.code}`}`);
@@ -103,7 +104,7 @@ function readTls(flags: Flags): ConnectionOptions['tls'] {
   return { ca, cert, key };
 }
 
-function readProxy(env: NodeJS.ProcessEnv): ConnectionOptions['proxy'] {
+function readProxy(env: Env): ConnectionOptions['proxy'] {
   const variable = (name: string): string => env[name.toLowerCase()] || env[name] || '';
   const urlIn = (name: string): string => {
     // As in curl, the scheme may be left out.

@@ -1,20 +1,58 @@
-import { existsSync, lstatSync, readdirSync, realpathSync, renameSync, statSync } from 'node:fs';
-import { basename, dirname, isAbsolute, join, relative } from 'node:path';
+import { readdirSync, statSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
 import { RatebatchError } from '../errors.js';
-import type { Listener } from '../journal/journal.js';
-import { JournalDamaged } from '../journal/log.js';
-import { folderBeside, isRunFolder, lockRunFolder, viewRunFolder } from '../journal/run-folder.js';
+import { isPassing } from '../input/input.js';
+import { folderBeside, isRunFolder, openRunFolder, type RunFolder, viewRunFolder } from '../journal/run-folder.js';
 import type { Settings } from '../options/settings.js';
-import { counted } from '../text/units.js';
+import { OPTIONS } from '../options/table.js';
+import { readValues } from '../options/values.js';
+import { createRecorder, type Recorder } from '../report/recorder.js';
+import type { Context } from './context.js';
+import type { Job } from './job.js';
 
-/** A path as the user would type it from here. */
-export function nearPath(path: string): string {
-  const near = relative('.', path);
-  return near.startsWith('..') || isAbsolute(near) ? path : near || '.';
+export interface OpenFolder {
+  readonly folder: RunFolder;
+  /** It has heard the whole journal. */
+  readonly recorder: Recorder;
+}
+
+export async function openFolder(path: string, onlyToLook: boolean, context: Context): Promise<OpenFolder> {
+  const recorder = createRecorder();
+  const open = context.openFolder ?? (onlyToLook ? viewRunFolder : openRunFolder);
+  return { folder: await open(path, [recorder.listener]), recorder };
+}
+
+/** Where `run` keeps its batch. A dry run of rows that have no file needs no such place. */
+export function newFolder({ source, flags }: Job, { out, shard, dryRun }: Settings): string {
+  if (source === undefined && flags.url === undefined && flags.steps === undefined) {
+    throw new RatebatchError('Name a file of rows, a URL, or a job file that has "input:".', { option: 'input' });
+  }
+  if (out !== undefined) return out;
+  if (typeof source === 'string' && !isPassing(source)) return defaultFolder(source, shard);
+  if (dryRun) return '';
+  const what = source === undefined ? 'With no input file, there is no place' : 'A stream has no place beside it';
+  throw new RatebatchError(`${what} for the run folder. Name one with --out FOLDER.`, { option: 'out' });
+}
+
+/** The folder that `resume`, `settle` or `report` is to work on. */
+export function existingFolder({ source, flags }: Job, context: Context): string {
+  const { out, shard } = readValues({ out: OPTIONS.out, shard: OPTIONS.shard }, flags);
+  const isFolder = typeof source === 'string' && statSync(source, { throwIfNoEntry: false })?.isDirectory();
+  if (isFolder && out !== undefined)
+    throw new RatebatchError('With --out, name the input file, and not a folder.', { option: 'out' });
+  const path = out ?? (typeof source === 'string' ? (isFolder ? source : defaultFolder(source, shard)) : undefined);
+  if (path === undefined) {
+    throw new RatebatchError('Name the input file, its job file or its run folder.', { option: 'input' });
+  }
+  if (isRunFolder(path) || context.openFolder) return path;
+  throw new RatebatchError(
+    `There is no batch in ${path}. Start one with "ratebatch run FILE", or name the folder that --out was given.`,
+    { code: 'no-batch' },
+  );
 }
 
 /** `jobs.ratebatch`, or `jobs.shard-1-of-4.ratebatch`. */
-export function defaultFolder(inputPath: string, shard: Settings['shard']): string {
+function defaultFolder(inputPath: string, shard: Settings['shard']): string {
   const whole = folderBeside(inputPath);
   return shard ? whole.replace(/\.ratebatch$/, `.shard-${shard.index}-of-${shard.count}$&`) : whole;
 }
@@ -26,7 +64,7 @@ interface Begun {
   readonly begunAs: string | undefined;
 }
 
-function batchesBeside(inputPath: string): Begun[] {
+export function batchesBeside(inputPath: string): Begun[] {
   const whole = folderBeside(inputPath);
   const stem = basename(whole, '.ratebatch');
   return readdirSync(dirname(whole)).flatMap((name) => {
@@ -40,74 +78,4 @@ function batchesBeside(inputPath: string): Begun[] {
 /** The folders beside a file that divide its batch another way. */
 export function rivalFolders(inputPath: string, shard: Settings['shard']): Begun[] {
   return batchesBeside(inputPath).filter(({ shardCount }) => shardCount !== (shard?.count ?? 0));
-}
-
-/** A link's default folder lies beside the link, and knows nothing of one beside the file that it leads to. */
-export function refuseLinkToBatch(inputPath: string): void {
-  if (!existsSync(inputPath) || !lstatSync(inputPath).isSymbolicLink()) return;
-  const file = realpathSync(inputPath);
-  const own = batchesBeside(inputPath).map(({ path }) => realpathSync(path));
-  const other = batchesBeside(file).find(({ path }) => !own.includes(realpathSync(path)));
-  if (!other) return;
-  throw new RatebatchError(
-    `${inputPath} is a link to ${nearPath(file)}, whose batch began in ${nearPath(other.path)}. ` +
-      'A second folder would send its rows again. Run that file instead, or name the folder with --out.',
-  );
-}
-
-/** Two folders must not own one row. */
-export function refuseOwnOutput(inputPath: string): void {
-  const path = existsSync(inputPath) ? realpathSync(inputPath) : inputPath;
-  if (isRunFolder(path))
-    throw new RatebatchError(`${inputPath} is a run folder. To go on with it: ratebatch resume ${inputPath}`);
-  if (!/^(failed|unknown|results)\.[a-z]+$/.test(basename(path)) || !isRunFolder(dirname(path))) return;
-  const folder = nearPath(dirname(path));
-  throw new RatebatchError(
-    `The rows of ${inputPath} belong to the batch in ${folder}, and run on their own they could be sent twice. ` +
-      `Correct failed rows in the original file, then "ratebatch resume ${folder}". ` +
-      `For unknown rows, check with the API, then "ratebatch settle ${folder} --done ROWS --not-done ROWS".`,
-  );
-}
-
-/** `--fresh`: renames a run folder, and says so. Does nothing if there is none. */
-export async function setAside(path: string): Promise<string | undefined> {
-  if (!isRunFolder(path) && !existsSync(join(path, 'results.ndjson'))) return undefined;
-  if (!isRunFolder(path) && !existsSync(join(path, 'lock'))) return undefined;
-  const release = await lockRunFolder(path);
-  let held: string;
-  try {
-    held = await describeChanges(path);
-  } finally {
-    // Windows cannot rename a folder that has an open file in it.
-    if (process.platform === 'win32') release();
-  }
-  const stamp = statSync(path)
-    .mtime.toISOString()
-    .replace(/[-:]|\..*/g, '');
-  let aside = `${path}.${stamp}`;
-  for (let count = 2; existsSync(aside); count++) aside = `${path}.${stamp}-${count}`;
-  renameSync(path, aside);
-  if (process.platform !== 'win32') release();
-  return `The old run folder is now ${nearPath(aside)}. ${held}`;
-}
-
-async function describeChanges(path: string): Promise<string> {
-  const changes = new Set<number>();
-  const listener: Listener = (record) => {
-    if (record.type === 'intent') {
-      for (const entry of record.entries) changes.add(entry);
-    }
-  };
-  try {
-    const folder = await viewRunFolder(path, [listener]);
-    const { ledger } = folder.journal;
-    folder.close();
-    ledger.abandonIntents();
-    const count = [...changes].filter((entry) => ledger.outcomeOf(entry) === 'ok' || ledger.mayHaveActed(entry)).length;
-    const warning = count > 0 ? ' Those still in the file will be sent again.' : '';
-    return `It held ${counted(count, 'change')} that went through, or may have.${warning}`;
-  } catch (error) {
-    if (error instanceof JournalDamaged) return 'Its journal is damaged, so the changes in it cannot be counted.';
-    throw error;
-  }
 }

@@ -1,172 +1,158 @@
-import { setFlagsFromString } from 'node:v8';
-import { EXIT } from '../cli/exit-codes.js';
-import { watchSignals } from '../cli/signals.js';
-import { systemClock as clock } from '../clock.js';
-import { Engine } from '../engine/engine.js';
+import type { Engine } from '../engine/engine.js';
 import type { RunStatus } from '../engine/status.js';
 import { diskFailed, INPUT_CHANGED } from '../engine/stops.js';
-import { messageOf } from '../errors.js';
+import type { Input } from '../input/input.js';
 import { InputChanged } from '../input/table.js';
 import type { Journal } from '../journal/journal.js';
+import type { Ledger } from '../journal/ledger.js';
 import type { StartRecord, Stop } from '../journal/records.js';
 import type { Settings } from '../options/settings.js';
-import { printResults } from '../output/print.js';
-import { startProgress } from '../output/progress.js';
-import { type Blanks, writeResultFiles } from '../output/result-files.js';
+import { writeResultFiles } from '../output/result-files.js';
 import { summarize } from '../output/summary.js';
-import { createPacer } from '../pacing/create-pacer.js';
-import type { PacingOptions } from '../pacing/pacer.js';
-import { type Plan, planBatch } from '../plan/plan.js';
+import type { Plan } from '../plan/plan.js';
 import type { RowIndex } from '../plan/row-index.js';
 import type { Report } from '../report/report.js';
 import type { PreparedRows } from '../request/prepared-row.js';
-import type { Invocation, OpenFolder } from './batch.js';
-import { openSender, openWrappers } from './connect.js';
+import { httpOptions, openWrappers } from './connect.js';
+import { type Context, isExplained, nearPath } from './context.js';
+import type { OpenFolder } from './folders.js';
 import { keepCopy } from './input.js';
+import { type Ports, wire } from './wiring.js';
 
 const INPUT_CHECK_INTERVAL_MS = 250;
 
-export interface CheckedBatch extends Invocation {
+export interface CheckedBatch {
+  readonly input: Input;
   readonly prepared: PreparedRows;
   readonly rowIndex: RowIndex;
   readonly start: StartRecord;
+  readonly settings: Settings;
+  readonly folderPath: string;
+  readonly context: Context;
 }
 
-/** What sends the rows. */
-export interface Runner {
-  run(): Promise<readonly Stop[]>;
-  stop(stop: Stop): void;
-  status(): RunStatus;
+/** How an invocation ended. */
+export interface Ending {
+  /** Of the rows that this invocation was asked to send. */
+  readonly verdict: 'ok' | 'notAllOk' | 'stopped';
+  readonly settings: Settings;
+  readonly folderPath: string;
+  /** Of the whole batch. */
+  readonly counts: ReturnType<Ledger['counts']>;
+  /** Why it was stopped, if it was. */
+  readonly stops: readonly Stop[];
+  /** Absent if no results were written: in a dry run, or because the disk or the input was lost. */
+  readonly report?: Report;
+  /** The closing lines, or what a dry run shows. */
+  readonly summary: string;
 }
 
-/** Sends a checked batch and writes its results. The folder is opened last, when nothing else can refuse the run. */
-export async function send(batch: CheckedBatch, open: () => Promise<OpenFolder>): Promise<number> {
-  const { settings, prepared, rowIndex, start, input } = batch;
-  // V8 would let garbage reach three times what is live. Set this late, because a flag slows the loading of modules.
-  setFlagsFromString('--heap-growing-percent=50');
+/** Sends a checked batch and writes its results. The folder is opened last, when little else can refuse the run. */
+export async function send(batch: CheckedBatch, open: () => Promise<OpenFolder>): Promise<Ending> {
+  const { input, prepared, rowIndex, start, settings, context } = batch;
+  const { clock, random } = context;
   const closers: (() => unknown)[] = [];
   let journal: Journal | undefined;
-  let runner: Runner | undefined;
   const notice = (code: string, message: string): void =>
     journal?.append({ type: 'notice', atMs: clock.wallMs(), code, message });
+  const openSender = async (): Promise<Ports['sender']> => {
+    const http = new (await import('../http/http-sender.js')).HttpSender(httpOptions(settings, context.env));
+    closers.push(() => http.close());
+    return http;
+  };
   try {
-    const sender = openSender(settings);
-    closers.push(() => sender.close());
-    const wrappers = await openWrappers(settings, clock, notice);
-    const { redis } = settings.flags;
+    const sender = context.sender ?? (await openSender());
+    const wrappers = await openWrappers(settings, context, notice);
+    const { redis } = settings;
     const fleet =
       redis === undefined ? undefined : await (await import('../fleet/connect.js')).connectFleet(redis, settings);
     if (fleet) closers.push(fleet.disconnect);
     const opened = await open();
-    closers.push(() => opened.folder.close());
+    closers.push(opened.folder.close);
     journal = opened.folder.journal;
-    const { ledger } = journal;
-    const status = (): RunStatus => runner?.status() ?? IDLE;
-    const metrics =
-      settings.metrics &&
-      (await (await import('../output/metrics.js')).startMetrics({ ...settings.metrics, ledger, status }));
-    if (metrics) closers.push(() => metrics.close());
-    if (metrics) journal.listen(metrics.listener);
-    if (metrics && !settings.flags.quiet) process.stderr.write(`Metrics are at ${metrics.url}\n`);
-
-    const plan = planBatch({ prepared, rowIndex, journal }, start, settings, wrappers);
-    keepCopy(input, opened.folder.path, start.input);
-    const pacing: PacingOptions = {
-      ...settings,
-      pauses: ledger.pauses,
-      onPause: (pause) => journal?.append({ type: 'pause', ...pause }),
-    };
-    const { source } = plan;
-    const stop = (why: Stop): void => runner?.stop(why);
-    const enlisted = fleet?.enlist({ journal, source, pacing, notice, runner: { status, stop } });
-    if (enlisted) closers.push(enlisted.leave);
-    const ports = enlisted?.ports ?? { pacer: createPacer(pacing, clock, Math.random) };
-    runner = new Engine({ source, sender, journal, clock, random: Math.random, ...ports }, settings);
-    return await runToEnd(batch, opened, plan, runner);
+    const status = (): RunStatus => engine.status();
+    if (settings.metrics) {
+      const { startMetrics } = await import('../output/metrics.js');
+      const metrics = await startMetrics({ ...settings.metrics, ledger: journal.ledger, status });
+      closers.push(() => metrics.close());
+      journal.listen(metrics.listener);
+      if (!settings.quiet) context.say(`Metrics are at ${metrics.url}`);
+    }
+    const join: Ports['join'] =
+      fleet &&
+      ((source, pacing) => {
+        const runner = { status, stop: (stop: Stop) => engine.stop(stop) };
+        const enlisted = fleet.enlist({ journal: opened.folder.journal, source, pacing, notice, runner });
+        closers.push(enlisted.leave);
+        return enlisted.ports;
+      });
+    const { plan, engine } = wire({ prepared, rowIndex, journal }, start, settings, {
+      sender,
+      clock,
+      random,
+      wrappers,
+      join,
+    });
+    if (!context.openFolder) keepCopy(input, batch.folderPath, start.input);
+    return await finish(batch, opened, plan, await runEngine(batch, journal, plan, engine));
   } finally {
     for (const close of closers.reverse()) await close();
   }
 }
 
-const IDLE: RunStatus = {
-  inFlight: 0,
-  concurrency: 0,
-  queued: 0,
-  waiting: undefined,
-  limits: [],
-  timeNeededMs: 0,
-  breakers: [],
-  stopping: false,
-};
-
-async function runToEnd(
-  { settings, prepared }: CheckedBatch,
-  { folder, recorder }: OpenFolder,
-  plan: Plan,
-  runner: Runner,
-): Promise<number> {
-  const { journal } = folder;
-  const { ledger } = journal;
-  const { quiet, print } = settings.flags;
-  const showsProgress = !quiet && plan.selection.count > 0;
-  const progress = showsProgress
-    ? startProgress({ ledger, status: () => runner.status(), stream: process.stderr, clock })
-    : undefined;
-  if (progress) journal.listen(progress.listener);
-  if (print) {
-    const sharesTerminal = progress && process.stdout.isTTY && process.stderr.isTTY;
-    const write = (line: string): unknown =>
-      sharesTerminal ? progress.note(line.trimEnd()) : process.stdout.write(line);
-    journal.listen(printResults(journal, prepared, settings, write));
-  }
-  const signals = watchSignals({
-    drain(signal) {
-      progress?.note(
-        'Stopping when the requests in flight have finished. A second signal stops now, and leaves changes in flight unknown.',
-      );
-      runner.stop({ reason: 'signal', message: `Stopped by ${signal}.` });
-    },
-    beforeLeaving: () => journal.log.flush(),
-  });
-  const watch = setInterval(() => prepared.table.hasChanged() && runner.stop(INPUT_CHANGED), INPUT_CHECK_INTERVAL_MS);
+/** Runs the engine until it ends, or until something outside it calls a stop. */
+async function runEngine(batch: CheckedBatch, journal: Journal, plan: Plan, engine: Engine): Promise<readonly Stop[]> {
+  const { prepared, settings, context } = batch;
+  const { clock, signal } = context;
+  const stopWatching = context.watch?.({ settings, prepared, journal, plan, status: () => engine.status() });
+  const onAbort = (): void => {
+    const cause = typeof signal?.reason === 'string' ? signal.reason : 'a signal';
+    engine.stop({ reason: 'signal', message: `Stopped by ${cause}.` });
+  };
+  const checkInput = (): void => {
+    if (prepared.table.hasChanged()) engine.stop(INPUT_CHANGED);
+    cancelCheck = clock.after(INPUT_CHECK_INTERVAL_MS, checkInput);
+  };
+  let cancelCheck = context.openFolder ? undefined : clock.after(INPUT_CHECK_INTERVAL_MS, checkInput);
+  signal?.addEventListener('abort', onAbort);
+  if (signal?.aborted) onAbort();
   try {
-    const stops = await runner.run().finally(() => {
-      clearInterval(watch);
-      progress?.stop();
-    });
-    journal.append({ type: 'end', atMs: clock.wallMs(), stops });
-    await journal.log.sync();
-    const ending = await finish({ folder, recorder }, prepared, settings);
-    const counts = ledger.counts(plan.selection.askedRows);
-    const unsent = counts.pending > 0 || plan.source.lanes.some((lane) => lane.backlog.requests > 0);
-    const stopped = ending.failure !== undefined || (stops.length > 0 && unsent);
-    if (ending.report && !quiet) process.stderr.write(summarize(ending.report, folder.path, plan, ending.blanks));
-    else if (stopped)
-      for (const message of new Set([...stops, ending.failure ?? []].flat().map((stop) => stop.message)))
-        process.stderr.write(`${message}\n`);
-    const allOk = Object.entries(counts).every(([outcome, count]) => outcome === 'ok' || count === 0);
-    return signals.exitCode() ?? (stopped ? EXIT.stopped : allOk ? EXIT.ok : EXIT.notAllOk);
+    return await engine.run();
   } finally {
-    signals.close();
+    signal?.removeEventListener('abort', onAbort);
+    cancelCheck?.();
+    stopWatching?.();
   }
 }
 
-/** Writes the result files, unless the disk or the input has been lost. */
-async function finish(
-  { folder, recorder }: OpenFolder,
-  prepared: PreparedRows,
-  settings: Settings,
-): Promise<{ report?: Report; blanks?: Blanks; failure?: Stop }> {
-  const { journal } = folder;
-  if (journal.log.failure) return { failure: diskFailed(journal.log.failure.message) };
-  if (prepared.table.hasChanged()) return { failure: INPUT_CHANGED };
+/** Ends the journal, and writes the result files unless the disk or the input has been lost. */
+async function finish(batch: CheckedBatch, opened: OpenFolder, plan: Plan, stops: readonly Stop[]): Promise<Ending> {
+  const { prepared, settings, folderPath, context } = batch;
+  const { journal } = opened.folder;
+  journal.append({ type: 'end', atMs: context.clock.wallMs(), stops });
+  await journal.log.sync();
+  const ending = { settings, folderPath, counts: journal.ledger.counts() };
+  const failed = (failure: Stop): Ending => {
+    const messages = new Set([...stops, failure].map(({ message }) => `${message}\n`));
+    return { ...ending, verdict: 'stopped', stops: [failure, ...stops], summary: [...messages].join('') };
+  };
+  if (journal.log.failure) return failed(diskFailed(journal.log.failure.message));
+  if (prepared.table.hasChanged()) return failed(INPUT_CHANGED);
   try {
-    const report = recorder.report(journal, false);
-    const blanks = await writeResultFiles({ folder: folder.path, journal, report, prepared }, settings);
-    return { report, blanks };
+    const report = opened.recorder.report(journal, false);
+    const results = { folder: folderPath, journal, report, prepared };
+    const blanks = context.openFolder ? undefined : await writeResultFiles(results, settings);
+    const summary = summarize(report, nearPath(folderPath, context), plan, blanks);
+    const verdict = verdictOf(journal.ledger, plan, stops);
+    return { ...ending, verdict, stops: verdict === 'stopped' ? stops : [], report, summary };
   } catch (error) {
-    if (error instanceof InputChanged) return { failure: INPUT_CHANGED };
-    if (error instanceof Error && 'syscall' in error) return { failure: diskFailed(messageOf(error)) };
-    throw error;
+    if (!isExplained(error)) throw error;
+    return failed(error instanceof InputChanged ? INPUT_CHANGED : diskFailed(error.message));
   }
+}
+
+function verdictOf(ledger: Ledger, { selection, source }: Plan, stops: readonly Stop[]): Ending['verdict'] {
+  const { ok, pending, ...others } = ledger.counts(selection.askedRows);
+  if (pending > 0 || (stops.length > 0 && source.lanes.some((lane) => lane.backlog.requests > 0))) return 'stopped';
+  return Object.values(others).some((count) => count > 0) ? 'notAllOk' : 'ok';
 }

@@ -1,34 +1,44 @@
-import { systemClock } from '../clock.js';
+import { dirname } from 'node:path';
 import { RatebatchError } from '../errors.js';
+import { type Input, openInput } from '../input/input.js';
 import type { Ledger } from '../journal/ledger.js';
-import type { Answer } from '../journal/records.js';
-import { findRunFolder } from '../journal/run-folder.js';
-import { loadSettings } from '../options/saved-flags.js';
-import type { Settings } from '../options/settings.js';
+import { settlementAnswers } from '../journal/settlement.js';
+import type { Flags } from '../options/flags.js';
+import { readSettings, type Settings } from '../options/settings.js';
 import { writeResultFiles } from '../output/result-files.js';
 import { openRows } from '../request/open-rows.js';
 import type { PreparedRows } from '../request/prepared-row.js';
 import { plainText } from '../text/plain-text.js';
-import { type OpenFolder, openFolder } from './batch.js';
+import { type Context, nearPath, refusing } from './context.js';
+import { existingFolder, type OpenFolder, openFolder } from './folders.js';
 import { isCopy, locateInput, stampOf } from './input.js';
+import { readJob, type Target, withJobFile } from './job.js';
 
 interface Verdicts {
   readonly done?: readonly string[];
   readonly notDone?: readonly string[];
 }
 
-interface SavedJobs {
+interface SavedRows {
+  readonly input: Input;
   readonly prepared: PreparedRows;
   readonly settings: Settings;
 }
 
-export async function settle(target: string, { done = [], notDone = [] }: Verdicts): Promise<void> {
+/** Records what the user found out about unknown rows. Gives a line for each. */
+export function settle(target: Target, flags: Flags, verdicts: Verdicts, context: Context): Promise<string> {
+  return refusing(context, async () =>
+    settleIn(existingFolder(await readJob(target, flags, context), context), verdicts, context),
+  );
+}
+
+async function settleIn(folderPath: string, { done = [], notDone = [] }: Verdicts, context: Context): Promise<string> {
   if (done.length + notDone.length === 0)
     throw new RatebatchError('Say what you found: --done ROWS, --not-done ROWS, or both.');
-  const opened = await openFolder(findRunFolder(target), false);
+  const opened = await openFolder(folderPath, false, context);
   const { journal, path } = opened.folder;
   const { ledger } = journal;
-  let saved: SavedJobs | undefined;
+  let saved: SavedRows | undefined;
   try {
     const moved = (row: number): boolean => (ledger.resultsLayout ?? ledger.layout)[row] !== ledger.layout[row];
     // Beside a list of rows, `all` means all the others.
@@ -47,31 +57,28 @@ export async function settle(target: string, { done = [], notDone = [] }: Verdic
     if (both !== undefined)
       throw new RatebatchError(`Row ${both + 1} is in both --done and --not-done. Nothing was changed.`);
 
-    saved = await openSavedJobs(opened);
+    saved = await openSavedRows(opened, context);
     const echoes = [...doneRows, ...notDoneRows].map((row) => {
       const words = saved?.prepared.shownAt(row).cells.join(', ') ?? journal.stateOf(ledger.layout[row] ?? 0).url ?? '';
       return `row ${row + 1}: unknown -> ${notDoneSet.has(row) ? 'pending' : 'ok'}  ${plainText(words)}\n`;
     });
-    const answerFor = (rows: number[], outcome: Answer['outcome']): Answer => ({
-      entries: rows.map((row) => ledger.layout[row] ?? 0),
-      outcome,
-    });
-    const answers = [answerFor(doneRows, 'ok'), answerFor(notDoneRows, 'pending')];
-    journal.append({ type: 'answers', atMs: systemClock.wallMs(), answers, settled: true });
+    const entriesOf = (rows: readonly number[]): number[] => rows.map((row) => ledger.layout[row] ?? 0);
+    const answers = settlementAnswers(ledger, entriesOf(doneRows), entriesOf(notDoneRows));
+    journal.append({ type: 'answers', atMs: context.clock.wallMs(), answers });
     await journal.log.sync();
     if (journal.log.failure) throw journal.log.failure;
-    process.stdout.write(echoes.join('') || 'No row is unknown.\n');
     if (saved) {
       const report = opened.recorder.report(journal, false);
       await writeResultFiles({ folder: path, journal, report, prepared: saved.prepared }, saved.settings);
     }
     if (notDoneRows.length > 0 || !saved) {
-      process.stderr.write(
-        `To ${notDoneRows.length > 0 ? 'send what is pending' : 'bring the results up to date'}: ratebatch resume ${path}\n`,
+      context.say(
+        `To ${notDoneRows.length > 0 ? 'send what is pending' : 'bring the results up to date'}: ratebatch resume ${nearPath(path, context)}`,
       );
     }
+    return echoes.join('') || 'No row is unknown.\n';
   } finally {
-    saved?.prepared.table.close();
+    saved?.input.close();
     opened.folder.close();
   }
 }
@@ -99,21 +106,26 @@ function rowsNamed(lists: readonly string[], ledger: Ledger): number[] {
 }
 
 /** Needs no credentials, but does need the file as it was. Gives nothing if that is not at hand. */
-async function openSavedJobs({ folder }: OpenFolder): Promise<SavedJobs | undefined> {
+async function openSavedRows({ folder }: OpenFolder, context: Context): Promise<SavedRows | undefined> {
   const { lastStart: start, layout } = folder.journal.ledger;
   const path = start && locateInput(folder.path, start.input);
   if (!start || !path || !(isCopy(start.input.path) || stampOf(path) === start.input.stamp)) return undefined;
-  let prepared: PreparedRows | undefined;
+  let input: Input | undefined;
   try {
-    const settings = await loadSettings(start.options, { remembered: true });
-    prepared = openRows(path, { ...settings.flags, withoutCredentials: true }, {});
+    const settings = readSettings((await withJobFile(start.options, true)).flags, context.env);
+    input = await openInput(path, settings);
+    const prepared = await openRows(
+      input,
+      { ...settings.flags, inputFolder: dirname(path), withoutCredentials: true },
+      {},
+    );
     let rowCount = 0;
     for (const _ of prepared.check()) rowCount += 1;
-    if (rowCount === layout.length) return { prepared, settings };
+    if (rowCount === layout.length) return { input, prepared, settings };
   } catch (error) {
     // The verdicts need only the journal, and the next resume will name whatever is wrong here.
     if (!(error instanceof RatebatchError)) throw error;
   }
-  prepared?.table.close();
+  input?.close();
   return undefined;
 }

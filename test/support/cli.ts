@@ -3,9 +3,11 @@ import { once } from 'node:events';
 import { mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { Readable, Writable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished } from 'vitest';
+import { main } from '../../src/cli/main.js';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const BIN = join(ROOT, 'bin/ratebatch.js');
@@ -16,6 +18,8 @@ const CLEAN_ENV = Object.fromEntries(Object.entries(process.env).filter(([name])
 export interface Launch {
   env?: Record<string, string>;
   stdin?: string;
+  /** Launch the built command, and do not call it in this process. */
+  launched?: boolean;
 }
 
 export interface Ending {
@@ -24,7 +28,7 @@ export interface Ending {
   stderr: string;
 }
 
-/** A temporary folder to run the built command in. It goes, with whatever was started there, when the test ends. */
+/** A temporary folder to run the command in. It goes, with whatever was started there, when the test ends. */
 export function workspace() {
   const dir = realpathSync(mkdtempSync(join(tmpdir(), 'ratebatch-test-')));
   const children: { child: ChildProcess; ended: Promise<Ending> }[] = [];
@@ -34,6 +38,7 @@ export function workspace() {
     rmSync(dir, { recursive: true, force: true });
   });
 
+  /** Launches the built command: for signals, kills and locks. */
   const start = (args: readonly string[], { env, stdin = '' }: Launch = {}) => {
     const child = spawn(process.execPath, [BIN, ...args], { cwd: dir, env: { ...CLEAN_ENV, ...env } });
     const output = { stdout: '', stderr: '' };
@@ -47,6 +52,24 @@ export function workspace() {
     children.push({ child, ended });
     return { child, ended, output };
   };
+  /** Calls the command in this process, which is many times quicker. */
+  const call = async (args: readonly string[], { env, stdin = '' }: Launch = {}): Promise<Ending> => {
+    const output = { stdout: '', stderr: '' };
+    const collecting = (name: keyof typeof output) =>
+      new Writable({
+        write(chunk, _, done) {
+          output[name] += chunk;
+          done();
+        },
+      });
+    const streams = {
+      stdin: Readable.from([Buffer.from(stdin)]),
+      stdout: collecting('stdout'),
+      stderr: collecting('stderr'),
+    };
+    const code = await main(args, { ...streams, env: { ...CLEAN_ENV, ...env }, cwd: dir } as never);
+    return { code, ...output };
+  };
   const read = (name: string) => readFileSync(join(dir, name), 'utf8');
   const results = (folder = 'jobs.ratebatch') =>
     read(`${folder}/results.ndjson`)
@@ -57,6 +80,7 @@ export function workspace() {
   return {
     dir,
     start,
+    call,
     read,
     results,
     path: (name: string) => join(dir, name),
@@ -64,7 +88,7 @@ export function workspace() {
     outcomes: (folder?: string) => results(folder).map(({ outcome }) => outcome),
     /** Runs the command to its end, which must be this exit code and no stack trace. */
     async exits(code: number, args: readonly string[], launch?: Launch) {
-      const ending = await start(args, launch).ended;
+      const ending = await (launch?.launched ? start(args, launch).ended : call(args, launch));
       expect(ending.code, ending.stderr).toBe(code);
       expect(ending.stderr).not.toMatch(/^\s+at .*:\d+:\d+/m);
       return ending;

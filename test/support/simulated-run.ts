@@ -1,16 +1,15 @@
 import { createHash } from 'node:crypto';
-import { Engine } from '../../src/engine/engine.js';
-import type { Request } from '../../src/exchange.js';
+import { defaultEffect, type Request } from '../../src/exchange.js';
 import type { SendResult } from '../../src/http/sender.js';
 import { type Disk, memoryDisk } from '../../src/journal/disk.js';
 import { Journal } from '../../src/journal/journal.js';
 import type { JournalRecord } from '../../src/journal/records.js';
 import type { Flags } from '../../src/options/flags.js';
-import { readSettings } from '../../src/options/settings.js';
-import { createPacer } from '../../src/pacing/create-pacer.js';
-import { planBatch } from '../../src/plan/plan.js';
+import { readSettings, type Settings } from '../../src/options/settings.js';
+import type { createPacer } from '../../src/pacing/create-pacer.js';
 import { RowIndex } from '../../src/plan/row-index.js';
 import type { PreparedRow, PreparedRows } from '../../src/request/prepared-row.js';
+import { wire } from '../../src/run/wiring.js';
 import type { Wrappers } from '../../src/scripts/task-maker.js';
 import { seeded } from './random.js';
 import { VirtualClock } from './virtual-clock.js';
@@ -52,9 +51,10 @@ export function simulate(simulation: Simulation) {
 /** For several clients on one clock, which the caller runs. */
 export function startSimulation(simulation: Simulation & { clock: VirtualClock }) {
   const { rows, server, flags = {}, wrappers, seed = 1, clock, disk = reusableDisk(), onRecord } = simulation;
+  const { openPacer } = simulation;
   const random = seeded(seed);
   const settings = readSettings(flags, {});
-  const prepared = 'check' in rows ? rows : jobsOf(rows);
+  const prepared = 'check' in rows ? rows : preparedRowsOf(rows, settings);
   const journal = new Journal(disk);
   if (onRecord) journal.listen(onRecord);
   const input = { path: 'jobs', absolutePath: '/jobs', stamp: '' };
@@ -66,20 +66,10 @@ export function startSimulation(simulation: Simulation & { clock: VirtualClock }
     withheld: [],
     concurrency: settings.concurrency,
   } as const;
-  const { source } = planBatch(
-    { prepared, rowIndex: new RowIndex(prepared, settings), journal },
-    start,
-    settings,
-    wrappers,
-  );
-  const onPause = (pause) => journal.append({ type: 'pause', ...pause });
-  const pacer = (simulation.openPacer ?? createPacer)(
-    { ...settings, pauses: journal.ledger.pauses, onPause },
-    clock,
-    random,
-  );
   const sender = { send: async (request: Request) => resultOf((await server(request, clock)) ?? {}) };
-  const engine = new Engine({ source, sender, journal, pacer, clock, random }, settings);
+  const join = openPacer && ((_, pacing) => ({ pacer: openPacer(pacing, clock, random) }));
+  const batch = { prepared, rowIndex: new RowIndex(prepared, settings), journal };
+  const { engine } = wire(batch, start, settings, { sender, clock, random, wrappers, join });
   const startMs = clock.nowMs();
   const ended = engine.run().then(async (stops) => {
     const elapsedMs = clock.nowMs() - startMs;
@@ -111,33 +101,65 @@ function resultOf(reply: SimulatedReply): SendResult {
   return { sent: true, reply: { status, headers, body: bytes, truncated: false }, fault: undefined };
 }
 
-function jobsOf(rows: readonly SimulatedRow[]): PreparedRows {
+/** Rows that skip the input and the templates, which would take most of a long simulation's time. */
+function preparedRowsOf(rows: readonly SimulatedRow[], settings: Settings): PreparedRows {
   const preparedAt = (index: number): PreparedRow => {
     const { url, body, method = body === undefined ? 'GET' : 'POST', ...rest } = rows[index];
     const [, origin = 'https://api.test', path] = /^(https?:\/\/[^/]+)?(.*)$/.exec(url) ?? [];
-    const request = { method, origin, path, headers: {}, body, shownOrigin: origin, shownPath: path, secrets: [] };
-    return { request, tokens: 0, model: '', credential: '', ...rest } as PreparedRow;
+    const effect = settings.effect ?? defaultEffect(method);
+    const request = {
+      method,
+      effect,
+      origin,
+      path,
+      headers: {},
+      body,
+      shownOrigin: origin,
+      shownPath: path,
+      secrets: [],
+    };
+    const idempotent = settings.idempotent || rest.ownKey !== undefined;
+    return { request, idempotent, foreign: false, tokens: 0, model: '', credential: '', ...rest } as PreparedRow;
   };
+  const hashOf = (text: string) => createHash('sha256').update(text).digest();
+  const digestOf = (text: string) => hashOf(text).readUIntLE(0, 6) + 1;
+  const none = () => ({ code: 'bad-url', message: 'it has no such URL.' });
+  const [before, after] = (settings.batchBody ?? '"{{items}}"').split('"{{items}}"');
   return {
-    table: { extension: 'csv', columns: [], hasChanged: () => false, excerpt: () => [], close() {} },
+    table: { extension: 'csv', columns: [], hasChanged: () => false, lineOf: (index) => index + 2 } as never,
+    steps: [{ name: '', credentialPicks: [] }],
+    variables: [],
+    envelope: { source: `${before}"{{items}}"${after}`, before, after, secrets: [] },
     *check() {
-      for (const [index, row] of rows.entries()) {
-        const digest = createHash('sha256').update(`${row.method} ${row.url} ${row.body} ${row.id}`).digest();
+      for (const [index, { method, url, body, id, group }] of rows.entries()) {
+        const hash = hashOf(`${method} ${url} ${body} ${id}`);
+        const idDigest = id === undefined ? 0 : digestOf(id);
         const fingerprint = Uint32Array.of(
-          digest.readUInt32LE(0),
-          digest.readUInt32LE(4),
-          digest.readUInt32LE(8),
+          hash.readUInt32LE(0),
+          hash.readUInt32LE(4),
+          hash.readUInt32LE(8),
+          0,
           0,
           0,
           0,
         );
-        yield { fingerprint, group: row.group, job: preparedAt(index) };
+        const requestDigest = id === undefined ? hash.readUIntLE(0, 6) + 1 : digestOf(`${method} ${url} ${body}`);
+        const identity = { fingerprint, formerFingerprint: undefined, idDigest, requestDigest };
+        yield { ...identity, id, group, prepared: preparedAt(index), steps: undefined };
       }
     },
+    suspects: () => new Map(),
     warnings: () => [],
+    leftOutCount: () => 0,
+    columns: () => [],
+    rowNumberAt: (index) => index + 1,
+    excerpt: () => [],
     preparedAt,
+    stepsAt: (index) => [
+      { isDue: () => true, prepare: () => preparedAt(index), poll: none, verify: none, digest: () => 1 },
+    ],
     shownAt: (index) => ({
-      id: null,
+      id: rows[index].id ?? null,
       method: preparedAt(index).request.method,
       url: rows[index].url,
       inputJson: '{}',

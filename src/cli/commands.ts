@@ -1,0 +1,83 @@
+import { setFlagsFromString } from 'node:v8';
+import { systemClock } from '../clock.js';
+import type { Flags, FlagsOf } from '../options/flags.js';
+import type { SETTLE_OPTIONS } from '../options/table.js';
+import { printResults } from '../output/print.js';
+import { startProgress } from '../output/progress.js';
+import { renderHtml } from '../report/html.js';
+import { verdictOf } from '../report/phrases.js';
+import { renderText } from '../report/text.js';
+import { report, resume, run } from '../run/commands.js';
+import type { Context, Sending } from '../run/context.js';
+import type { Ending } from '../run/send.js';
+import { settle } from '../run/settle.js';
+import { EXIT } from './exit-codes.js';
+import type { Io } from './io.js';
+import { type SignalWatch, watchSignals } from './signals.js';
+
+const DRAINING =
+  'Stopping when the requests in flight have finished. A second signal stops now, and leaves changes in flight unknown.';
+
+export function showRun(io: Io, target: string | undefined, flags: Flags): Promise<void> {
+  return showBatch(io, (context) => run(target === '-' ? io.stdin : target, flags, context));
+}
+
+export function showResume(io: Io, target: string | undefined, flags: Flags): Promise<void> {
+  return showBatch(io, (context) => resume(target === '-' ? io.stdin : target, flags, context));
+}
+
+export async function showSettle(io: Io, target: string, findings: FlagsOf<typeof SETTLE_OPTIONS>): Promise<void> {
+  io.stdout.write(await settle(target, {}, findings, contextOf(io)));
+}
+
+export async function showReport(io: Io, target: string, format: 'text' | 'json' | 'html'): Promise<void> {
+  const { report: facts, folder } = await report(target, {}, contextOf(io));
+  const render = { text: renderText, html: renderHtml, json: () => `${JSON.stringify(facts, null, 2)}\n` }[format];
+  io.stdout.write(render(facts, folder));
+}
+
+function contextOf({ env, cwd, stderr }: Io): Context {
+  return { env, cwd, clock: systemClock, random: Math.random, say: (line) => stderr.write(`${line}\n`) };
+}
+
+/** Runs a batch in a terminal: with its progress, signals and summary. */
+async function showBatch(io: Io, command: (context: Context) => Promise<Ending>): Promise<void> {
+  const stop = new AbortController();
+  let signals: SignalWatch | undefined;
+  const watch = ({ settings, prepared, journal, plan, status }: Sending): (() => void) => {
+    // V8 would let garbage reach three times what is live. Set this late, because a flag slows the loading of modules.
+    setFlagsFromString('--heap-growing-percent=50');
+    const isShown = !settings.quiet && plan.selection.count > 0;
+    const progress = isShown
+      ? startProgress({ ledger: journal.ledger, status, stream: io.stderr, clock: systemClock })
+      : undefined;
+    if (progress) journal.listen(progress.listener);
+    if (settings.print) {
+      const sharesTerminal = progress && io.stdout.isTTY && io.stderr.isTTY;
+      const write = (line: string): unknown => (sharesTerminal ? progress.note(line.trimEnd()) : io.stdout.write(line));
+      journal.listen(printResults(journal, prepared, settings, write));
+    }
+    signals = watchSignals({
+      drain(signal) {
+        progress?.note(DRAINING);
+        stop.abort(signal);
+      },
+      beforeLeaving: () => journal.log.flush(),
+    });
+    return () => progress?.stop();
+  };
+  try {
+    const { verdict, settings, stops, report, summary } = await command({
+      ...contextOf(io),
+      signal: stop.signal,
+      watch,
+    });
+    const code = signals?.exitCode() ?? EXIT[verdict];
+    if (settings.dryRun) io.stdout.write(summary);
+    else if (!settings.quiet) io.stderr.write(summary);
+    else if (code !== EXIT.ok) io.stderr.write(`${stops[0]?.message ?? (report && verdictOf(report))}\n`);
+    io.exitCode = code;
+  } finally {
+    signals?.close();
+  }
+}
