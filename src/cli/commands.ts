@@ -1,7 +1,6 @@
 import { setFlagsFromString } from 'node:v8';
 import { systemClock } from '../clock.js';
-import type { Flags, FlagsOf } from '../options/flags.js';
-import type { SETTLE_OPTIONS } from '../options/table.js';
+import type { Flags } from '../options/flags.js';
 import { printResults } from '../output/print.js';
 import { startProgress } from '../output/progress.js';
 import { renderHtml } from '../report/html.js';
@@ -10,7 +9,7 @@ import { renderText } from '../report/text.js';
 import { report, resume, run } from '../run/commands.js';
 import type { Context, Sending } from '../run/context.js';
 import type { Ending } from '../run/send.js';
-import { settle } from '../run/settle.js';
+import { type Findings, settle } from '../run/settle.js';
 import { EXIT } from './exit-codes.js';
 import type { Io } from './io.js';
 import { type SignalWatch, watchSignals } from './signals.js';
@@ -26,8 +25,11 @@ export function showResume(io: Io, target: string | undefined, flags: Flags): Pr
   return showBatch(io, (context) => resume(target === '-' ? io.stdin : target, flags, context));
 }
 
-export async function showSettle(io: Io, target: string, findings: FlagsOf<typeof SETTLE_OPTIONS>): Promise<void> {
-  io.stdout.write(await settle(target, {}, findings, contextOf(io)));
+export async function showSettle(io: Io, target: string, findings: Findings): Promise<void> {
+  const lines = (await settle(target, {}, findings, contextOf(io))).map(
+    ({ row, step, outcome, description }) => `row ${row}${step ? `, step ${step}` : ''}: unknown -> ${outcome}  ${description}\n`,
+  );
+  io.stdout.write(lines.join('') || 'No row is unknown.\n');
 }
 
 export async function showReport(io: Io, target: string, format: 'text' | 'json' | 'html'): Promise<void> {

@@ -1,6 +1,6 @@
 import { EXIT } from './exit-codes.js';
 
-const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
+const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 type Signal = (typeof SIGNALS)[number];
 
 /** Under npm or npx, one Ctrl-C arrives twice: from the terminal, and passed on by the parent. */
@@ -12,14 +12,14 @@ export interface SignalWatch {
   close(): void;
 }
 
-/** The first signal drains, and a second leaves at once. */
+/** The first signal drains, and a second leaves at once. Not a second hangup: a closing terminal and its shell each send one. */
 export function watchSignals(on: { drain(signal: Signal): void; beforeLeaving?(): void }): SignalWatch {
   let first: { readonly signal: Signal; readonly atMs: number } | undefined;
   const handle = (signal: Signal): void => {
     if (!first) {
       first = { signal, atMs: performance.now() };
       on.drain(signal);
-    } else if (performance.now() - first.atMs > ECHO_MS) {
+    } else if (signal !== 'SIGHUP' && performance.now() - first.atMs > ECHO_MS) {
       on.beforeLeaving?.();
       process.exit(EXIT[signal]);
     }

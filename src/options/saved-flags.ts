@@ -31,10 +31,15 @@ function mayHoldCredential(flags: Flags, name: OptionName): boolean {
   return TABLE[name]?.secret?.test(String(flags[name])) === true;
 }
 
+export function savedFlags({ options: { cwd, ...options } }: StartRecord): Flags {
+  // Format 1 kept the folder of `--save` as `cwd`.
+  return typeof cwd === 'string' ? { relativeTo: { save: cwd }, ...options, ...{ cwd } } : options;
+}
+
 /** The saved flags, under those given now. */
-export function resumedFlags({ options, withheld }: StartRecord, given: Flags): Flags {
-  const saved: Flags = options;
-  const all = withheld as readonly (Withheld | WithheldWhole)[];
+export function resumedFlags(start: StartRecord, given: Flags): Flags {
+  const saved = savedFlags(start);
+  const all = start.withheld as readonly (Withheld | WithheldWhole)[];
   const authorizes = given.user !== undefined || given.header?.some((header) => /^\s*authorization\s*:/i.test(header));
   for (const one of all) {
     if (!('flag' in one) || given[one.flag] !== undefined || (one.flag === 'authCommand' && authorizes)) continue;

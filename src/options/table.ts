@@ -17,6 +17,7 @@ export type Kind =
   | 'header-name'
   | 'name=value'
   | 'rows'
+  | 'id'
   | 'n'
   | 'number'
   | 'duration'
@@ -298,6 +299,8 @@ export const ROUTE_OPTIONS = {
 export const SETTLE_OPTIONS = {
   done: { takes: 'rows', help: 'these went through: make them ok', repeats: true },
   notDone: { takes: 'rows', help: 'these did not: the next resume sends them', repeats: true },
+  doneId: { takes: 'id', help: 'like --done, for the row with this id', repeats: true },
+  notDoneId: { takes: 'id', help: 'like --not-done, for the row with this id', repeats: true },
 } as const satisfies Table;
 
 const NESTED = {

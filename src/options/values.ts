@@ -25,6 +25,7 @@ const READERS = {
   'header-name': headerName,
   'name=value': asText,
   rows: asText,
+  id: filled,
   n: wholeNumber,
   number: decimalNumber,
   duration: parseDurationMs,

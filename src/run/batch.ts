@@ -16,7 +16,9 @@ import type { Context } from './context.js';
 import { type OpenFolder, openFolder, rivalFolders } from './folders.js';
 import { inputRecord } from './input.js';
 import { type CheckedBatch, type Ending, send } from './send.js';
-import { setAside } from './set-aside.js';
+import { keepLast, startAgainIfFinished, startFresh } from './set-aside.js';
+import { refuseCopy, refuseRepeatedWrites, saveObjection } from './guards.js';
+import { withinOpenFileLimit } from './open-files.js';
 
 export interface Invocation {
   readonly source: InputSource;
@@ -33,17 +35,24 @@ export interface Invocation {
 
 /** What `run` and `resume` share: checks the whole input, and then sends it or shows what would be sent. */
 export async function runBatch(invocation: Invocation): Promise<Ending> {
-  const { source, folderPath, given, settings, isBeside, opened, context } = invocation;
+  const { source, folderPath, given, isBeside, opened, context } = invocation;
+  const beganMs = context.clock.nowMs();
+  const settings = withinOpenFileLimit(invocation.settings, context);
   const rivals = isBeside && typeof source === 'string' ? rivalFolders(source, settings.shard) : [];
   if (rivals[0] && !settings.fresh) throw shardRefusal(rivals[0].begunAs);
   const input = await openInput(source, { ...settings, signal: context.signal });
   try {
-    const inputFolder = input.path === undefined ? context.cwd : dirname(input.path);
-    const prepared = await openRows(input, { ...settings.flags, inputFolder }, settings.env);
+    if (isBeside && input.path && !settings.fresh) await refuseCopy(input.path, input);
+    const places = {
+      inputFolder: input.path === undefined ? context.cwd : dirname(input.path),
+      saveObjection: saveObjection(folderPath, [input.path, settings.config]),
+    };
+    const prepared = await openRows(input, { ...settings.flags, ...places }, settings.env);
     const rowIndex = new RowIndex(prepared, settings);
     if (rowIndex.faults.size > 0 && !settings.skipInvalid) {
       throw new RatebatchError(describeProblems(rowIndex.faults), { code: 'invalid-rows' });
     }
+    if (input.path) await refuseRepeatedWrites(input.path, prepared, rowIndex);
     for (const warning of prepared.warnings()) context.say(`Warning: ${warning}`);
     const atMs = context.clock.wallMs();
     const start: StartRecord = {
@@ -53,18 +62,26 @@ export async function runBatch(invocation: Invocation): Promise<Ending> {
       ...flagsToSave(given),
       concurrency: settings.concurrency,
     };
-    const batch = { input, prepared, rowIndex, start, settings, folderPath, context };
+    const batch = { input, prepared, rowIndex, start, settings, folderPath, beganMs, context };
     if (settings.dryRun) return await dryRun(batch, opened);
 
     return await send(batch, async () => {
-      if (!settings.fresh) return opened ?? openFolder(folderPath, false, context);
+      if (opened && !settings.fresh) return opened;
       opened?.folder.close();
-      for (const path of [folderPath, ...rivals.map((rival) => rival.path)]) await setAside(path, context);
+      await makeRoom([folderPath, ...rivals.map(({ path }) => path)], settings, context);
       return openFolder(folderPath, false, context);
     });
   } finally {
     input.close();
   }
+}
+
+/** Sets aside what `--fresh` or `--rerun` starts anew. The first path is the batch's own. */
+async function makeRoom(paths: readonly [string, ...string[]], settings: Settings, context: Context): Promise<void> {
+  for (const path of settings.fresh ? paths : []) await startFresh(path, context);
+  const aside = settings.rerun ? await startAgainIfFinished(paths[0], context) : undefined;
+  if (aside && !settings.quiet) context.say('The last run had finished, so its folder is set aside.');
+  if (settings.keep !== undefined) await keepLast(settings.keep, paths[0], context);
 }
 
 async function dryRun(batch: CheckedBatch, opened: OpenFolder | undefined): Promise<Ending> {

@@ -3,6 +3,7 @@ import { RatebatchError } from '../errors.js';
 import { type InputSource, isPassing } from '../input/input.js';
 import type { StartRecord } from '../journal/records.js';
 import type { Flags } from '../options/flags.js';
+import { without } from '../options/layers.js';
 import { resumedFlags } from '../options/saved-flags.js';
 import { readSettings } from '../options/settings.js';
 import type { Report } from '../report/report.js';
@@ -23,7 +24,7 @@ export function run(target: Target, flags: Flags, context: Context): Promise<End
       const settings = readSettings(job.flags, context.env);
       const folderPath = newFolder(job, settings);
       const isBeside = settings.out === undefined && !isPassing(source);
-      if (typeof source === 'string') refuseOwnOutput(source);
+      if (typeof source === 'string') refuseOwnOutput(source, settings.out);
       if (typeof source === 'string' && isBeside) refuseLinkToBatch(source);
       return runBatch({ source, folderPath, given, settings, isBeside, context });
     });
@@ -35,7 +36,7 @@ export function resume(target: Target, flags: Flags, context: Context): Promise<
   return refusing(context, async () => {
     const named = await readJob(target, flags, context);
     const isFile = typeof named.source === 'string' && statSync(named.source, { throwIfNoEntry: false })?.isFile();
-    if (typeof named.source === 'string' && isFile) refuseOwnOutput(named.source);
+    if (typeof named.source === 'string' && isFile) refuseOwnOutput(named.source, named.flags.out);
     const folderPath = existingFolder(named, context);
     const opened = await openFolder(folderPath, named.flags.dryRun === true, context);
     try {
@@ -43,7 +44,7 @@ export function resume(target: Target, flags: Flags, context: Context): Promise<
       if (!start) throw new RatebatchError(`The batch in ${folderPath} never began. Start it with "ratebatch run".`);
       const job = await withJobFile(resumedFlags(start, named.given), named.given.config === undefined);
       return await job.locating(() => {
-        const settings = readSettings(job.flags, context.env);
+        const settings = readSettings(without(job.flags, ['rerun', 'keep']), context.env);
         const namesRows = isFile || typeof named.source === 'object';
         const source = namesRows ? named.source : savedInput(folderPath, start, settings.fresh);
         return runBatch({ source, folderPath, given: job.given, settings, isBeside: false, opened, context });

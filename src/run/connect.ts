@@ -12,21 +12,21 @@ import { BearerTokens } from '../scripts/bearer.js';
 import type { Wrappers } from '../scripts/task-maker.js';
 import { formatDuration } from '../text/units.js';
 import type { Context } from './context.js';
+import { maxIdleConnections } from './open-files.js';
 import { VERSION } from './version.js';
 import { makeWritableFolder } from './writable-folder.js';
 
 /** A reply is judged on this much, even when less of it is kept. */
 const MIN_READ_BYTES = 10e6;
-const MIN_IDLE_CONNECTIONS = 128;
 const AUTH_COMMAND_TIMEOUT_MS = 120_000;
 
 /** What `HttpSender` is made with. A bad certificate or proxy is refused here. */
 export function httpOptions(settings: Settings, env: Env): HttpOptions {
-  const { timeoutMs, connectTimeoutMs, concurrency, maxBodyBytes } = settings;
+  const { timeoutMs, connectTimeoutMs, maxBodyBytes } = settings;
   return {
     timeoutMs,
     connectTimeoutMs,
-    maxIdle: Math.max(MIN_IDLE_CONNECTIONS, concurrency * 2),
+    maxIdle: maxIdleConnections(settings),
     readLimitBytes: Math.max(MIN_READ_BYTES, maxBodyBytes),
     userAgent: `ratebatch/${VERSION}`,
     tls: readTls(settings.flags),

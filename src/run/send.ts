@@ -1,6 +1,8 @@
 import type { Engine } from '../engine/engine.js';
 import type { RunStatus } from '../engine/status.js';
 import { diskFailed, INPUT_CHANGED } from '../engine/stops.js';
+import { messageOf, RatebatchError } from '../errors.js';
+import { formatDuration } from '../text/units.js';
 import type { Input } from '../input/input.js';
 import { InputChanged } from '../input/table.js';
 import type { Journal } from '../journal/journal.js';
@@ -16,6 +18,7 @@ import type { PreparedRows } from '../request/prepared-row.js';
 import { httpOptions, openWrappers } from './connect.js';
 import { type Context, isExplained, nearPath } from './context.js';
 import type { OpenFolder } from './folders.js';
+import { noteInputDigest } from './guards.js';
 import { keepCopy } from './input.js';
 import { type Ports, wire } from './wiring.js';
 
@@ -28,6 +31,8 @@ export interface CheckedBatch {
   readonly start: StartRecord;
   readonly settings: Settings;
   readonly folderPath: string;
+  /** When the invocation began, by `Clock.nowMs`. */
+  readonly beganMs: number;
   readonly context: Context;
 }
 
@@ -94,9 +99,13 @@ export async function send(batch: CheckedBatch, open: () => Promise<OpenFolder>)
       join,
     });
     if (!context.openFolder) keepCopy(input, batch.folderPath, start.input);
+    if (!context.openFolder && input.path) noteInputDigest(input, batch.folderPath);
     return await finish(batch, opened, plan, await runEngine(batch, journal, plan, engine));
   } finally {
-    for (const close of closers.reverse()) await close();
+    for (const close of closers.reverse()) {
+      // By now requests may have gone, and an error from here would read as a refusal.
+      await (async () => close())().catch((error: unknown) => context.say(`Warning: ${messageOf(error)}`));
+    }
   }
 }
 
@@ -114,11 +123,18 @@ async function runEngine(batch: CheckedBatch, journal: Journal, plan: Plan, engi
     cancelCheck = clock.after(INPUT_CHECK_INTERVAL_MS, checkInput);
   };
   let cancelCheck = context.openFolder ? undefined : clock.after(INPUT_CHECK_INTERVAL_MS, checkInput);
+  const { maxTimeMs } = settings;
+  const onDeadline = (): void =>
+    engine.stop({ reason: 'max-time', message: `Stopped by --max-time, after ${formatDuration(maxTimeMs ?? 0)}.` });
+  const cancelDeadline = maxTimeMs === undefined ? undefined : clock.after(batch.beganMs + maxTimeMs - clock.nowMs(), onDeadline);
   signal?.addEventListener('abort', onAbort);
   if (signal?.aborted) onAbort();
   try {
     return await engine.run();
+  } catch (error) {
+    return [stopFor(error)];
   } finally {
+    cancelDeadline?.();
     signal?.removeEventListener('abort', onAbort);
     cancelCheck?.();
     stopWatching?.();
@@ -146,9 +162,15 @@ async function finish(batch: CheckedBatch, opened: OpenFolder, plan: Plan, stops
     const verdict = verdictOf(journal.ledger, plan, stops);
     return { ...ending, verdict, stops: verdict === 'stopped' ? stops : [], report, summary };
   } catch (error) {
-    if (!isExplained(error)) throw error;
-    return failed(error instanceof InputChanged ? INPUT_CHANGED : diskFailed(error.message));
+    return failed(stopFor(error));
   }
+}
+
+/** Once requests may have gone, trouble is a stop and never a refusal, which would say that nothing was sent. */
+function stopFor(error: unknown): Stop {
+  if (!isExplained(error)) throw error;
+  if (error instanceof InputChanged) return INPUT_CHANGED;
+  return error instanceof RatebatchError ? { ...INPUT_CHANGED, message: error.message } : diskFailed(error.message);
 }
 
 function verdictOf(ledger: Ledger, { selection, source }: Plan, stops: readonly Stop[]): Ending['verdict'] {

@@ -3,8 +3,10 @@ import { RatebatchError } from '../errors.js';
 import { type Input, openInput } from '../input/input.js';
 import type { Ledger } from '../journal/ledger.js';
 import { settlementAnswers } from '../journal/settlement.js';
-import type { Flags } from '../options/flags.js';
+import type { Flags, FlagsOf } from '../options/flags.js';
+import { savedFlags } from '../options/saved-flags.js';
 import { readSettings, type Settings } from '../options/settings.js';
+import type { SETTLE_OPTIONS } from '../options/table.js';
 import { writeResultFiles } from '../output/result-files.js';
 import { openRows } from '../request/open-rows.js';
 import type { PreparedRows } from '../request/prepared-row.js';
@@ -14,9 +16,17 @@ import { existingFolder, type OpenFolder, openFolder } from './folders.js';
 import { isCopy, locateInput, stampOf } from './input.js';
 import { readJob, type Target, withJobFile } from './job.js';
 
-interface Verdicts {
-  readonly done?: readonly string[];
-  readonly notDone?: readonly string[];
+/** What the user found out. */
+export type Findings = FlagsOf<typeof SETTLE_OPTIONS>;
+
+export interface SettledRow {
+  /** Its number in the file, from 1. */
+  readonly row: number;
+  readonly outcome: 'ok' | 'pending';
+  /** The step that was in doubt. */
+  readonly step: string | undefined;
+  /** Its cells, or else its URL, to know it by. */
+  readonly description: string;
 }
 
 interface SavedRows {
@@ -25,105 +35,123 @@ interface SavedRows {
   readonly settings: Settings;
 }
 
-/** Records what the user found out about unknown rows. Gives a line for each. */
-export function settle(target: Target, flags: Flags, verdicts: Verdicts, context: Context): Promise<string> {
-  return refusing(context, async () =>
-    settleIn(existingFolder(await readJob(target, flags, context), context), verdicts, context),
-  );
+/** Records what became of unknown rows, and brings the result files up to date. */
+export function settle(target: Target, flags: Flags, findings: Findings, context: Context): Promise<SettledRow[]> {
+  return refusing(context, async () => {
+    if (!Object.values(findings).some((list) => list.length > 0)) {
+      throw refusal('Say what you found: --done ROWS, --not-done ROWS, --done-id ID or --not-done-id ID.');
+    }
+    const opened = await openFolder(existingFolder(await readJob(target, flags, context), context), false, context);
+    let saved: SavedRows | undefined;
+    try {
+      saved = await openSavedRows(opened, context);
+      return await record(opened, saved, findings, context);
+    } finally {
+      saved?.input.close();
+      opened.folder.close();
+    }
+  });
 }
 
-async function settleIn(folderPath: string, { done = [], notDone = [] }: Verdicts, context: Context): Promise<string> {
-  if (done.length + notDone.length === 0)
-    throw new RatebatchError('Say what you found: --done ROWS, --not-done ROWS, or both.');
-  const opened = await openFolder(folderPath, false, context);
+async function record(opened: OpenFolder, saved: SavedRows | undefined, findings: Findings, context: Context): Promise<SettledRow[]> {
   const { journal, path } = opened.folder;
   const { ledger } = journal;
-  let saved: SavedRows | undefined;
-  try {
-    const moved = (row: number): boolean => (ledger.resultsLayout ?? ledger.layout)[row] !== ledger.layout[row];
-    // Beside a list of rows, `all` means all the others.
-    const rowsFor = (own: readonly string[], other: readonly string[]): number[] => {
-      const others = new Set(own.includes('all') && !other.includes('all') ? rowsNamed(other, ledger) : []);
-      return rowsNamed(own, ledger).filter((row) => !others.has(row));
-    };
-    const [doneRows, notDoneRows] = [rowsFor(done, notDone), rowsFor(notDone, done)];
-    if ([...done, ...notDone].some((list) => list !== 'all') && [...doneRows, ...notDoneRows].some(moved)) {
-      throw new RatebatchError(
-        `The file has been edited since the last results, so its row numbers have moved. Bring them up to date first: ratebatch resume ${path} --max-rows 0`,
-      );
-    }
-    const notDoneSet = new Set(notDoneRows);
-    const both = doneRows.find((row) => notDoneSet.has(row));
-    if (both !== undefined)
-      throw new RatebatchError(`Row ${both + 1} is in both --done and --not-done. Nothing was changed.`);
-
-    saved = await openSavedRows(opened, context);
-    const echoes = [...doneRows, ...notDoneRows].map((row) => {
-      const words = saved?.prepared.shownAt(row).cells.join(', ') ?? journal.stateOf(ledger.layout[row] ?? 0).url ?? '';
-      return `row ${row + 1}: unknown -> ${notDoneSet.has(row) ? 'pending' : 'ok'}  ${plainText(words)}\n`;
-    });
-    const entriesOf = (rows: readonly number[]): number[] => rows.map((row) => ledger.layout[row] ?? 0);
-    const answers = settlementAnswers(ledger, entriesOf(doneRows), entriesOf(notDoneRows));
-    journal.append({ type: 'answers', atMs: context.clock.wallMs(), answers });
-    await journal.log.sync();
-    if (journal.log.failure) throw journal.log.failure;
-    if (saved) {
-      const report = opened.recorder.report(journal, false);
-      await writeResultFiles({ folder: path, journal, report, prepared: saved.prepared }, saved.settings);
-    }
-    if (notDoneRows.length > 0 || !saved) {
-      context.say(
-        `To ${notDoneRows.length > 0 ? 'send what is pending' : 'bring the results up to date'}: ratebatch resume ${nearPath(path, context)}`,
-      );
-    }
-    return echoes.join('') || 'No row is unknown.\n';
-  } finally {
-    saved?.input.close();
-    opened.folder.close();
+  const resume = `ratebatch resume ${nearPath(path, context)}`;
+  const [done, notDone] = rowsMeant(findings, ledger, saved?.prepared, resume);
+  const entryOf = (index: number): number => ledger.layout[index] ?? 0;
+  const describe = (index: number, outcome: SettledRow['outcome']): SettledRow => {
+    const { step, url = '' } = journal.stateOf(entryOf(index));
+    const description = plainText(saved?.prepared.shownAt(index).cells.join(', ') ?? url);
+    return { row: ledger.rowNumberAt(index), outcome, step, description };
+  };
+  const settled = [...done.map((index) => describe(index, 'ok')), ...notDone.map((index) => describe(index, 'pending'))];
+  const answers = settlementAnswers(ledger, done.map(entryOf), notDone.map(entryOf));
+  if (answers.length > 0) journal.append({ type: 'answers', atMs: context.clock.wallMs(), answers });
+  await journal.log.sync();
+  if (journal.log.failure) throw journal.log.failure;
+  if (saved && !context.openFolder) {
+    const report = opened.recorder.report(journal, false);
+    await writeResultFiles({ folder: path, journal, report, prepared: saved.prepared }, saved.settings);
   }
+  if (ledger.counts().pending > 0) context.say(`To send what is pending: ${resume}`);
+  else if (!saved) context.say(`To bring the results up to date: ${resume}`);
+  return settled;
 }
 
-/** Rows counted from 0, all of them `unknown`. */
-function rowsNamed(lists: readonly string[], ledger: Ledger): number[] {
-  const { layout } = ledger;
-  const outcomeOf = (row: number): string => ledger.outcomeOf(layout[row] ?? 0);
-  const rows = new Set<number>();
-  for (const part of lists.flatMap((list) => list.split(','))) {
-    const isAll = part.trim() === 'all';
-    const [, first = isAll ? 1 : 0, last = isAll ? layout.length : first] =
-      /^\s*(\d+)\s*(?:-\s*(\d+)\s*)?$/.exec(part) ?? [];
-    if (Number(first) < 1 || Number(first) > Number(last))
-      throw new RatebatchError(`"${part}" names no rows. Write all, or numbers like 3,7-9.`);
-    if (Number(last) > layout.length)
-      throw new RatebatchError(`There is no row ${last}: the last is ${layout.length}. Nothing was changed.`);
-    for (let row = Number(first) - 1; row < Number(last); row++) {
-      if (outcomeOf(row) === 'unknown') rows.add(row);
-      else if (!isAll)
-        throw new RatebatchError(`Row ${row + 1} is ${outcomeOf(row)}, not unknown. Nothing was changed.`);
+/** The indexes of the rows that are done, and of those that are not. All of them are `unknown`. */
+function rowsMeant(findings: Findings, ledger: Ledger, prepared: PreparedRows | undefined, resume: string): [number[], number[]] {
+  const outcomeAt = (index: number): string => ledger.outcomeOf(ledger.layout[index] ?? 0);
+  const unknown = [...ledger.layout.keys()].filter((index) => outcomeAt(index) === 'unknown');
+  const unknownByNumber = new Map(unknown.map((index) => [ledger.rowNumberAt(index), index]));
+  const refreshFirst = `Bring the results up to date first: ${resume} --max-rows 0`;
+
+  const byNumber = (number: number): number => {
+    const index = unknownByNumber.get(number) ?? ledger.layout.findIndex((_, at) => ledger.rowNumberAt(at) === number);
+    if (index < 0) throw refusal(`There is no row ${number}: the last is ${ledger.rowNumberAt(ledger.layout.length - 1)}.`);
+    if (outcomeAt(index) !== 'unknown') throw refusal(`Row ${number} is ${outcomeAt(index)}, not unknown.`);
+    if ((ledger.resultsLayout ?? ledger.layout)[index] !== ledger.layout[index]) {
+      throw refusal(`The file has been edited since the last results, so its row numbers have moved. ${refreshFirst}.`);
     }
-  }
-  return [...rows];
+    return index;
+  };
+  let unknownIds: (string | null)[] | undefined;
+  const byId = (id: string): number => {
+    if (!prepared) throw refusal(`Ids are read from the input, which has changed or gone. ${refreshFirst}.`);
+    unknownIds ??= unknown.map((index) => prepared.shownAt(index).id);
+    const [index, other] = unknown.filter((_, at) => unknownIds?.[at] === id.trim());
+    if (index === undefined) throw refusal(`No unknown row has the id "${plainText(id)}". An id comes from --id, or the column "id".`);
+    if (other !== undefined) throw refusal(`Several unknown rows have the id "${plainText(id)}". Name them by number.`);
+    return index;
+  };
+  const named = (lists: readonly string[] = [], ids: readonly string[] = []): { indexes: Set<number>; isAll: boolean } => {
+    const parts = lists.flatMap((list) => list.split(',')).map((part) => part.trim());
+    const indexes = new Set(ids.map(byId));
+    for (const part of parts) if (part !== 'all') for (const number of numbersIn(part)) indexes.add(byNumber(number));
+    return { indexes, isAll: parts.includes('all') };
+  };
+
+  const done = named(findings.done, findings.doneId);
+  const notDone = named(findings.notDone, findings.notDoneId);
+  // Beside a list of rows, `all` means all the others.
+  const [doneRows, notDoneRows] = [
+    unknown.filter((index) => done.indexes.has(index) || (done.isAll && !notDone.indexes.has(index))),
+    unknown.filter((index) => notDone.indexes.has(index) || (notDone.isAll && !done.indexes.has(index))),
+  ];
+  const notDoneSet = new Set(notDoneRows);
+  const both = doneRows.find((index) => notDoneSet.has(index));
+  if (both !== undefined) throw refusal(`Row ${ledger.rowNumberAt(both)} is in both --done and --not-done.`);
+  return [doneRows, notDoneRows];
 }
 
-/** Needs no credentials, but does need the file as it was. Gives nothing if that is not at hand. */
+/** `7`, or `7-9`. */
+function* numbersIn(part: string): Generator<number> {
+  const [, first = 0, last = first] = /^(\d+)\s*(?:-\s*(\d+))?$/.exec(part) ?? [];
+  if (Number(first) < 1 || Number(first) > Number(last)) {
+    throw refusal(`"${plainText(part)}" names no rows. Write all, or numbers like 3,7-9.`);
+  }
+  for (let number = Number(first); number <= Number(last); number++) yield number;
+}
+
+function refusal(problem: string): RatebatchError {
+  return new RatebatchError(`${problem} Nothing was changed.`, { code: 'bad-rows' });
+}
+
+/** Needs no credentials, but does need the input as it was. Gives nothing if that is not at hand. */
 async function openSavedRows({ folder }: OpenFolder, context: Context): Promise<SavedRows | undefined> {
   const { lastStart: start, layout } = folder.journal.ledger;
   const path = start && locateInput(folder.path, start.input);
   if (!start || !path || !(isCopy(start.input.path) || stampOf(path) === start.input.stamp)) return undefined;
   let input: Input | undefined;
   try {
-    const settings = readSettings((await withJobFile(start.options, true)).flags, context.env);
+    const settings = readSettings((await withJobFile(savedFlags(start), true)).flags, context.env);
     input = await openInput(path, settings);
-    const prepared = await openRows(
-      input,
-      { ...settings.flags, inputFolder: dirname(path), withoutCredentials: true },
-      {},
-    );
+    const options = { ...settings.flags, inputFolder: dirname(path), withoutCredentials: true };
+    const prepared = await openRows(input, options, {});
     let rowCount = 0;
     for (const _ of prepared.check()) rowCount += 1;
     if (rowCount === layout.length) return { input, prepared, settings };
   } catch (error) {
-    // The verdicts need only the journal, and the next resume will name whatever is wrong here.
+    // Settling needs only the journal, and the next resume will name whatever is wrong here.
     if (!(error instanceof RatebatchError)) throw error;
   }
   input?.close();
