@@ -27,7 +27,8 @@ export function showResume(io: Io, target: string | undefined, flags: Flags): Pr
 
 export async function showSettle(io: Io, target: string, findings: Findings): Promise<void> {
   const lines = (await settle(target, {}, findings, contextOf(io))).map(
-    ({ row, step, outcome, description }) => `row ${row}${step ? `, step ${step}` : ''}: unknown -> ${outcome}  ${description}\n`,
+    ({ row, step, outcome, description }) =>
+      `row ${row}${step ? `, step ${step}` : ''}: unknown -> ${outcome}  ${description}\n`,
   );
   io.stdout.write(lines.join('') || 'No row is unknown.\n');
 }
@@ -69,17 +70,24 @@ async function showBatch(io: Io, command: (context: Context) => Promise<Ending>)
     return () => progress?.stop();
   };
   try {
-    const { verdict, settings, stops, report, summary } = await command({
+    const ending = await command({
       ...contextOf(io),
       signal: stop.signal,
       watch,
     });
+    const { verdict, settings, summary } = ending;
     const code = signals?.exitCode() ?? EXIT[verdict];
     if (settings.dryRun) io.stdout.write(summary);
     else if (!settings.quiet) io.stderr.write(summary);
-    else if (code !== EXIT.ok) io.stderr.write(`${stops[0]?.message ?? (report && verdictOf(report))}\n`);
+    else if (code !== EXIT.ok) io.stderr.write(`${whyNotOk(ending)}\n`);
     io.exitCode = code;
   } finally {
     signals?.close();
   }
+}
+
+/** The one line that `--quiet` still prints. */
+function whyNotOk({ stops: [stop], report, counts }: Ending): string {
+  const way = counts.unknown > 0 ? ' Resolve the unknown rows with "ratebatch settle", or with --verify-url.' : '';
+  return `${stop?.message ?? verdictOf(report)}${way}`.replaceAll('\n', ' ');
 }

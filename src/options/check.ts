@@ -42,7 +42,7 @@ export function checkOptions<T extends Table>(table: T, given: unknown, { spell,
     const checked = (noting(keys, parent, () => pairsOf(value)) ?? []).map(([key, one]) => {
       const { name = key, option } = known.get(key) ?? {};
       const check = (): unknown => {
-        if (!option) throw unknownKey(key, [...known.keys()]);
+        if (!option) throw unknownKey(key, [...known.keys()], Object.keys(table).map(spell));
         return checkOption(option, one, [...keys, key], parent ?? name);
       };
       return [name, noting([...keys, key], parent ?? name, check)] as const;
@@ -88,7 +88,8 @@ export function fieldOf(keys: Keys): string {
   return keys.map((key, at) => (typeof key === 'number' ? `[${key}]` : `${at ? '.' : ''}${plainText(key)}`)).join('');
 }
 
-function unknownKey(key: string, known: readonly string[]): RatebatchError {
+function unknownKey(key: string, known: readonly string[], atTop: readonly string[]): RatebatchError {
+  if (atTop.includes(key)) return new RatebatchError('this is for the whole job. Move it to the top level.');
   const guess = nearest(key, known);
   return new RatebatchError(
     `no such setting. ${guess ? `Did you mean "${guess}"?` : `The settings here are ${known.join(', ')}.`}`,

@@ -7,7 +7,17 @@ type OneOf<Takes> = Takes extends readonly (infer Choice)[]
   ? Choice
   : Takes extends 'json'
     ? Json
-    : Takes extends 'n' | 'rows' | 'id' | 'number' | 'duration' | 'size' | 'statuses' | 'n|p%' | '[host:]port' | 'template'
+    : Takes extends
+          | 'n'
+          | 'rows'
+          | 'id'
+          | 'number'
+          | 'duration'
+          | 'size'
+          | 'statuses'
+          | 'n|p%'
+          | '[host:]port'
+          | 'template'
       ? string | number
       : string;
 

@@ -1,6 +1,4 @@
 import { blaming, RatebatchError } from '../errors.js';
-import type { Reply } from '../exchange.js';
-import { JsonDocument } from '../judge/json-path.js';
 import { conflict, isPolled, refuseClashes, refuseIdle } from './conflicts.js';
 import type { Flags, StepFlags } from './flags.js';
 import { inherited } from './layers.js';
@@ -13,16 +11,13 @@ type Values = ValuesOf<typeof REQUEST_OPTIONS>;
 
 /** What describes one request and judges its reply: the top level's, or a step's. */
 export interface RequestSettings
-  extends Omit<Values, (typeof STATUS_LISTS)[number] | 'pick' | 'throttleIf' | 'includeHeader' | 'idempotencyHeader'>,
+  extends Omit<Values, (typeof STATUS_LISTS)[number] | 'pick' | 'includeHeader' | 'idempotencyHeader'>,
     Readonly<Record<(typeof STATUS_LISTS)[number], ReadonlySet<number>>> {
   /** As typed, with all that lies beneath: the job file, and for a step the top level. */
   readonly flags: Flags;
   readonly picks: Values['pick'];
-  readonly throttleRules: Values['throttleIf'];
-  readonly throttleIf: ((reply: Reply) => boolean) | undefined;
   readonly includeHeaders: readonly string[];
   readonly keyHeader: string;
-  readonly needsBody: boolean;
   readonly isMaxAttemptsGiven: boolean;
   readonly isMaxBodyGiven: boolean;
   readonly pages: Pick<Values, 'next' | 'nextParam' | 'nextField' | 'lastIf' | 'maxPages'> | undefined;
@@ -37,21 +32,18 @@ export interface StepSettings extends RequestSettings {
 }
 
 export function readRequestSettings(flags: Flags): RequestSettings {
-  const { pick, throttleIf, includeHeader, idempotencyHeader, ...values } = readValues(REQUEST_OPTIONS, flags);
+  const values = readValues(REQUEST_OPTIONS, flags);
   const { next, nextParam, nextField, lastIf, maxPages } = values;
-  refuseContradictions(values, pick);
+  refuseContradictions(values);
   return {
     ...values,
     flags,
     accept: new Set(values.accept.flat()),
     retryOn: new Set(values.retryOn.flat()),
     doubtOn: new Set(values.doubtOn.flat()),
-    picks: pick,
-    throttleRules: throttleIf,
-    throttleIf: throttleIf.length > 0 ? ({ body }) => holdsAny(throttleIf, body) : undefined,
-    includeHeaders: includeHeader,
-    keyHeader: idempotencyHeader,
-    needsBody: Boolean(values.failIf.length || throttleIf.length || flags.batchResults || flags.paginate || flags.save),
+    picks: values.pick,
+    includeHeaders: values.includeHeader,
+    keyHeader: values.idempotencyHeader,
     isMaxAttemptsGiven: flags.maxAttempts !== undefined,
     isMaxBodyGiven: flags.maxBody !== undefined,
     poll: isPolled(flags),
@@ -78,7 +70,8 @@ export function readSteps(top: Flags): StepSettings[] {
   });
 }
 
-function refuseContradictions(values: Pick<Values, (typeof STATUS_LISTS)[number]>, picks: Values['pick']): void {
+function refuseContradictions(values: Values): void {
+  const { pick: picks, next, lastIf } = values;
   const listOf = new Map<number, string>();
   for (const list of STATUS_LISTS) {
     for (const status of values[list].flat()) {
@@ -90,9 +83,11 @@ function refuseContradictions(values: Pick<Values, (typeof STATUS_LISTS)[number]
   }
   const twice = picks.find(({ name }, at) => picks.findIndex((other) => other.name === name) < at);
   if (twice) throw conflict(`--pick: two are named "${twice.name}". Rename one.`);
-}
-
-function holdsAny(rules: Values['throttleIf'], body: Buffer): boolean {
-  const document = new JsonDocument(body.toString());
-  return document.value !== undefined && rules.some((rule) => rule.holds(document));
+  if (typeof next === 'string' && !values.items)
+    throw conflict(`--next ${next} needs --items, to know when a page is empty.`);
+  if (typeof next === 'string' && !values.nextParam && !values.nextField) {
+    throw conflict(`--next ${next} needs --next-param or --next-field, to know where the number goes.`);
+  }
+  if (lastIf === 'empty' && !values.items)
+    throw conflict('--last-if empty needs --items, to know when a page is empty.');
 }

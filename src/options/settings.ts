@@ -6,13 +6,14 @@ import type { StatedLimits } from '../pacing/pacer.js';
 import type { PreparedRow } from '../request/prepared-row.js';
 import type { Env } from '../request/template.js';
 import type { Backoff } from '../retry/backoff.js';
-import { type PackOptions, packObjection, readEnvelope } from '../scripts/packs.js';
+import { pageObjection } from '../scripts/next-page.js';
+import { packObjection } from '../scripts/packs.js';
 import { conflict, refuseClashes, refuseIdle } from './conflicts.js';
 import type { Flags } from './flags.js';
 import { readRoutes, readStatedLimits } from './hosts.js';
 import { type RequestSettings, readRequestSettings, readSteps, type StepSettings } from './request-settings.js';
 import { OPTIONS, type REQUEST_OPTIONS } from './table.js';
-import { naming, readValues, type ValuesOf } from './values.js';
+import { readValues, type ValuesOf } from './values.js';
 
 const MIN_OPEN_ROWS = 100;
 const NO_LIMIT = Number.POSITIVE_INFINITY;
@@ -33,10 +34,12 @@ export interface Settings extends RequestSettings, Values {
   readonly maxFailures: number;
   readonly maxRows: number;
   readonly backoff: Backoff;
-  readonly pack: (PackOptions & { readonly match: Values['batchMatch'] }) | undefined;
+  readonly pack:
+    | { readonly size: number; readonly results: Values['batchResults']; readonly match: Values['batchMatch'] }
+    | undefined;
   readonly routes: readonly RouteRule[];
   statedFor(origin: string): StatedLimits;
-  /** What keeps a row out of a pack or a queue. */
+  /** What keeps a row out of a pack, a list or a queue. */
   objection(row: PreparedRow): Fault | undefined;
 }
 
@@ -51,7 +54,10 @@ export function readSettings(flags: Flags, realEnv: Env): Settings {
   refuseMismatches(values, sumNames);
   const distribution = values.distribute ? readDistribution(flags) : undefined;
   const env = distribution?.env ?? realEnv;
-  const pack = readPack(values, env);
+  const pack = values.batch
+    ? { size: values.batch, results: values.batchResults, match: values.batchMatch }
+    : undefined;
+  const pages = steps.length === 0 ? request.pages : undefined;
   // Workers have slots of their own, and only a flag limits the sum.
   const concurrency = distribution && !flags.concurrency ? Number(OPTIONS.concurrency.most) : values.concurrency;
   return {
@@ -69,7 +75,8 @@ export function readSettings(flags: Flags, realEnv: Env): Settings {
     pack,
     routes: readRoutes(flags),
     statedFor: readStatedLimits(flags),
-    objection: (row) => distribution?.objection(row) ?? (pack && packObjection(row)),
+    objection: (row) =>
+      distribution?.objection(row) ?? (pack && packObjection(row)) ?? (pages && pageObjection(row.request, pages)),
   };
 }
 
@@ -89,15 +96,4 @@ function readVariable(pair: string): [string, string] {
   const [, name, value = ''] = /^\s*([\w-]+)\s*=(.*)$/s.exec(pair) ?? [];
   if (name !== undefined) return [name, value];
   throw new RatebatchError('--var: write it as NAME=VALUE, with a name of letters, digits, _ and -.');
-}
-
-function readPack({ batch, batchBody = '"{{items}}"', batchResults, batchMatch }: Values, env: Env): Settings['pack'] {
-  if (batch === undefined) return undefined;
-  const variable = (name: string): string => {
-    const value = env[name];
-    if (!value) throw new RatebatchError(`the environment variable ${name} is not set. Set and export it.`);
-    return value;
-  };
-  const envelope = naming('batchBody', () => readEnvelope(batchBody, variable));
-  return { size: batch, envelope, results: batchResults, match: batchMatch };
 }

@@ -188,7 +188,7 @@ const WRITES = {
   verifyAfter: { takes: 'duration', zero: true, help: 'a write that is not found after this long was not done', needs: ['verifyUrl'], step: true },
   resendUnknown: { help: 'send rows again that may have gone through', once: true },
   acceptChanges: { help: 'go on, though a finished row may have been edited', once: true },
-  keepOk: { help: 'after a change of template, leave ok and unknown rows as they are', once: true },
+  keepOk: { help: 'after a change of template, leave ok and unknown rows as they are', once: true, clashes: { shard: 'rows are dealt to shards by their request, so a new template moves them' } },
   fresh: { help: 'set the old run folder aside, and send every row anew', once: true },
 } as const satisfies Table;
 
@@ -199,7 +199,7 @@ const POLLS = {
   until: { takes: 'rule', help: "poll until this holds, like '$.state==done'", step: true },
   pollEvery: { takes: 'duration', fallback: '1s', help: 'first wait between polls', needs: POLLING, step: true },
   pollTimeout: { takes: 'duration', fallback: '1h', help: 'leave the row pending after this long', needs: POLLING, step: true },
-  maxOpen: { takes: 'n', help: 'most rows begun and not ended (default: 100, or --concurrency if more)' },
+  maxOpen: { takes: 'n', help: 'most rows begun and not ended (default: 100, or --concurrency if more)', needs: ['steps', ...POLLING] },
 } as const satisfies Table;
 
 // biome-ignore format: as above

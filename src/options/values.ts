@@ -1,6 +1,7 @@
 import { blaming, RatebatchError } from '../errors.js';
-import { compileJsonPath, type JsonPath } from '../judge/json-path.js';
+import { compileJsonPath, compilePick, type JsonPath } from '../judge/json-path.js';
 import { compileRule } from '../judge/rule.js';
+import { compileNext } from '../scripts/next-page.js';
 import { parseBytes, parseDurationMs, parseRate, type Rate } from '../text/units.js';
 import type { FlagsOf } from './flags.js';
 import { dashed, isSwitch, type Kind, type Option, type Table } from './table.js';
@@ -37,8 +38,8 @@ const READERS = {
   jsonpath: compileJsonPath,
   rule: compileRule,
   'rule|empty': (text: string) => (text.trim() === 'empty' ? ('empty' as const) : compileRule(text)),
-  source: compileJsonPath,
-  'name=jsonpath': pick,
+  source: compileNext,
+  'name=jsonpath': compilePick,
   'name=path[*price]': sum,
   'name=amount': cap,
   'item=result': pathPair,
@@ -148,13 +149,6 @@ function headerName(text: string): string {
   throw new RatebatchError("give just a header's name, like X-Request-Id.");
 }
 
-function pick(text: string): { name: string; path: JsonPath } {
-  const [, name, path] = /^([^=$]*[^=$\s])\s*=\s*(.+)$/s.exec(text.trim()) ?? [];
-  if (name === undefined || path === undefined)
-    throw new RatebatchError(`"${text}" is not NAME=JSONPATH. Write it like 'new_id=$.id'.`);
-  return { name, path: compileJsonPath(path) };
-}
-
 /** The price is decimal text, so that totals stay exact. */
 function sum(text: string): { name: string; path: JsonPath; price: string } {
   // The star of a wildcard follows a dot or a bracket, and no number comes after it.
@@ -162,7 +156,7 @@ function sum(text: string): { name: string; path: JsonPath; price: string } {
   if (!/^-?(\d+(\.\d+)?|\.\d+)$/.test(price)) {
     throw new RatebatchError(`"${price}" is not a price. Write it like 0.00001.`);
   }
-  return { ...pick(rest), price };
+  return { ...compilePick(rest), price };
 }
 
 /** The amount is decimal text too: `2.5M` is `2500000`. */

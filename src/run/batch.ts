@@ -1,8 +1,10 @@
 import { dirname } from 'node:path';
 import { RatebatchError } from '../errors.js';
 import { type InputSource, openInput } from '../input/input.js';
+import { earlierSends } from '../journal/earlier-sends.js';
 import type { StartRecord } from '../journal/records.js';
-import { viewRunFolder } from '../journal/run-folder.js';
+import { type RunFolder, viewRunFolder } from '../journal/run-folder.js';
+import { isOn } from '../options/conflicts.js';
 import type { Flags } from '../options/flags.js';
 import { flagsToSave } from '../options/saved-flags.js';
 import type { Settings } from '../options/settings.js';
@@ -14,11 +16,11 @@ import { RowIndex } from '../plan/row-index.js';
 import { openRows } from '../request/open-rows.js';
 import type { Context } from './context.js';
 import { type OpenFolder, openFolder, rivalFolders } from './folders.js';
-import { inputRecord } from './input.js';
-import { type CheckedBatch, type Ending, send } from './send.js';
-import { keepLast, startAgainIfFinished, startFresh } from './set-aside.js';
 import { refuseCopy, refuseRepeatedWrites, saveObjection } from './guards.js';
+import { inputRecord } from './input.js';
 import { withinOpenFileLimit } from './open-files.js';
+import { type CheckedBatch, type Ending, send } from './send.js';
+import { keepLast, startAgainIfFinished, startFresh, unlessDamaged } from './set-aside.js';
 
 export interface Invocation {
   readonly source: InputSource;
@@ -40,14 +42,17 @@ export async function runBatch(invocation: Invocation): Promise<Ending> {
   const settings = withinOpenFileLimit(invocation.settings, context);
   const rivals = isBeside && typeof source === 'string' ? rivalFolders(source, settings.shard) : [];
   if (rivals[0] && !settings.fresh) throw shardRefusal(rivals[0].begunAs);
-  const input = await openInput(source, { ...settings, signal: context.signal });
+  // Only a source that can keep us waiting is cut short. With any other, a stop leaves a batch that can be resumed.
+  const signal = typeof source === 'object' && Symbol.asyncIterator in source ? context.signal : undefined;
+  const input = await openInput(source, { ...settings, signal });
+  let former: RunFolder | undefined;
   try {
     if (isBeside && input.path && !settings.fresh) await refuseCopy(input.path, input);
     const places = {
       inputFolder: input.path === undefined ? context.cwd : dirname(input.path),
       saveObjection: saveObjection(folderPath, [input.path, settings.config]),
     };
-    const prepared = await openRows(input, { ...settings.flags, ...places }, settings.env);
+    const prepared = await openRows(input.path ?? '', { ...settings.flags, ...places }, settings.env);
     const rowIndex = new RowIndex(prepared, settings);
     if (rowIndex.faults.size > 0 && !settings.skipInvalid) {
       throw new RatebatchError(describeProblems(rowIndex.faults), { code: 'invalid-rows' });
@@ -68,32 +73,42 @@ export async function runBatch(invocation: Invocation): Promise<Ending> {
     return await send(batch, async () => {
       if (opened && !settings.fresh) return opened;
       opened?.folder.close();
-      await makeRoom([folderPath, ...rivals.map(({ path }) => path)], settings, context);
-      return openFolder(folderPath, false, context);
+      for (const rival of rivals) await startFresh(rival.path, context);
+      former = await makeRoom(folderPath, settings, context);
+      return { ...(await openFolder(folderPath, false, context)), formerJournal: former?.journal };
     });
   } finally {
+    former?.close();
     input.close();
   }
 }
 
-/** Sets aside what `--fresh` or `--rerun` starts anew. The first path is the batch's own. */
-async function makeRoom(paths: readonly [string, ...string[]], settings: Settings, context: Context): Promise<void> {
-  for (const path of settings.fresh ? paths : []) await startFresh(path, context);
-  const aside = settings.rerun ? await startAgainIfFinished(paths[0], context) : undefined;
-  if (aside && !settings.quiet) context.say('The last run had finished, so its folder is set aside.');
-  if (settings.keep !== undefined) await keepLast(settings.keep, paths[0], context);
+/** Sets aside what `--fresh` or `--rerun` starts anew. Gives that folder, if its requests count against stated limits. */
+async function makeRoom(path: string, settings: Settings, context: Context): Promise<RunFolder | undefined> {
+  const start = settings.fresh ? startFresh : settings.rerun ? startAgainIfFinished : undefined;
+  const aside = await start?.(path, context);
+  const hasLimits = ['limit', 'tokenLimit', 'qps', 'hosts'].some((name) => isOn(settings.flags, name));
+  const former = aside && hasLimits ? await viewRunFolder(aside).catch(unlessDamaged) : undefined;
+  if (settings.keep !== undefined) await keepLast(settings.keep, path, context);
+  return former;
 }
 
 async function dryRun(batch: CheckedBatch, opened: OpenFolder | undefined): Promise<Ending> {
   const { prepared, rowIndex, start, settings, folderPath, context } = batch;
-  const folder = (!settings.fresh && opened?.folder) || (await viewRunFolder(settings.fresh ? undefined : folderPath));
+  const { folder, recorder } =
+    (!settings.fresh && opened) || (await openFolder(settings.fresh ? '' : folderPath, true, context));
   try {
     const { journal } = folder;
     const plan = planBatch({ prepared, rowIndex, journal }, start, settings);
-    const pacer = createPacer({ ...settings, pauses: [], onPause() {} }, context.clock, context.random);
+    const pacer = createPacer(
+      { ...settings, pauses: [], onPause() {}, earlierSends: () => earlierSends(journal) },
+      context.clock,
+      context.random,
+    );
     const timeNeededMs = pacer.timeNeededMs(plan.source.lanes, context.clock.nowMs());
     const summary = describeDryRun({ prepared, rowIndex, journal }, plan, timeNeededMs, settings.keyHeader);
-    return { verdict: 'ok', settings, folderPath, counts: journal.ledger.counts(), stops: [], summary };
+    const [counts, report] = [journal.ledger.counts(), recorder.report(journal, false)];
+    return { verdict: 'ok', settings, folderPath, counts, stops: [], report, hasResults: false, summary };
   } finally {
     folder.close();
   }

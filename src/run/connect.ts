@@ -4,11 +4,13 @@ import { createSecureContext } from 'node:tls';
 import { codeOf, messageOf, RatebatchError } from '../errors.js';
 import type { ConnectionOptions } from '../http/connections.js';
 import type { HttpOptions } from '../http/http-sender.js';
+import type { ReplyOptions } from '../judge/policy.js';
 import type { Flags } from '../options/flags.js';
 import type { Settings } from '../options/settings.js';
 import { readSave } from '../request/save-path.js';
 import { type Env, TemplateReader } from '../request/template.js';
 import { BearerTokens } from '../scripts/bearer.js';
+import type { Fetch } from '../scripts/task.js';
 import type { Wrappers } from '../scripts/task-maker.js';
 import { formatDuration } from '../text/units.js';
 import type { Context } from './context.js';
@@ -40,7 +42,7 @@ export async function openWrappers(
   context: Context,
   notice: (code: string, message: string) => void,
 ): Promise<Wrappers> {
-  const { authCommand, cache, save, relativeTo } = settings.flags;
+  const { authCommand, save, relativeTo } = settings.flags;
   const { clock } = context;
   const cwd = relativeTo?.save ?? context.cwd;
   if (save !== undefined)
@@ -52,17 +54,25 @@ export async function openWrappers(
       ? undefined
       : new BearerTokens(await mintToken(authCommand, context), () => renew(authCommand), clock);
   const bearer: Wrappers['bearer'] = tokens && ((fetch) => tokens.wrap(fetch));
-  if (cache === undefined) return { bearer };
+  const cacheFolders = new Set([settings, ...settings.steps].flatMap(({ cache }) => cache ?? []));
+  if (cacheFolders.size === 0) return { bearer };
 
   const [{ caching }, { openCacheStore }] = await Promise.all([
     import('../cache/cache.js'),
     import('../cache/cache-store.js'),
   ]);
-  const store = openCacheStore(cache, (message) => notice('cache', message));
+  const stores = new Map(
+    [...cacheFolders].map((folder) => [folder, openCacheStore(folder, (message) => notice('cache', message))]),
+  );
   const certificate = readTls(settings.flags).cert?.toString() ?? '';
   const lateCredential = (): string => (tokens?.token ?? '') + certificate;
-  const options = { store, ttlMs: settings.cacheTtlMs, clock, lateCredential, judging: settings };
-  return { bearer, cache: (fetch) => caching(fetch, options) };
+  const cache = (fetch: Fetch, request: ReplyOptions & Pick<Settings, 'cache' | 'cacheTtlMs'> = settings): Fetch => {
+    const store = stores.get(request.cache ?? '');
+    return store
+      ? caching(fetch, { store, ttlMs: request.cacheTtlMs, clock, lateCredential, judging: request })
+      : fetch;
+  };
+  return { bearer, cache };
 }
 
 /** No message repeats the command or anything that it printed: both are credentials. */

@@ -2,6 +2,7 @@ import { readdirSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { RatebatchError } from '../errors.js';
 import { isPassing } from '../input/input.js';
+import type { Journal } from '../journal/journal.js';
 import { folderBeside, isRunFolder, openRunFolder, type RunFolder, viewRunFolder } from '../journal/run-folder.js';
 import type { Settings } from '../options/settings.js';
 import { OPTIONS } from '../options/table.js';
@@ -14,12 +15,19 @@ export interface OpenFolder {
   readonly folder: RunFolder;
   /** It has heard the whole journal. */
   readonly recorder: Recorder;
+  /** That of the folder which was set aside for it. */
+  readonly formerJournal?: Journal | undefined;
 }
 
+/** An empty path, which can only be looked at, gives an empty journal. */
 export async function openFolder(path: string, onlyToLook: boolean, context: Context): Promise<OpenFolder> {
   const recorder = createRecorder();
-  const open = context.openFolder ?? (onlyToLook ? viewRunFolder : openRunFolder);
-  return { folder: await open(path, [recorder.listener]), recorder };
+  const listeners = [recorder.listener];
+  if (context.openFolder) return { folder: context.openFolder(path, listeners), recorder };
+  return {
+    folder: await (onlyToLook ? viewRunFolder(path || undefined, listeners) : openRunFolder(path, listeners)),
+    recorder,
+  };
 }
 
 /** Where `run` keeps its batch. A dry run of rows that have no file needs no such place. */

@@ -5,13 +5,11 @@ import { existsSync, lstatSync, readdirSync, readFileSync, realpathSync, statSyn
 import { basename, dirname, join, sep } from 'node:path';
 import { RatebatchError } from '../errors.js';
 import type { Input } from '../input/input.js';
-import { JournalDamaged } from '../journal/log.js';
 import { folderBeside, isRunFolder } from '../journal/run-folder.js';
-import { knownRows } from '../plan/reconcile.js';
 import type { RowIndex } from '../plan/row-index.js';
 import { isFault, type PreparedRows } from '../request/prepared-row.js';
 import { batchesBeside } from './folders.js';
-import { isSetAside, ledgerIn } from './set-aside.js';
+import { isSetAside, ledgerIn, unlessDamaged } from './set-aside.js';
 
 const SECOND_FOLDER = { code: 'second-folder', option: 'input' };
 /** Holds the digest of the input's bytes, so that a copy is recognised without reading the journal. */
@@ -50,10 +48,14 @@ export function refuseOwnOutput(inputPath: string, out: string | undefined): voi
 }
 
 /** An earlier batch's results may feed another job, but not the same writes again. */
-export async function refuseRepeatedWrites(inputPath: string, prepared: PreparedRows, rowIndex: RowIndex): Promise<void> {
+export async function refuseRepeatedWrites(
+  inputPath: string,
+  prepared: PreparedRows,
+  rowIndex: RowIndex,
+): Promise<void> {
   const folder = folderOfResults(inputPath);
   if (folder === undefined) return;
-  for (const row of knownRows(await ledgerIn(folder), rowIndex.fingerprints, rowIndex.rowCount)) {
+  for (const row of Array(rowIndex.rowCount).keys()) {
     if (rowIndex.faults.has(row)) continue;
     const requests = prepared.stepsAt(row).map((step) => step.prepare());
     if (requests.some((one) => !isFault(one) && one.request.effect !== 'read')) throw ownedRows(inputPath, folder);
@@ -77,7 +79,8 @@ export async function refuseCopy(inputPath: string, input: Input): Promise<void>
   let digest: string | undefined;
   for (const folder of beside.filter((path) => !isSetAside(path) && isRunFolder(path))) {
     digest ??= digestOf(input.chunks());
-    if (digest !== inputDigestIn(folder, beside, statSync(inputPath).size) || !(await hasUnfinishedWrites(folder))) continue;
+    if (digest !== inputDigestIn(folder, beside, statSync(inputPath).size) || !(await hasUnfinishedWrites(folder)))
+      continue;
     throw new RatebatchError(
       `${inputPath} has the same bytes as the input of the unfinished batch in ${folder}, so its writes would go twice. ` +
         `Go on with that: ratebatch resume ${folder}. If this is meant as a second batch, pass --fresh or --out.`,
@@ -101,13 +104,8 @@ function inputDigestIn(folder: string, beside: readonly string[], sizeBytes: num
 }
 
 async function hasUnfinishedWrites(folder: string): Promise<boolean> {
-  try {
-    const ledger = await ledgerIn(folder);
-    return ledger.hasWrites && !ledger.isFinished();
-  } catch (error) {
-    if (error instanceof JournalDamaged) return true;
-    throw error;
-  }
+  const ledger = await ledgerIn(folder).catch(unlessDamaged);
+  return !ledger || (ledger.hasWrites && !ledger.isFinished());
 }
 
 function digestOf(chunks: Iterable<Uint8Array>): string {
@@ -117,7 +115,10 @@ function digestOf(chunks: Iterable<Uint8Array>): string {
 }
 
 /** Gives what is wrong with a path that `--save` would write, by whatever links it leads there. */
-export function saveObjection(folderPath: string, files: readonly (string | undefined)[]): (path: string) => string | undefined {
+export function saveObjection(
+  folderPath: string,
+  files: readonly (string | undefined)[],
+): (path: string) => string | undefined {
   // Many systems ignore letter case.
   const canonical = (path: string): string => realPath(path).toLowerCase();
   const folder = folderPath && canonical(folderPath);

@@ -2,12 +2,12 @@ import type { Engine } from '../engine/engine.js';
 import type { RunStatus } from '../engine/status.js';
 import { diskFailed, INPUT_CHANGED } from '../engine/stops.js';
 import { messageOf, RatebatchError } from '../errors.js';
-import { formatDuration } from '../text/units.js';
 import type { Input } from '../input/input.js';
 import { InputChanged } from '../input/table.js';
 import type { Journal } from '../journal/journal.js';
 import type { Ledger } from '../journal/ledger.js';
 import type { StartRecord, Stop } from '../journal/records.js';
+import type { RunFolder } from '../journal/run-folder.js';
 import type { Settings } from '../options/settings.js';
 import { writeResultFiles } from '../output/result-files.js';
 import { summarize } from '../output/summary.js';
@@ -15,6 +15,7 @@ import type { Plan } from '../plan/plan.js';
 import type { RowIndex } from '../plan/row-index.js';
 import type { Report } from '../report/report.js';
 import type { PreparedRows } from '../request/prepared-row.js';
+import { formatDuration } from '../text/units.js';
 import { httpOptions, openWrappers } from './connect.js';
 import { type Context, isExplained, nearPath } from './context.js';
 import type { OpenFolder } from './folders.js';
@@ -22,7 +23,7 @@ import { noteInputDigest } from './guards.js';
 import { keepCopy } from './input.js';
 import { type Ports, wire } from './wiring.js';
 
-const INPUT_CHECK_INTERVAL_MS = 250;
+const FILE_CHECK_INTERVAL_MS = 250;
 
 export interface CheckedBatch {
   readonly input: Input;
@@ -46,8 +47,9 @@ export interface Ending {
   readonly counts: ReturnType<Ledger['counts']>;
   /** Why it was stopped, if it was. */
   readonly stops: readonly Stop[];
-  /** Absent if no results were written: in a dry run, or because the disk or the input was lost. */
-  readonly report?: Report;
+  readonly report: Report;
+  /** False after a dry run, and when the disk or the input was lost. */
+  readonly hasResults: boolean;
   /** The closing lines, or what a dry run shows. */
   readonly summary: string;
 }
@@ -91,16 +93,11 @@ export async function send(batch: CheckedBatch, open: () => Promise<OpenFolder>)
         closers.push(enlisted.leave);
         return enlisted.ports;
       });
-    const { plan, engine } = wire({ prepared, rowIndex, journal }, start, settings, {
-      sender,
-      clock,
-      random,
-      wrappers,
-      join,
-    });
+    const ports = { sender, clock, random, wrappers, join, formerJournal: opened.formerJournal };
+    const { plan, engine } = wire({ prepared, rowIndex, journal }, start, settings, ports);
     if (!context.openFolder) keepCopy(input, batch.folderPath, start.input);
     if (!context.openFolder && input.path) noteInputDigest(input, batch.folderPath);
-    return await finish(batch, opened, plan, await runEngine(batch, journal, plan, engine));
+    return await finish(batch, opened, plan, await runEngine(batch, opened.folder, plan, engine));
   } finally {
     for (const close of closers.reverse()) {
       // By now requests may have gone, and an error from here would read as a refusal.
@@ -110,23 +107,31 @@ export async function send(batch: CheckedBatch, open: () => Promise<OpenFolder>)
 }
 
 /** Runs the engine until it ends, or until something outside it calls a stop. */
-async function runEngine(batch: CheckedBatch, journal: Journal, plan: Plan, engine: Engine): Promise<readonly Stop[]> {
+async function runEngine(batch: CheckedBatch, folder: RunFolder, plan: Plan, engine: Engine): Promise<readonly Stop[]> {
   const { prepared, settings, context } = batch;
   const { clock, signal } = context;
-  const stopWatching = context.watch?.({ settings, prepared, journal, plan, status: () => engine.status() });
+  const stopWatching = context.watch?.({
+    settings,
+    prepared,
+    journal: folder.journal,
+    plan,
+    status: () => engine.status(),
+  });
   const onAbort = (): void => {
     const cause = typeof signal?.reason === 'string' ? signal.reason : 'a signal';
     engine.stop({ reason: 'signal', message: `Stopped by ${cause}.` });
   };
-  const checkInput = (): void => {
-    if (prepared.table.hasChanged()) engine.stop(INPUT_CHANGED);
-    cancelCheck = clock.after(INPUT_CHECK_INTERVAL_MS, checkInput);
+  const checkFiles = (): void => {
+    const stop = prepared.table.hasChanged() ? INPUT_CHANGED : folder.check();
+    if (stop) engine.stop(stop);
+    cancelCheck = clock.after(FILE_CHECK_INTERVAL_MS, checkFiles);
   };
-  let cancelCheck = context.openFolder ? undefined : clock.after(INPUT_CHECK_INTERVAL_MS, checkInput);
+  let cancelCheck = context.openFolder ? undefined : clock.after(FILE_CHECK_INTERVAL_MS, checkFiles);
   const { maxTimeMs } = settings;
   const onDeadline = (): void =>
     engine.stop({ reason: 'max-time', message: `Stopped by --max-time, after ${formatDuration(maxTimeMs ?? 0)}.` });
-  const cancelDeadline = maxTimeMs === undefined ? undefined : clock.after(batch.beganMs + maxTimeMs - clock.nowMs(), onDeadline);
+  const cancelDeadline =
+    maxTimeMs === undefined ? undefined : clock.after(batch.beganMs + maxTimeMs - clock.nowMs(), onDeadline);
   signal?.addEventListener('abort', onAbort);
   if (signal?.aborted) onAbort();
   try {
@@ -147,20 +152,26 @@ async function finish(batch: CheckedBatch, opened: OpenFolder, plan: Plan, stops
   const { journal } = opened.folder;
   journal.append({ type: 'end', atMs: context.clock.wallMs(), stops });
   await journal.log.sync();
-  const ending = { settings, folderPath, counts: journal.ledger.counts() };
+  const report = opened.recorder.report(journal, false);
+  const ending = { settings, folderPath, report, counts: journal.ledger.counts() };
   const failed = (failure: Stop): Ending => {
     const messages = new Set([...stops, failure].map(({ message }) => `${message}\n`));
-    return { ...ending, verdict: 'stopped', stops: [failure, ...stops], summary: [...messages].join('') };
+    return {
+      ...ending,
+      verdict: 'stopped',
+      hasResults: false,
+      stops: [failure, ...stops],
+      summary: [...messages].join(''),
+    };
   };
   if (journal.log.failure) return failed(diskFailed(journal.log.failure.message));
   if (prepared.table.hasChanged()) return failed(INPUT_CHANGED);
   try {
-    const report = opened.recorder.report(journal, false);
     const results = { folder: folderPath, journal, report, prepared };
     const blanks = context.openFolder ? undefined : await writeResultFiles(results, settings);
     const summary = summarize(report, nearPath(folderPath, context), plan, blanks);
     const verdict = verdictOf(journal.ledger, plan, stops);
-    return { ...ending, verdict, stops: verdict === 'stopped' ? stops : [], report, summary };
+    return { ...ending, verdict, stops: verdict === 'stopped' ? stops : [], hasResults: true, summary };
   } catch (error) {
     return failed(stopFor(error));
   }

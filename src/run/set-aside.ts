@@ -10,21 +10,18 @@ import { type Context, isExplained, nearPath } from './context.js';
 /** Marks a folder that `--rerun` set aside, and holds when. `--keep` deletes no other. */
 const RERUN_MARK = '.set-aside-by-rerun';
 
-/** `--fresh`: renames a run folder, whatever state it is in, and says what it held. */
-export async function startFresh(path: string, context: Context): Promise<void> {
+/** `--fresh`: renames a run folder, whatever state it is in, and says what it held. Gives its new path. */
+export async function startFresh(path: string, context: Context): Promise<string | undefined> {
   const hasLostItsJournal = ['results.ndjson', 'lock'].every((name) => existsSync(join(path, name)));
-  if (!isRunFolder(path) && !hasLostItsJournal) return;
+  if (!isRunFolder(path) && !hasLostItsJournal) return undefined;
   let held = 'Its journal is damaged, so the changes in it cannot be counted.';
   const aside = await setAside(path, async () => {
-    try {
-      held = describeHeld(await ledgerIn(path));
-    } catch (error) {
-      if (!(error instanceof JournalDamaged)) throw error;
-    }
+    held = (await ledgerIn(path).then(describeHeld, unlessDamaged)) ?? held;
     rmSync(join(path, RERUN_MARK), { force: true });
     return true;
   });
   if (aside) context.say(`The old run folder is now ${nearPath(aside, context)}. ${held}`);
+  return aside;
 }
 
 /** `--rerun`: renames a run folder only if its batch is finished. Gives its new path. */
@@ -73,6 +70,10 @@ export async function ledgerIn(path: string): Promise<Ledger> {
   return folder.journal.ledger;
 }
 
+export function unlessDamaged(error: unknown): undefined {
+  if (!(error instanceof JournalDamaged)) throw error;
+}
+
 /** Renames a folder after the time of its last change, if `isDue` says so. One lock covers both. */
 async function setAside(path: string, isDue: () => Promise<boolean>): Promise<string | undefined> {
   const { mtime } = statSync(path);
@@ -101,6 +102,8 @@ function describeHeld(ledger: Ledger): string {
     if (ledger.steps.rowOf(entry) === undefined && ledger.hasWritten(entry)) count += 1;
   }
   const again = count > 0 ? ' Those still in the file will be sent again.' : '';
-  const advice = ledger.isFinished() ? '' : ' It was unfinished: --rerun, in place of --fresh, would have gone on with it.';
+  const advice = ledger.isFinished()
+    ? ''
+    : ' It was unfinished: --rerun, in place of --fresh, would have gone on with it.';
   return `It held ${counted(count, 'change')} that went through, or may have.${again}${advice}`;
 }

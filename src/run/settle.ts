@@ -53,7 +53,12 @@ export function settle(target: Target, flags: Flags, findings: Findings, context
   });
 }
 
-async function record(opened: OpenFolder, saved: SavedRows | undefined, findings: Findings, context: Context): Promise<SettledRow[]> {
+async function record(
+  opened: OpenFolder,
+  saved: SavedRows | undefined,
+  findings: Findings,
+  context: Context,
+): Promise<SettledRow[]> {
   const { journal, path } = opened.folder;
   const { ledger } = journal;
   const resume = `ratebatch resume ${nearPath(path, context)}`;
@@ -64,7 +69,10 @@ async function record(opened: OpenFolder, saved: SavedRows | undefined, findings
     const description = plainText(saved?.prepared.shownAt(index).cells.join(', ') ?? url);
     return { row: ledger.rowNumberAt(index), outcome, step, description };
   };
-  const settled = [...done.map((index) => describe(index, 'ok')), ...notDone.map((index) => describe(index, 'pending'))];
+  const settled = [
+    ...done.map((index) => describe(index, 'ok')),
+    ...notDone.map((index) => describe(index, 'pending')),
+  ];
   const answers = settlementAnswers(ledger, done.map(entryOf), notDone.map(entryOf));
   if (answers.length > 0) journal.append({ type: 'answers', atMs: context.clock.wallMs(), answers });
   await journal.log.sync();
@@ -79,7 +87,12 @@ async function record(opened: OpenFolder, saved: SavedRows | undefined, findings
 }
 
 /** The indexes of the rows that are done, and of those that are not. All of them are `unknown`. */
-function rowsMeant(findings: Findings, ledger: Ledger, prepared: PreparedRows | undefined, resume: string): [number[], number[]] {
+function rowsMeant(
+  findings: Findings,
+  ledger: Ledger,
+  prepared: PreparedRows | undefined,
+  resume: string,
+): [number[], number[]] {
   const outcomeAt = (index: number): string => ledger.outcomeOf(ledger.layout[index] ?? 0);
   const unknown = [...ledger.layout.keys()].filter((index) => outcomeAt(index) === 'unknown');
   const unknownByNumber = new Map(unknown.map((index) => [ledger.rowNumberAt(index), index]));
@@ -87,7 +100,8 @@ function rowsMeant(findings: Findings, ledger: Ledger, prepared: PreparedRows | 
 
   const byNumber = (number: number): number => {
     const index = unknownByNumber.get(number) ?? ledger.layout.findIndex((_, at) => ledger.rowNumberAt(at) === number);
-    if (index < 0) throw refusal(`There is no row ${number}: the last is ${ledger.rowNumberAt(ledger.layout.length - 1)}.`);
+    if (index < 0)
+      throw refusal(`There is no row ${number}: the last is ${ledger.rowNumberAt(ledger.layout.length - 1)}.`);
     if (outcomeAt(index) !== 'unknown') throw refusal(`Row ${number} is ${outcomeAt(index)}, not unknown.`);
     if ((ledger.resultsLayout ?? ledger.layout)[index] !== ledger.layout[index]) {
       throw refusal(`The file has been edited since the last results, so its row numbers have moved. ${refreshFirst}.`);
@@ -99,11 +113,15 @@ function rowsMeant(findings: Findings, ledger: Ledger, prepared: PreparedRows | 
     if (!prepared) throw refusal(`Ids are read from the input, which has changed or gone. ${refreshFirst}.`);
     unknownIds ??= unknown.map((index) => prepared.shownAt(index).id);
     const [index, other] = unknown.filter((_, at) => unknownIds?.[at] === id.trim());
-    if (index === undefined) throw refusal(`No unknown row has the id "${plainText(id)}". An id comes from --id, or the column "id".`);
+    if (index === undefined)
+      throw refusal(`No unknown row has the id "${plainText(id)}". An id comes from --id, or the column "id".`);
     if (other !== undefined) throw refusal(`Several unknown rows have the id "${plainText(id)}". Name them by number.`);
     return index;
   };
-  const named = (lists: readonly string[] = [], ids: readonly string[] = []): { indexes: Set<number>; isAll: boolean } => {
+  const named = (
+    lists: readonly string[] = [],
+    ids: readonly string[] = [],
+  ): { indexes: Set<number>; isAll: boolean } => {
     const parts = lists.flatMap((list) => list.split(',')).map((part) => part.trim());
     const indexes = new Set(ids.map(byId));
     for (const part of parts) if (part !== 'all') for (const number of numbersIn(part)) indexes.add(byNumber(number));
@@ -146,7 +164,7 @@ async function openSavedRows({ folder }: OpenFolder, context: Context): Promise<
     const settings = readSettings((await withJobFile(savedFlags(start), true)).flags, context.env);
     input = await openInput(path, settings);
     const options = { ...settings.flags, inputFolder: dirname(path), withoutCredentials: true };
-    const prepared = await openRows(input, options, {});
+    const prepared = await openRows(path, options, {});
     let rowCount = 0;
     for (const _ of prepared.check()) rowCount += 1;
     if (rowCount === layout.length) return { input, prepared, settings };
