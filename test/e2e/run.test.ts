@@ -117,7 +117,7 @@ test('standard input is kept in the run folder, and --print gives each result as
 
   const { stdout, stderr } = await exits(1, ['run', '-', '--out', 'piped', '--print', '--quiet'], { stdin });
   expect(stdout.trimEnd().split('\n').map(JSON.parse)).toMatchObject([{ outcome: 'ok' }, { outcome: 'failed' }]);
-  expect(stderr).toBe('');
+  expect(stderr).toMatch(/^[^\n]*1 failed[^\n]*\n$/);
   await exits(0, ['resume', 'piped']);
   expect(outcomes('piped')).toEqual(['ok', 'ok']);
 });
