@@ -6,8 +6,9 @@ import { StepEntries } from './step-entries.js';
 const APPLIED = 1;
 const WAS_DOUBTED = 2;
 const ALL_PAGES_IN = 4;
-/** By `--keep-ok`, it stands for another request than the one that it sent. */
+/** By an edit that the user accepted, it stands for another request than the one that it sent. */
 const KEPT = 8;
+const WAS_SENT_AS_SET = 16;
 
 /** Why it is not known whether a write happened. */
 export interface Doubt {
@@ -129,6 +130,11 @@ export class EntryStates {
     return this.intentPlaceOf(entry) > 0 && (this.outcomeOf(entry) === 'ok' || this.pollPlaceOf(entry) > 0);
   }
 
+  /** A `set` of its own has left, and so may stand whatever its outcome. */
+  mayHaveSet(entry: number): boolean {
+    return this.#has(entry, WAS_SENT_AS_SET);
+  }
+
   get hasOpenIntents(): boolean {
     return this.#openIntents.size > 0;
   }
@@ -201,6 +207,7 @@ export class EntryStates {
 
   protected renewKey(entry: number): void {
     this.#renewals.set(entry, this.renewalsOf(entry) + 1);
+    this.#mark(entry, KEPT, false);
     this.#firstSentMs.set(entry, 0);
   }
 
@@ -218,7 +225,8 @@ export class EntryStates {
     if (open) {
       this.#intentPlaces.set(entry, open.place);
       if (this.firstSentMsOf(entry) === 0) this.#firstSentMs.set(entry, open.intent.atMs);
-      if (doubtful && open.intent.effect === 'create') this.#doubt(entry, endedMs);
+      if (open.intent.effect === 'set') this.#mark(entry, WAS_SENT_AS_SET, true);
+      else if (doubtful) this.#doubt(entry, endedMs);
     }
     this.#stand(entry, this.mayHaveActed(entry) ? 'unknown' : 'pending', place);
   }
@@ -253,7 +261,6 @@ export class EntryStates {
     this.#settlements.set(this.steps.rowOf(entry) ?? entry, settlement);
     this.#firstSentMs.set(entry, 0);
     if (this.isKept(entry)) this.renewKey(entry);
-    this.#mark(entry, KEPT, false);
   }
 
   #doubt(entry: number, endedMs: number | undefined): void {

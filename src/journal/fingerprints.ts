@@ -3,7 +3,21 @@ import type { RowsRecord } from './records.js';
 
 /** The 32-bit words in a fingerprint, and the further ones of a row with an id. `request/fingerprint.ts` makes them. */
 export const FINGERPRINT_WORDS = 7;
-export const ID_WORDS = 4;
+export const ID_WORDS = 5;
+
+/** Which words stand for what. A row with no id, and an entry from format 1, has zeros for the last three. */
+export const WORDS = {
+  /** The request, with the id. */
+  request: [0, 1, 2],
+  cells: [3, 4],
+  /** The id as a spreadsheet leaves it, so that `007` and `7` are one. Zero if it could be any. */
+  looseId: [5],
+  /** The row's own key and its credential, which may change under a row. */
+  owner: [6],
+  exactId: [7, 8],
+  requestLessId: [9, 10],
+  cellsLessId: [11],
+} as const;
 
 /** The words by which rows or entries are recognised. Those of an id are numbered on from the fingerprint's. */
 export class Fingerprints {
@@ -14,6 +28,17 @@ export class Fingerprints {
     return word < FINGERPRINT_WORDS
       ? this.#words.get(index * FINGERPRINT_WORDS + word)
       : this.#idWords.get(index * ID_WORDS + word - FINGERPRINT_WORDS);
+  }
+
+  /** Whether these words were taken. */
+  has(index: number, words: readonly number[]): boolean {
+    return words.some((word) => this.word(index, word) !== 0);
+  }
+
+  /** Whether these words are the same here and at an index of `other`. */
+  agree(index: number, other: Fingerprints, otherIndex: number, words: readonly number[]): boolean {
+    for (const word of words) if (this.word(index, word) !== other.word(otherIndex, word)) return false;
+    return true;
   }
 
   set(index: number, fingerprint: ArrayLike<number>, idWords: ArrayLike<number> | undefined): void {

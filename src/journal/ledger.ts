@@ -56,6 +56,9 @@ export class Ledger extends EntryStates {
   /** Plus one, so that 0 means that it was never in a file. */
   readonly #indexes = new Column(Uint32Array);
   readonly #omittedAbove = new Column(Uint32Array);
+  readonly #leftPlaces = new Column(Float64Array);
+  /** Where an invocation first started on an input that the one before it had read too, if that is still the input. */
+  #sameInputPlace = Number.POSITIVE_INFINITY;
 
   /** Those of every row's entry. They are the bulk of its memory and serve only to plan, so they are handed over once. */
   takeFingerprints(): Fingerprints {
@@ -83,6 +86,16 @@ export class Ledger extends EntryStates {
 
   isInLayout(entry: number): boolean {
     return this.layout[this.#indexes.get(entry) - 1] === entry;
+  }
+
+  /** Where the layout lies that a row last went missing from. 0 if it never has. */
+  leftPlaceOf(entry: number): number {
+    return this.#leftPlaces.get(entry);
+  }
+
+  /** Whether the last invocation's input holds this row at its number, though `--where` may have left it out. */
+  isInLastInput(entry: number): boolean {
+    return this.isInLayout(entry) || this.leftPlaceOf(entry) > this.#sameInputPlace;
   }
 
   isDismissed(entry: number): boolean {
@@ -133,9 +146,9 @@ export class Ledger extends EntryStates {
     else if (record.type === 'renew') for (const entry of record.entries) this.renewKey(entry);
     else if (record.type === 'rows') this.#addRows(record);
     else if (record.type === 'kept') this.#keep(record);
-    else if (record.type === 'layout') this.#setLayout(record);
+    else if (record.type === 'layout') this.#setLayout(record, place);
     else if (record.type === 'batch') this.batch = record;
-    else if (record.type === 'start') this.#start(record);
+    else if (record.type === 'start') this.#start(record, place);
     else if (record.type === 'end') this.lastEnd = record;
     else if (record.type === 'steps') this.stepNames = record.names;
     else if (record.type === 'variables') this.#setVariables(record);
@@ -146,7 +159,9 @@ export class Ledger extends EntryStates {
     else if (record.type === 'results') this.resultsLayout = this.layout;
   }
 
-  #start(record: StartRecord): void {
+  #start(record: StartRecord, place: number): void {
+    const isSameInput = record.input.stamp === this.lastStart?.input.stamp;
+    this.#sameInputPlace = isSameInput ? Math.min(this.#sameInputPlace, place) : Number.POSITIVE_INFINITY;
     this.abandonIntents();
     this.endKilledAttempts(record.atMs);
     this.lastStart = record;
@@ -179,7 +194,8 @@ export class Ledger extends EntryStates {
     }
   }
 
-  #setLayout({ runs, accepted, foreign = '', omitted = '' }: LayoutRecord): void {
+  #setLayout({ runs, accepted, foreign = '', omitted = '' }: LayoutRecord, place: number): void {
+    const before = this.layout;
     const foreignBits = Buffer.from(foreign, 'base64');
     const omittedBits = Buffer.from(omitted, 'base64');
     for (let entry = 0; accepted && entry < this.entryCount; entry++)
@@ -204,6 +220,7 @@ export class Ledger extends EntryStates {
       }
     }
     passOmitted();
+    for (const entry of before) if (!this.isInLayout(entry)) this.#leftPlaces.set(entry, place);
   }
 }
 

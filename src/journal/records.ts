@@ -132,7 +132,7 @@ export interface StepDigests {
   readonly filled: number;
 }
 
-/** `--keep-ok`: these entries stand for requests other than the ones that they sent. */
+/** By `--keep-ok` or a changed variable, these entries stand for requests other than the ones that they sent. */
 export interface KeptRecord {
   readonly type: 'kept';
   readonly entries: readonly number[];

@@ -1,41 +1,45 @@
 import type { Ledger } from '../journal/ledger.js';
 import type { StatedLimits } from '../pacing/pacer.js';
 import type { PreparedRows } from '../request/prepared-row.js';
-import { requestDigest } from '../scripts/keys.js';
+import { digest, requestDigest } from '../scripts/keys.js';
 import type { RowIndex } from './row-index.js';
 import { BUNDLED, READY, type Selection } from './select.js';
 
 const MAX_PACK_BYTES = 16 * 2 ** 20;
 
-/** `--dedupe`. Equal reads become one task. Returns those whose equal is `ok` already, each with that row's entry. */
+/** `--dedupe`. Equal reads become one task. Returns the entries whose equal is `ok` already, by that one's entry. */
 export function bundleEqualReads(
   selection: Selection,
   rowIndex: RowIndex,
   prepared: PreparedRows,
   ledger: Ledger,
-): Map<number, number> {
+): Map<number, number[]> {
   const firstRows = new Map<string, number>();
-  const answered = new Map<number, number>();
+  const answered = new Map<number, number[]>();
   const keyOf = (row: number): string | undefined => {
     // A read in a group has its place among changes, and may well see something else.
     if (rowIndex.isGrouped(row) || rowIndex.faults.has(row)) return undefined;
     const { request } = prepared.preparedAt(row);
-    const shares = (request.method === 'GET' || request.method === 'HEAD') && request.body === undefined;
-    return shares ? Buffer.from(requestDigest(request), 'hex').toString('latin1', 0, 16) : undefined;
+    if (request.effect !== 'read' || request.upload) return undefined;
+    const key = request.body === undefined ? requestDigest(request) : digest(requestDigest(request) + request.body);
+    return Buffer.from(key, 'hex').toString('latin1', 0, 16);
   };
   ledger.layout.forEach((entry, row) => {
     const key = ledger.outcomeOf(entry) === 'ok' && selection.count > 0 ? keyOf(row) : undefined;
     if (key !== undefined) firstRows.set(key, row);
   });
   selection.states.forEach((state, row) => {
-    const key = state === READY ? keyOf(row) : undefined;
+    const key = state === READY && !isUnderWay(ledger, row) ? keyOf(row) : undefined;
     if (key === undefined) return;
     const first = firstRows.get(key);
     if (first === undefined) firstRows.set(key, row);
     else if (selection.states[first] === READY) join(selection, first, row);
     else {
       selection.states[row] = BUNDLED;
-      answered.set(row, ledger.layout[first] ?? 0);
+      const twin = ledger.layout[first] ?? 0;
+      const entries = answered.get(twin) ?? [];
+      entries.push(ledger.layout[row] ?? 0);
+      answered.set(twin, entries);
     }
   });
   return answered;
@@ -51,8 +55,8 @@ export function bundlePacks(
 ): void {
   const open = new Map<string, { lead: number; rows: number; cost: number; tokens: number; bytes: number }>();
   selection.states.forEach((state, row) => {
-    // A pack in doubt keeps its members, and a row of a group waits its turn alone.
-    if (state !== READY || rowIndex.isGrouped(row) || ledger.isDoubtful(ledger.layout[row] ?? 0)) return;
+    // A row of a group waits its turn alone.
+    if (state !== READY || rowIndex.isGrouped(row) || isUnderWay(ledger, row)) return;
     const { request, cost = 0, tokens } = prepared.preparedAt(row);
     const key = `${rowIndex.laneOf(row).index} ${requestDigest(request)}`;
     const alone = { lead: row, rows: 1, cost, tokens, bytes: request.body?.length ?? 0 };
@@ -76,6 +80,12 @@ export function bundlePacks(
     join(selection, grown.lead, row);
     rowIndex.weigh(grown.lead, grown.cost || rowIndex.costOf(grown.lead), grown.tokens);
   });
+}
+
+/** A row that is in doubt or being polled keeps the company that it has. */
+function isUnderWay(ledger: Ledger, row: number): boolean {
+  const entry = ledger.layout[row] ?? 0;
+  return ledger.isDoubtful(entry) || ledger.hasOpenPoll(entry);
 }
 
 function join({ bundles, states }: Selection, lead: number, row: number): void {

@@ -1,209 +1,147 @@
-import { FINGERPRINT_WORDS, type Fingerprints } from '../journal/fingerprints.js';
-import type { Ledger } from '../journal/ledger.js';
-import type { JournalRecord } from '../journal/records.js';
+import { randomUUID } from 'node:crypto';
+import { RatebatchError } from '../errors.js';
+import { WORDS } from '../journal/fingerprints.js';
+import type { Journal } from '../journal/journal.js';
+import { JOURNAL_FORMAT, type JournalRecord, type StartRecord } from '../journal/records.js';
+import type { PreparedRows } from '../request/prepared-row.js';
+import { counted } from '../text/units.js';
+import { describeEdit, describeRow, WAY_PAST_EDIT } from './describe-edit.js';
+import { type ChangedStep, type Edit, findChangedSteps, findEdit, refuseLostSteps } from './edits.js';
+import { layoutRecords } from './layout.js';
+import { isDone, Match } from './match.js';
+import type { RowIndex, RowIndexOptions } from './row-index.js';
+import { checkSyncable, describeSync } from './sync.js';
+import { checkVariables } from './variables.js';
+import { NONE } from './word-index.js';
 
-// The words of a fingerprint. The owner is the row's own key and its credential, which may change under a row.
-const [REQUEST, CELLS, OWNER] = [[0, 1, 2], [3, 4], [6]];
-const ALL_ALIKE = [...REQUEST, ...CELLS, ...OWNER];
-/** What a row and an entry must share, from the surest match down. */
-const LIKENESSES = [ALL_ALIKE, [...REQUEST, ...CELLS], [...REQUEST, ...OWNER], REQUEST];
-const ID_WORD = 5;
-/** Few enough that the record's text is garbage of the kind that is collected at once. */
-const ROWS_PER_RECORD = 512;
-const NONE = 0xffffffff;
-
-/** How the file as it is now lies against the journal. */
-export interface Match {
-  /** The entry of each row. New rows are numbered on from the journal's last entry. */
-  readonly layout: Uint32Array;
-  /** A row that was sent and has gone, with a new row that it may have been edited into. */
-  readonly suspect: { readonly goneEntry: number; readonly newRow: number; readonly goneCount: number } | undefined;
-  /** How many rows were taken for changes already made, though their other cells differ. */
-  readonly lookalikes: number;
+export interface ReconcileOptions extends Pick<RowIndexOptions, 'shard' | 'sync'> {
+  readonly acceptChanges: boolean;
+  readonly keepOk: boolean;
+  readonly retryNow: boolean;
 }
 
-/**
- * Recognises rows by their request, then among equal ones by their cells or keys, and last by their count.
- * `idsCompare` is false when ids are no longer made as they were, and so tell nothing apart.
- */
-export function reconcile(
-  ledger: Ledger,
-  known: Fingerprints,
-  fingerprints: Fingerprints,
-  rowCount: number,
-  { idsCompare }: { readonly idsCompare: boolean },
-): Match {
-  const layout = new Uint32Array(rowCount).fill(NONE);
-  const claimed = new Uint8Array(ledger.entryCount);
-  let unclaimedCount = ledger.entryCount;
-  let lookalikes = 0;
-  const assign = (row: number, entry: number): void => {
-    const before = layout[row] ?? NONE;
-    if (before === NONE) unclaimedCount -= 1;
-    else claimed[before] = 0;
-    layout[row] = entry;
-    claimed[entry] = 1;
-  };
-  // Most files are as they were, from the top down to any edit, and need no index.
-  for (let row = 0; row < Math.min(rowCount, ledger.layout.length); row++) {
-    const entry = ledger.layout[row] ?? 0;
-    if (!isAlike(fingerprints, row, known, entry, ALL_ALIKE)) break;
-    assign(row, entry);
+/** A checked file, and its journal. */
+export interface Batch {
+  readonly prepared: PreparedRows;
+  readonly rowIndex: RowIndex;
+  readonly journal: Journal;
+  /** Where the results of earlier invocations are. */
+  readonly folder?: string | undefined;
+}
+
+export interface Reconciliation {
+  /** Whether a row may have been sent, so that its outcome stands whatever its cells look like now. */
+  isBegun(row: number): boolean;
+  /** What begins the invocation. Each must be appended before the next is asked for. */
+  readonly records: Iterable<JournalRecord>;
+  /** What was assumed about rows that are not sent, for the summary. */
+  readonly notes: readonly string[];
+}
+
+/** Matches the file and the job to the journal, and refuses what could do a row twice. It writes nothing. */
+export function reconcile(batch: Batch, start: StartRecord, options: ReconcileOptions): Reconciliation {
+  const { prepared, rowIndex, journal } = batch;
+  const { ledger } = journal;
+  const shard = options.shard && `${options.shard.index}/${options.shard.count}`;
+  if (ledger.batch && ledger.batch.shard !== shard) throw shardRefusal(ledger.batch.shard);
+  const salt = ledger.batch?.salt ?? randomUUID();
+  const stepNames = prepared.steps.map(({ name }) => name).filter(Boolean);
+  refuseLostSteps(ledger, stepNames);
+  const rowsById = options.sync ? checkSyncable(rowIndex, prepared) : undefined;
+  const variables = checkVariables(ledger, salt, prepared.variables, options.acceptChanges || options.keepOk);
+
+  const idsCompare = start.options.id === ledger.lastStart?.options.id;
+  const match = new Match(ledger, ledger.takeFingerprints(), rowIndex.fingerprints, rowIndex.rowCount);
+  if (rowIndex.formerFingerprints) match.matchFormer(rowIndex.formerFingerprints);
+  // Under --sync, other cells under the same id are exactly what must be sent.
+  if (options.keepOk) match.keepDone({ byId: idsCompare && !options.sync });
+  const changedSteps = findChangedSteps(match, prepared, rowIndex);
+  const stepEdit = options.keepOk ? undefined : partChangedRows(match, changedSteps);
+  const edit = stepEdit ?? findEdit(match, rowIndex, { idsCompare, isLeftOut: leftOutTest(batch, start) });
+  if (!options.acceptChanges) {
+    const step = stepEdit && ledger.steps.nameOf(changedSteps[0]?.entry ?? 0);
+    if (edit && !options.sync) throw new RatebatchError(describeEdit(batch, edit, start, step), { code: 'edited' });
+    if (shard) refuseMovedRows(batch, match);
   }
-  const isSettled = new Uint8Array(rowCount);
-  const offer = (
-    words: readonly number[],
-    isFree: (entry: number) => boolean,
-    wants: (entry: number) => boolean,
-  ): void => {
-    if (unclaimedCount === 0) return;
-    const take = indexEntries(
-      ledger,
-      known,
-      (entry) => !claimed[entry] && ledger.steps.rowOf(entry) === undefined && isFree(entry),
-      words,
-    );
-    for (let row = 0; row < rowCount; row++) {
-      const entry = !isSettled[row] && wants(layout[row] ?? NONE) ? take(fingerprints, row) : NONE;
-      if (entry !== NONE) assign(row, entry);
-    }
-  };
-  const wasSent = (entry: number): boolean => ledger.outcomeOf(entry) === 'ok' || ledger.mayHaveActed(entry);
-  for (const words of LIKENESSES) {
-    offer(
-      words,
-      () => true,
-      (entry) => entry === NONE,
-    );
-    // Where equal rows have become fewer, there is no telling which went. Those left count as the ones that were sent.
-    offer(words, wasSent, (entry) => entry !== NONE && !wasSent(entry));
-    for (let row = 0; row < rowCount; row++) isSettled[row] = Number(layout[row] !== NONE);
+
+  function* records(): Iterable<JournalRecord> {
+    if (!ledger.batch) yield { type: 'batch', format: JOURNAL_FORMAT, salt, shard };
+    yield start;
+    if (options.retryNow) yield { type: 'unpause' };
+    if (stepNames.join('\n') !== ledger.stepNames.join('\n')) yield { type: 'steps', names: stepNames };
+    yield* variables.records.toReversed();
+    const keptSteps = options.keepOk ? changedSteps : [];
+    yield* layoutRecords({ match, keptSteps, accepted: edit !== undefined }, rowIndex, prepared);
   }
-  let nextEntry = ledger.entryCount;
-  layout.forEach((entry, row) => {
-    if (entry === NONE) layout[row] = nextEntry++;
-    else if (ledger.firstSentMsOf(entry) > 0 && wasSent(entry) && !isAlike(fingerprints, row, known, entry, CELLS))
-      lookalikes += 1;
-  });
-  const hasNewRows = nextEntry > ledger.entryCount;
-  const suspect = hasNewRows ? findSuspect(ledger, known, claimed, fingerprints, layout, idsCompare) : undefined;
-  return { layout, suspect, lookalikes };
-}
-
-/** The records that bring the journal in line with the file. */
-export function* recordsFor(
-  ledger: Ledger,
-  fingerprints: Fingerprints,
-  match: Match,
-  isForeign: (row: number) => boolean,
-): Iterable<JournalRecord> {
-  const { layout, suspect } = match;
-  const firstNewEntry = ledger.entryCount;
-  const bytes = Buffer.alloc(ROWS_PER_RECORD * FINGERPRINT_WORDS * 4);
-  const runs: number[] = [];
-  const foreignBits = Buffer.alloc(Math.ceil(layout.length / 8));
-  let same = layout.length === ledger.layout.length;
-  let filled = 0;
-  for (let row = 0; row < layout.length; row++) {
-    const entry = layout[row] ?? 0;
-    if (isForeign(row)) foreignBits[row >>> 3] = (foreignBits[row >>> 3] ?? 0) | (1 << (row & 7));
-    same &&= entry === ledger.layout[row] && ledger.isForeign(entry) === isForeign(row);
-    if (row > 0 && layout[row - 1] === entry - 1) runs.push((runs.pop() ?? 0) + 1);
-    else runs.push(entry, 1);
-    for (let word = 0; entry >= firstNewEntry && word < FINGERPRINT_WORDS; word++) {
-      filled = bytes.writeUInt32LE(wordOf(fingerprints, row, word), filled);
-    }
-    if (filled === bytes.length || (filled > 0 && row === layout.length - 1)) {
-      yield { type: 'rows', fingerprints: bytes.toString('base64', 0, filled) };
-      filled = 0;
-    }
-  }
-  const foreign = foreignBits.some(Boolean) ? foreignBits.toString('base64') : undefined;
-  if (!same) yield { type: 'layout', runs, accepted: suspect ? true : undefined, foreign };
-}
-
-function wordOf(fingerprints: Fingerprints, index: number, word: number): number {
-  return fingerprints.word(index, word);
-}
-
-function isAlike(
-  fingerprints: Fingerprints,
-  row: number,
-  known: Fingerprints,
-  entry: number,
-  words: readonly number[],
-): boolean {
-  return words.every((word) => wordOf(fingerprints, row, word) === wordOf(known, entry, word));
-}
-
-/** Returns a function that takes out the first of some entries that shares these words with a row, or gives NONE. */
-function indexEntries(
-  ledger: Ledger,
-  known: Fingerprints,
-  includes: (entry: number) => boolean,
-  words: readonly number[],
-): (of: Fingerprints, row: number) => number {
-  const mask = 2 ** Math.ceil(Math.log2(ledger.entryCount + 1)) - 1;
-  const bucketOf = (of: Fingerprints, index: number): number =>
-    words.reduce((mixed, word) => mixed ^ wordOf(of, index, word), 0) & mask;
-  const heads = new Uint32Array(mask + 1).fill(NONE);
-  const links = new Uint32Array(ledger.entryCount);
-  const inLastFile = new Uint8Array(ledger.entryCount);
-  for (const entry of ledger.layout) inLastFile[entry] = 1;
-  // Added last to first, so that chains run in order, and rows of the last file come before those long gone.
-  for (const wanted of [0, 1]) {
-    for (let entry = ledger.entryCount - 1; entry >= 0; entry--) {
-      if (inLastFile[entry] !== wanted || !includes(entry)) continue;
-      const bucket = bucketOf(known, entry);
-      links[entry] = heads[bucket] ?? NONE;
-      heads[bucket] = entry;
-    }
-  }
-  return (of, row) => {
-    const bucket = bucketOf(of, row);
-    for (
-      let before = NONE, entry = heads[bucket] ?? NONE;
-      entry !== NONE;
-      before = entry, entry = links[entry] ?? NONE
-    ) {
-      if (!isAlike(of, row, known, entry, words)) continue;
-      if (before === NONE) heads[bucket] = links[entry] ?? NONE;
-      else links[before] = links[entry] ?? NONE;
-      return entry;
-    }
-    return NONE;
+  return {
+    isBegun: (row) =>
+      !match.isNew(row) && (isDone(ledger, match.entryOf(row)) || ledger.mayHaveActed(match.entryOf(row))),
+    records: records(),
+    notes: [
+      ...variables.notes,
+      ...describeKept(new Set([...match.keptRows, ...(options.keepOk ? changedSteps.map(({ row }) => row) : [])]).size),
+      ...(rowsById ? describeSync(match, rowsById, rowIndex) : describeLookalikes(match)),
+    ],
   };
 }
 
-function findSuspect(
-  ledger: Ledger,
-  known: Fingerprints,
-  claimed: Uint8Array,
-  fingerprints: Fingerprints,
-  layout: Uint32Array,
-  idsCompare: boolean,
-): Match['suspect'] {
-  const isNew = (entry: number | undefined): boolean => entry !== undefined && entry >= ledger.entryCount;
-  const gone = [];
-  for (let entry = 0; entry < ledger.entryCount; entry++) {
-    if (claimed[entry] || ledger.isDismissed(entry)) continue;
-    // Another shard may have sent its row, for all that this one knows.
-    if (ledger.outcomeOf(entry) === 'ok' || ledger.isDoubtful(entry) || ledger.isForeign(entry)) gone.push(entry);
-  }
-  if (gone.length === 0) return undefined;
-  const newRowsById = new Map<number, number>();
-  for (let row = layout.length - 1; row >= 0; row--) {
-    if (isNew(layout[row])) newRowsById.set(wordOf(fingerprints, row, ID_WORD), row);
-  }
-  const firstNewRow = layout.findIndex(isNew);
-  const newRowLike = (entry: number): number | undefined => {
-    const id = wordOf(known, entry, ID_WORD);
-    if (id !== 0 && idsCompare) return newRowsById.get(id) ?? newRowsById.get(0);
-    const samePlace = ledger.rowNumberOf(entry) - 1;
-    return isNew(layout[samePlace]) ? samePlace : firstNewRow;
-  };
-  const suspects = gone.filter((entry) => newRowLike(entry) !== undefined);
-  const [goneEntry] = suspects;
-  if (goneEntry === undefined) return undefined;
-  return { goneEntry, newRow: newRowLike(goneEntry) ?? firstNewRow, goneCount: suspects.length };
+export function shardRefusal(begunAs: string | undefined): RatebatchError {
+  const how = begunAs ? `as --shard ${begunAs}` : 'whole, without --shard';
+  return new RatebatchError(
+    `This batch was begun ${how}, and divided another way its rows could be sent twice. Go on as it was begun, or start over with --fresh.`,
+    { code: 'other-shards', option: 'shard' },
+  );
+}
+
+/** A row whose finished step has changed is an edited row. Returns the first such edit. */
+function partChangedRows(match: Match, changedSteps: readonly ChangedStep[]): Edit | undefined {
+  const rows = new Set(changedSteps.map(({ row }) => row));
+  const [newRow] = rows;
+  if (newRow === undefined) return undefined;
+  const edit = { goneEntry: match.entryOf(newRow), newRow, goneCount: rows.size };
+  for (const row of rows) match.part(row);
+  return edit;
+}
+
+/** Only in a file that has not changed can a row that `--where` leaves out be told from one that was edited. */
+function leftOutTest(
+  { prepared, rowIndex, journal: { ledger } }: Batch,
+  start: StartRecord,
+): (entry: number) => boolean {
+  if (prepared.leftOutCount() === 0 || start.input.stamp !== ledger.lastStart?.input.stamp) return () => false;
+  const isKept = new Uint8Array(rowIndex.rowCount + prepared.leftOutCount() + 1);
+  for (let row = 0; row < rowIndex.rowCount; row++) isKept[prepared.rowNumberAt(row)] = 1;
+  return (entry) => ledger.isInLastInput(entry) && isKept[ledger.rowNumberOf(entry)] === 0;
+}
+
+function refuseMovedRows({ prepared, rowIndex }: Batch, { ledger, entries }: Match): void {
+  const moved = entries.findIndex(
+    (entry, row) =>
+      entry !== NONE && ledger.rowIndexOf(entry) >= 0 && ledger.isForeign(entry) !== rowIndex.isForeign(row),
+  );
+  if (moved < 0) return;
+  throw new RatebatchError(
+    `The group of ${describeRow(prepared, moved)} has changed, or --sync has, which moves it to another shard. ${WAY_PAST_EDIT}`,
+    { code: 'edited' },
+  );
+}
+
+function describeKept(count: number): string[] {
+  return count === 0 ? [] : [`--keep-ok kept ${counted(count, 'row')} that went with an earlier request.`];
+}
+
+function describeLookalikes({ ledger, known, rows, entries, keptRows, formerRows }: Match): string[] {
+  const isLookalike = (entry: number, row: number): boolean =>
+    entry !== NONE &&
+    ledger.firstSentMsOf(entry) > 0 &&
+    (isDone(ledger, entry) || ledger.mayHaveActed(entry)) &&
+    !rows.agree(row, known, entry, WORDS.cells) &&
+    !keptRows.has(row) &&
+    !formerRows.has(row);
+  const count = ledger.hasWrites ? entries.filter(isLookalike).length : 0;
+  if (count === 0) return [];
+  return [
+    `${counted(count, 'row has', 'rows have')} other cells than before, but the same request as a change already made, ` +
+      'which is not made again. If this is a new batch, give it another --out, or --fresh.',
+  ];
 }

@@ -1,55 +1,87 @@
 import type { Journal } from '../journal/journal.js';
-import type { Answer } from '../journal/records.js';
-import { type JudgeOptions, RULE_CODE, ruleFault, tookChange } from '../judge/judge.js';
+import type { Answer, JournalRecord } from '../journal/records.js';
+import { type JudgeOptions, RULE_CODE, ruleFault } from '../judge/judge.js';
 import { REDIRECTED_CODE } from '../scripts/redirects.js';
 import { counted } from '../text/units.js';
 
-export interface Rejudged {
+export interface RejudgeOptions extends JudgeOptions {
+  readonly steps: readonly (JudgeOptions & { readonly name: string })[];
+}
+
+export interface Rejudging {
+  /** They are made one at a time, since each holds a reply. The other members are whole once these have been taken. */
+  readonly records: Iterable<JournalRecord>;
   /** Rows that the new rules have failed. This invocation does not send them. */
   readonly spared: ReadonlySet<number>;
   /** What the user should know of it. */
-  readonly notes: readonly string[];
+  notes(): string[];
 }
 
-/** Applies `--fail-if` and `--accept` to the stored replies, if they are not what those were judged by. */
-export function rejudge(
-  journal: Journal,
-  methodOf: (row: number) => string,
-  options: JudgeOptions,
-  atMs: number,
-): Rejudged {
+const IN_BODY_CODE = 'error-in-body';
+
+/**
+ * Applies `--fail-if` and `--accept` to the stored replies, if they are not what those were judged by. The checks that
+ * need no option are not made again, so a row that is `ok` stays so unless one of the user's rules says otherwise.
+ */
+export function rejudge(journal: Journal, options: RejudgeOptions, atMs: number): Rejudging {
   const { ledger } = journal;
-  const rules = JSON.stringify([options.failIf.map(({ source }) => source), [...options.accept].sort()]);
+  const rulesOf = ({ failIf, accept }: JudgeOptions): unknown => [
+    failIf.map(({ source }) => source),
+    [...accept].sort(),
+  ];
+  const rules = JSON.stringify(options.steps.length > 0 ? options.steps.map(rulesOf) : rulesOf(options));
   const spared = new Set<number>();
   let unjudgedCount = 0;
   let clearedCount = 0;
-  if (rules === ledger.rules) return { spared, notes: [] };
 
-  for (const [row, entry] of ledger.layout.entries()) {
-    if (ledger.placeOf(entry) === 0) continue;
-    const { outcome, error: before, reply, pages } = journal.stateOf(entry);
-    if (!reply) continue;
-    const byStatus = before?.code === `http-${reply.status}` || before?.code === REDIRECTED_CODE;
-    if (outcome !== 'ok' && before?.code !== RULE_CODE && !(byStatus && options.accept.has(reply.status))) continue;
+  const newAnswer = (entry: number, own: JudgeOptions): Answer | undefined => {
+    // What settled a row was no reply to it, and a poll that is open has had no last one.
+    if (ledger.placeOf(entry) === 0 || ledger.hasOpenPoll(entry)) return undefined;
+    const { outcome, error: before, reply, pages, warnings, settled } = journal.stateOf(entry);
+    if (!reply || settled?.by === 'verify') return undefined;
+    const isAccepted =
+      own.accept.has(reply.status) &&
+      [`http-${reply.status}`, REDIRECTED_CODE, IN_BODY_CODE].includes(before?.code ?? '');
+    if (outcome !== 'ok' && before?.code !== RULE_CODE && !isAccepted) return undefined;
     const replies = [...Array.from(pages ? journal.pagesOf(entry) : [], (page) => page.reply), reply];
     if (replies.some((one) => one.truncated || one.savedTo !== undefined)) {
-      if (outcome === 'ok' && options.failIf.length > 0) unjudgedCount += 1;
-      if (!byStatus) continue;
+      if (outcome === 'ok' && own.failIf.length > 0) unjudgedCount += 1;
+      if (!isAccepted) return undefined;
     }
-    const error = replies.map((one) => ruleFault(one, options)).find(Boolean);
-    if (Boolean(error) === Boolean(before)) continue;
-    const applied = (error && tookChange(methodOf(row), reply)) || undefined;
-    const answer: Answer = { entries: [entry], outcome: error ? 'failed' : 'ok', error, reply, pages, applied };
-    journal.append({ type: 'answers', atMs, answers: [answer] });
-    if (error) spared.add(entry);
-    else clearedCount += 1;
+    const error = replies.map((one) => ruleFault(one, own)).find(Boolean);
+    if (Boolean(error) === Boolean(before)) return undefined;
+    // An accepted 404 or 409 changed nothing.
+    const applied = (error && ledger.intentPlaceOf(entry) > 0 && reply.status < 400) || undefined;
+    return { entries: [entry], outcome: error ? 'failed' : 'ok', error, reply, pages, warnings, applied };
+  };
+
+  /** Of a row with steps, only the one that it stands at: the later ones have acted on what those before them said. */
+  const answersFor = (row: number): Answer[] => {
+    const entry = ledger.activeEntryOf(row);
+    const step = entry === row ? undefined : options.steps.find(({ name }) => name === ledger.steps.nameOf(entry));
+    const answer = entry === row || step ? newAnswer(entry, step ?? options) : undefined;
+    if (!answer) return [];
+    const endsRow = step !== undefined && step === options.steps.at(-1) && answer.outcome === 'ok';
+    return endsRow ? [answer, { entries: [row], outcome: 'ok' }] : [answer];
+  };
+
+  function* records(): Iterable<JournalRecord> {
+    if (rules === ledger.rules) return;
+    for (const row of ledger.layout) {
+      const answers = answersFor(row);
+      if (answers.length === 0) continue;
+      if (answers[0]?.outcome === 'ok') clearedCount += 1;
+      else if (!ledger.isKept(row)) spared.add(row);
+      yield { type: 'answers', atMs, answers };
+    }
+    yield { type: 'rules', rules };
   }
-  journal.append({ type: 'rules', rules });
-  const notes = [
-    clearedCount > 0 &&
-      `--fail-if or --accept has changed, and by the stored replies ${counted(clearedCount, 'more row is', 'more rows are')} now ok.`,
-    unjudgedCount > 0 &&
-      `--fail-if could not be applied to ${counted(unjudgedCount, 'row')} whose reply was not kept whole.`,
-  ];
-  return { spared, notes: notes.filter((note) => note !== false) };
+  const notes = (): string[] =>
+    [
+      clearedCount > 0 &&
+        `--fail-if or --accept has changed, and by the stored replies ${counted(clearedCount, 'more row is', 'more rows are')} now ok.`,
+      unjudgedCount > 0 &&
+        `--fail-if could not be applied to ${counted(unjudgedCount, 'row')} whose reply was not kept whole.`,
+    ].filter((note) => note !== false);
+  return { records: records(), spared, notes };
 }

@@ -3,12 +3,19 @@ import type { Fault } from '../exchange.js';
 import { Fingerprints } from '../journal/fingerprints.js';
 import { Lanes, type RouteRule, type Traits, type WorkLane } from '../lanes/lanes.js';
 import type { StatedLimits } from '../pacing/pacer.js';
-import type { PreparedRow, PreparedRows } from '../request/prepared-row.js';
+import type { CheckedRow, PreparedRow, PreparedRows } from '../request/prepared-row.js';
 import { digest } from '../scripts/keys.js';
 import { formatCount, formatDuration, type Rate } from '../text/units.js';
 
+const GROUPED = 1;
+const FOREIGN = 2;
+const DATE_AS_ID = 4;
+/** `1/5/2024`, `05.01.24`, `5-Jan` or `Jan-24`. */
+const LOCAL_DATE = /\b(\d{1,2}[/.]\d{1,2}[/.]\d{2,4}|\d{4}\/\d\d?\/\d\d?|^\d\d?-[A-Z][a-z]{2}|^[A-Z][a-z]{2}-\d\d$)\b/;
+const WORD = 2 ** 32;
+
 export interface RowIndexOptions {
-  readonly idempotent: boolean;
+  readonly sync: boolean;
   readonly routes: readonly RouteRule[];
   readonly statedFor: (origin: string) => StatedLimits;
   /** From 1. */
@@ -19,13 +26,17 @@ export interface RowIndexOptions {
 
 export function traitsOf(job: PreparedRow, allIdempotent: boolean): Traits {
   const { quotaKey, credential, model } = job;
-  return { quotaKey, credential, model, idempotent: allIdempotent || job.ownKey !== undefined };
+  return { quotaKey, credential, model, idempotent: allIdempotent || job.idempotent };
 }
 
 /** The check of the whole file, and the few numbers that it leaves behind for each row. Rows count from 0. */
 export class RowIndex {
   readonly rowCount: number;
   readonly fingerprints = new Fingerprints();
+  /** For the few rows whose cells format 1 read otherwise. */
+  formerFingerprints: Fingerprints | undefined;
+  /** The first valid row whose request is no `set`. */
+  firstOtherThanSet: number | undefined;
   readonly faults = new Map<number, Fault>();
   readonly lanes: Lanes;
   readonly #laneOfDraft: readonly WorkLane[];
@@ -34,27 +45,24 @@ export class RowIndex {
   readonly #extraCosts = new Column(Float64Array);
   readonly #tokens = new Column(Float64Array);
   readonly #nextInGroup = new Column(Uint32Array);
-  readonly #grouped = new Column(Uint8Array);
-  readonly #foreign = new Column(Uint8Array);
+  readonly #marks = new Column(Uint8Array);
 
   constructor(prepared: PreparedRows, options: RowIndexOptions) {
     this.lanes = new Lanes(options.routes);
     const lastOfGroup = new Map<string, number>();
     let row = 0;
-    for (const { fingerprint, group, prepared: job, fault } of prepared.check()) {
-      this.fingerprints.set(row, fingerprint, undefined);
+    for (const checked of prepared.check()) {
+      const { group } = checked;
+      this.#identify(row, checked);
       if (group !== undefined) {
         const before = lastOfGroup.get(group);
         if (before !== undefined) this.#nextInGroup.set(before, row);
         lastOfGroup.set(group, row);
-        this.#grouped.set(row, 1);
+        this.#mark(row, GROUPED);
       }
-      if (options.shard) {
-        // By the row's content, and never by its place, which changes when the file is sorted.
-        const draw = group === undefined ? (fingerprint[0] ?? 0) : Number.parseInt(digest(group).slice(0, 8), 16);
-        if (draw % options.shard.count !== options.shard.index - 1) this.#foreign.set(row, 1);
-      }
-      const problem = job ? this.#measure(row, job, options) : fault;
+      if (options.shard && drawOf(checked, options) % options.shard.count !== options.shard.index - 1)
+        this.#mark(row, FOREIGN);
+      const problem = checked.prepared ? this.#measure(row, checked.prepared, checked.steps, options) : checked.fault;
       if (problem) this.faults.set(row, problem);
       row += 1;
     }
@@ -84,31 +92,68 @@ export class RowIndex {
   }
 
   isGrouped(row: number): boolean {
-    return this.#grouped.get(row) === 1;
+    return (this.#marks.get(row) & GROUPED) !== 0;
   }
 
   /** It is another shard's. */
   isForeign(row: number): boolean {
-    return this.#foreign.get(row) === 1;
+    return (this.#marks.get(row) & FOREIGN) !== 0;
   }
 
   nextInGroup(row: number): number | undefined {
     return this.#nextInGroup.get(row) || undefined;
   }
 
-  #measure(row: number, job: PreparedRow, options: RowIndexOptions): Fault | undefined {
-    const rule = this.lanes.ruleFor(job.request);
-    const cost = job.cost ?? rule?.cost ?? 1;
-    const { limits, tokenLimits } = options.statedFor(job.request.origin);
-    const fault =
-      neverFits(cost, limits, 'a cost of', '--limit') ??
-      neverFits(job.tokens, tokenLimits, 'a token count of', '--token-limit') ??
-      options.objection?.(job);
+  /** Its id is a date as a spreadsheet writes one, and so may have been written otherwise before. */
+  hasDateAsId(row: number): boolean {
+    return (this.#marks.get(row) & DATE_AS_ID) !== 0;
+  }
+
+  #identify(row: number, checked: CheckedRow & { otherCellsWord?: number }): void {
+    const { fingerprint, formerFingerprint, id, idDigest, requestDigest, otherCellsWord = 0 } = checked;
+    const idWords =
+      idDigest === 0
+        ? undefined
+        : [idDigest % WORD, idDigest / WORD, requestDigest % WORD, requestDigest / WORD, otherCellsWord];
+    this.fingerprints.set(row, fingerprint, idWords);
+    if (id !== undefined && LOCAL_DATE.test(id)) this.#mark(row, DATE_AS_ID);
+    if (!formerFingerprint) return;
+    this.formerFingerprints ??= new Fingerprints();
+    this.formerFingerprints.set(row, formerFingerprint, undefined);
+  }
+
+  #measure(row: number, first: PreparedRow, steps: CheckedRow['steps'], options: RowIndexOptions): Fault | undefined {
+    const fault = options.objection?.(first);
     if (fault) return fault;
-    this.#drafts.set(row, this.lanes.draft(job.request, traitsOf(job, options.idempotent), rule));
-    this.weigh(row, cost, job.tokens);
+    if (first.request.effect !== 'set') this.firstOtherThanSet ??= row;
+    // The row waits in the lane of its first step. The others are drafted so that their routes are seen whole.
+    for (const [at, one] of (steps ? [first, ...steps.filter((step) => step && step !== first)] : [first]).entries()) {
+      if (!one) continue;
+      const rule = this.lanes.ruleFor(one.request);
+      const cost = one.cost ?? rule?.cost ?? 1;
+      const { limits, tokenLimits } = options.statedFor(one.request.origin);
+      const misfit =
+        neverFits(cost, limits, 'a cost of', '--limit') ??
+        neverFits(one.tokens, tokenLimits, 'a token count of', '--token-limit');
+      if (misfit) return misfit;
+      const draft = this.lanes.draft(one.request, traitsOf(one, false), rule);
+      if (at > 0) continue;
+      this.#drafts.set(row, draft);
+      this.weigh(row, cost, one.tokens);
+    }
     return undefined;
   }
+
+  #mark(row: number, mark: number): void {
+    this.#marks.set(row, this.#marks.get(row) | mark);
+  }
+}
+
+/** What deals a row to a shard: its content, and never its place, which changes when the file is sorted. */
+function drawOf({ group, fingerprint, formerFingerprint, idDigest }: CheckedRow, { sync }: RowIndexOptions): number {
+  if (group !== undefined) return Number.parseInt(digest(group).slice(0, 8), 16);
+  // One shard must see every request for an id, to know which was the last.
+  return sync ? idDigest : ((formerFingerprint ?? fingerprint)[0] ?? 0);
 }
 
 function neverFits(amount: number, rates: readonly Rate[], what: string, flag: string): Fault | undefined {

@@ -6,6 +6,15 @@ import type { Task, TaskSource } from '../scripts/task.js';
 import type { RowIndex } from './row-index.js';
 import { BEHIND, READY, type Selection, skipped } from './select.js';
 
+/** How many `ok` rows are looked at for one that can serve as a control. */
+const CONTROL_TRIES = 5;
+
+interface Maker {
+  taskOf(rows: readonly number[]): Task;
+  /** An `ok` row's read again, if it has one, which changes nothing in the journal. */
+  controlTask?(row: number): Task | undefined;
+}
+
 interface Queue {
   /** Its stretch of the list of all ready rows. `back` is past the end. */
   front: number;
@@ -19,16 +28,16 @@ export class RowSource implements TaskSource {
   readonly #rowIndex: RowIndex;
   readonly #ledger: Ledger;
   readonly #selection: Selection;
-  readonly #taskOf: (rows: readonly number[]) => Task;
+  readonly #maker: Maker;
   readonly #queues: (Queue | undefined)[] = [];
   /** By lane, and within a lane in file order. */
   readonly #readyRows: Uint32Array;
 
-  constructor(rowIndex: RowIndex, ledger: Ledger, selection: Selection, taskOf: (rows: readonly number[]) => Task) {
+  constructor(rowIndex: RowIndex, ledger: Ledger, selection: Selection, maker: Maker) {
     this.#rowIndex = rowIndex;
     this.#ledger = ledger;
     this.#selection = selection;
-    this.#taskOf = taskOf;
+    this.#maker = maker;
     selection.states.forEach((state, row) => {
       if (state === READY) this.#queueOf(rowIndex.laneOf(row)).back += 1;
       if (state === READY || state === BEHIND) this.#count(row, 1);
@@ -70,7 +79,7 @@ export class RowSource implements TaskSource {
     this.#count(row, -1);
     const bundle = this.#selection.bundles.get(row);
     if (bundle) this.#selection.bundles.delete(row);
-    return this.#taskOf(bundle ?? [row]);
+    return this.#maker.taskOf(bundle ?? [row]);
   }
 
   answered({ entries: [entry = 0], outcome }: Answer): ReturnType<TaskSource['answered']> {
@@ -91,7 +100,28 @@ export class RowSource implements TaskSource {
       const follower = this.#ledger.layout[next] ?? 0;
       if (!this.#ledger.mayHaveActed(follower)) entries.push(follower);
     }
-    return { woken: [], answers: [skipped(entries, row)] };
+    return { woken: [], answers: entries.length > 0 ? [skipped(entries, this.#ledger.rowNumberAt(row))] : [] };
+  }
+
+  /** The task of rows that have just been put back from `failed` to `pending`. The rest of their groups wait again. */
+  retake(entries: readonly number[]): Task {
+    const rows = entries.map((entry) => this.#ledger.rowIndexOf(entry));
+    for (const row of rows) {
+      for (let next = this.#nextBehind(row); next !== undefined; next = this.#nextBehind(next)) this.#count(next, 1);
+    }
+    return this.#maker.taskOf(rows);
+  }
+
+  /** A read that was `ok` before, by which to tell trouble with the account from rows that are at fault. */
+  controlTask(isWanted: (lane: WorkLane) => boolean): Task | undefined {
+    let triesLeft = CONTROL_TRIES;
+    for (const [row, entry] of this.#ledger.layout.entries()) {
+      if (this.#ledger.outcomeOf(entry) !== 'ok' || this.#rowIndex.faults.has(row)) continue;
+      if (!isWanted(this.#rowIndex.laneOf(row))) continue;
+      const task = this.#maker.controlTask?.(row);
+      if (task || --triesLeft === 0) return task;
+    }
+    return undefined;
   }
 
   #nextBehind(row: number): number | undefined {
