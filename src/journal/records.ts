@@ -73,8 +73,6 @@ export interface PageRecord {
   readonly next: string;
   /** What names the next page, where that is not in its path. */
   readonly cursor?: string;
-  /** How many items this page held. */
-  readonly items?: number;
 }
 
 export interface BatchRecord {

@@ -5,7 +5,7 @@ import { TaskMaker, type TaskOptions, type Wrappers } from '../scripts/task-make
 import { bundleEqualReads, bundlePacks } from './bundles.js';
 import { invalidRows } from './problems.js';
 import { type Batch, type ReconcileOptions, reconcile } from './reconcile.js';
-import { rejudge } from './rejudge.js';
+import { type RejudgeOptions, rejudge } from './rejudge.js';
 import type { RowIndexOptions } from './row-index.js';
 import { RowSource } from './row-source.js';
 import { type Selection, select } from './select.js';
@@ -14,13 +14,16 @@ export { type Batch, shardRefusal } from './reconcile.js';
 
 const ANSWERS_PER_RECORD = 200;
 
-export interface PlanOptions extends TaskOptions, RowIndexOptions, ReconcileOptions {
-  readonly skipInvalid: boolean;
-  readonly dryRun: boolean;
-  readonly resendUnknown: boolean;
-  readonly dedupe: boolean;
-  readonly maxRows: number;
-}
+export type PlanOptions = TaskOptions &
+  RowIndexOptions &
+  ReconcileOptions &
+  RejudgeOptions & {
+    readonly skipInvalid: boolean;
+    readonly dryRun: boolean;
+    readonly resendUnknown: boolean;
+    readonly dedupe: boolean;
+    readonly maxRows: number;
+  };
 
 export interface Plan {
   readonly source: TaskSource;

@@ -16,8 +16,7 @@ export function invalidRows(
   const listed = [...faults].sort(([one], [other]) => one - other).slice(0, listsAll ? undefined : PROBLEMS_LISTED);
   const lines = listed.map(([row, { message }]) => {
     const number = prepared.rowNumberAt(row);
-    const line = prepared.table.lineOf(number - 1);
-    return `  row ${number}${line ? ` (line ${line})` : ''}: ${plainText(message, MESSAGE_LENGTH)}`;
+    return `  row ${number} (line ${prepared.table.lineOf(number - 1)}): ${plainText(message, MESSAGE_LENGTH)}`;
   });
   if (faults.size > listed.length)
     lines.push(`  and ${formatCount(faults.size - listed.length)} more, which --dry-run lists`);

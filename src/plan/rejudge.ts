@@ -1,11 +1,14 @@
 import type { Journal } from '../journal/journal.js';
 import type { Answer, JournalRecord } from '../journal/records.js';
-import { type JudgeOptions, RULE_CODE, ruleFault } from '../judge/judge.js';
+import { judgeStored, RULE_CODE } from '../judge/judge.js';
+import type { ReplyOptions } from '../judge/policy.js';
 import { REDIRECTED_CODE } from '../scripts/redirects.js';
 import { counted } from '../text/units.js';
 
-export interface RejudgeOptions extends JudgeOptions {
-  readonly steps: readonly (JudgeOptions & { readonly name: string })[];
+type Rules = Pick<ReplyOptions, 'failIf' | 'accept'>;
+
+export interface RejudgeOptions extends Rules {
+  readonly steps: readonly (Rules & { readonly name: string })[];
 }
 
 export interface Rejudging {
@@ -17,41 +20,35 @@ export interface Rejudging {
   notes(): string[];
 }
 
-const IN_BODY_CODE = 'error-in-body';
-
 /**
  * Applies `--fail-if` and `--accept` to the stored replies, if they are not what those were judged by. The checks that
  * need no option are not made again, so a row that is `ok` stays so unless one of the user's rules says otherwise.
  */
 export function rejudge(journal: Journal, options: RejudgeOptions, atMs: number): Rejudging {
   const { ledger } = journal;
-  const rulesOf = ({ failIf, accept }: JudgeOptions): unknown => [
-    failIf.map(({ source }) => source),
-    [...accept].sort(),
-  ];
+  const rulesOf = ({ failIf, accept }: Rules): unknown => [failIf.map(({ source }) => source), [...accept].sort()];
   const rules = JSON.stringify(options.steps.length > 0 ? options.steps.map(rulesOf) : rulesOf(options));
   const spared = new Set<number>();
   let unjudgedCount = 0;
   let clearedCount = 0;
 
-  const newAnswer = (entry: number, own: JudgeOptions): Answer | undefined => {
+  const newAnswer = (entry: number, own: Rules): Answer | undefined => {
     // What settled a row was no reply to it, and a poll that is open has had no last one.
     if (ledger.placeOf(entry) === 0 || ledger.hasOpenPoll(entry)) return undefined;
     const { outcome, error: before, reply, pages, warnings, settled } = journal.stateOf(entry);
     if (!reply || settled?.by === 'verify') return undefined;
-    const isAccepted =
-      own.accept.has(reply.status) &&
-      [`http-${reply.status}`, REDIRECTED_CODE, IN_BODY_CODE].includes(before?.code ?? '');
+    const effect = ledger.intentPlaceOf(entry) > 0 ? 'create' : 'read';
+    // A read that met a login page saved nothing, so it goes again.
+    const mendable = [`http-${reply.status}`, REDIRECTED_CODE, 'error-in-body', effect !== 'read' && 'login-page'];
+    const isAccepted = own.accept.has(reply.status) && mendable.includes(before?.code ?? '');
     if (outcome !== 'ok' && before?.code !== RULE_CODE && !isAccepted) return undefined;
     const replies = [...Array.from(pages ? journal.pagesOf(entry) : [], (page) => page.reply), reply];
     if (replies.some((one) => one.truncated || one.savedTo !== undefined)) {
       if (outcome === 'ok' && own.failIf.length > 0) unjudgedCount += 1;
       if (!isAccepted) return undefined;
     }
-    const error = replies.map((one) => ruleFault(one, own)).find(Boolean);
+    const { error, applied } = replies.map((one) => judgeStored(one, effect, own)).find((one) => one.error) ?? {};
     if (Boolean(error) === Boolean(before)) return undefined;
-    // An accepted 404 or 409 changed nothing.
-    const applied = (error && ledger.intentPlaceOf(entry) > 0 && reply.status < 400) || undefined;
     return { entries: [entry], outcome: error ? 'failed' : 'ok', error, reply, pages, warnings, applied };
   };
 
