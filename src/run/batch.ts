@@ -1,26 +1,27 @@
 import { dirname } from 'node:path';
-import { RatebatchError } from '../errors.js';
 import { type InputSource, openInput } from '../input/input.js';
 import { earlierSends } from '../journal/earlier-sends.js';
 import type { StartRecord } from '../journal/records.js';
-import { type RunFolder, viewRunFolder } from '../journal/run-folder.js';
+import { isRunFolder, type RunFolder, viewRunFolder } from '../journal/run-folder.js';
 import { isOn } from '../options/conflicts.js';
 import type { Flags } from '../options/flags.js';
 import { flagsToSave } from '../options/saved-flags.js';
 import type { Settings } from '../options/settings.js';
 import { describeDryRun } from '../output/dry-run.js';
-import { describeProblems } from '../output/summary.js';
 import { createPacer } from '../pacing/create-pacer.js';
-import { planBatch, shardRefusal } from '../plan/plan.js';
+import { planBatch } from '../plan/plan.js';
+import { invalidRows } from '../plan/problems.js';
+import { shardRefusal } from '../plan/reconcile.js';
 import { RowIndex } from '../plan/row-index.js';
 import { openRows } from '../request/open-rows.js';
+import type { PreparedRows } from '../request/prepared-row.js';
 import type { Context } from './context.js';
 import { type OpenFolder, openFolder, rivalFolders } from './folders.js';
 import { refuseCopy, refuseRepeatedWrites, saveObjection } from './guards.js';
 import { inputRecord } from './input.js';
 import { withinOpenFileLimit } from './open-files.js';
 import { type CheckedBatch, type Ending, send } from './send.js';
-import { keepLast, startAgainIfFinished, startFresh, unlessDamaged } from './set-aside.js';
+import { keepLast, ledgerIn, startAgainIfFinished, startFresh, unlessDamaged } from './set-aside.js';
 
 export interface Invocation {
   readonly source: InputSource;
@@ -54,9 +55,7 @@ export async function runBatch(invocation: Invocation): Promise<Ending> {
     };
     const prepared = await openRows(input.path ?? '', { ...settings.flags, ...places }, settings.env);
     const rowIndex = new RowIndex(prepared, settings);
-    if (rowIndex.faults.size > 0 && !settings.skipInvalid) {
-      throw new RatebatchError(describeProblems(rowIndex.faults), { code: 'invalid-rows' });
-    }
+    if (!settings.skipInvalid) await refuseInvalidRows(prepared, rowIndex, folderPath, settings);
     if (input.path) await refuseRepeatedWrites(input.path, prepared, rowIndex);
     for (const warning of prepared.warnings()) context.say(`Warning: ${warning}`);
     const atMs = context.clock.wallMs();
@@ -83,6 +82,20 @@ export async function runBatch(invocation: Invocation): Promise<Ending> {
   }
 }
 
+/** Refuses before any folder is made or set aside. Suspect cells are left to the plan if their rows may be finished. */
+async function refuseInvalidRows(
+  prepared: PreparedRows,
+  rowIndex: RowIndex,
+  path: string,
+  settings: Settings,
+): Promise<void> {
+  const startsAnew = async (): Promise<boolean> =>
+    settings.fresh || !isRunFolder(path) || (settings.rerun && (await ledgerIn(path)).isFinished());
+  const suspects = prepared.suspects().size > 0 && (await startsAnew()) ? prepared.suspects() : [];
+  const faults = new Map([...suspects, ...rowIndex.faults]);
+  if (faults.size > 0) throw invalidRows(faults, prepared, settings.dryRun);
+}
+
 /** Sets aside what `--fresh` or `--rerun` starts anew. Gives that folder, if its requests count against stated limits. */
 async function makeRoom(path: string, settings: Settings, context: Context): Promise<RunFolder | undefined> {
   const start = settings.fresh ? startFresh : settings.rerun ? startAgainIfFinished : undefined;
@@ -99,7 +112,7 @@ async function dryRun(batch: CheckedBatch, opened: OpenFolder | undefined): Prom
     (!settings.fresh && opened) || (await openFolder(settings.fresh ? '' : folderPath, true, context));
   try {
     const { journal } = folder;
-    const plan = planBatch({ prepared, rowIndex, journal }, start, settings);
+    const plan = planBatch({ prepared, rowIndex, journal, folder: folderPath }, start, settings);
     const pacer = createPacer(
       { ...settings, pauses: [], onPause() {}, earlierSends: () => earlierSends(journal) },
       context.clock,

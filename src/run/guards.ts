@@ -6,6 +6,7 @@ import { basename, dirname, join, sep } from 'node:path';
 import { RatebatchError } from '../errors.js';
 import type { Input } from '../input/input.js';
 import { folderBeside, isRunFolder } from '../journal/run-folder.js';
+import { knownRows } from '../plan/match.js';
 import type { RowIndex } from '../plan/row-index.js';
 import { isFault, type PreparedRows } from '../request/prepared-row.js';
 import { batchesBeside } from './folders.js';
@@ -55,7 +56,7 @@ export async function refuseRepeatedWrites(
 ): Promise<void> {
   const folder = folderOfResults(inputPath);
   if (folder === undefined) return;
-  for (const row of Array(rowIndex.rowCount).keys()) {
+  for (const row of knownRows(await ledgerIn(folder), rowIndex.fingerprints, rowIndex.rowCount)) {
     if (rowIndex.faults.has(row)) continue;
     const requests = prepared.stepsAt(row).map((step) => step.prepare());
     if (requests.some((one) => !isFault(one) && one.request.effect !== 'read')) throw ownedRows(inputPath, folder);

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { existsSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
 import type { Input } from '../input/input.js';
@@ -8,7 +9,11 @@ const COPY_PREFIX = 'stdin-';
 /** Where the journal says that the input is. A copy gets a new name, so that a refused one replaces nothing. */
 export function inputRecord({ path }: Input, folder: string, atMs: number): StartRecord['input'] {
   const absolutePath = path ?? resolve(folder, `${COPY_PREFIX}${atMs}`);
-  return { path: relative(folder, absolutePath), absolutePath, stamp: path === undefined ? '' : stampOf(path) };
+  return {
+    path: relative(folder, absolutePath),
+    absolutePath,
+    stamp: path === undefined ? randomUUID() : stampOf(path),
+  };
 }
 
 /** Puts an input that has no file of its own where its record says, in place of earlier copies. */

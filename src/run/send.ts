@@ -94,7 +94,7 @@ export async function send(batch: CheckedBatch, open: () => Promise<OpenFolder>)
         return enlisted.ports;
       });
     const ports = { sender, clock, random, wrappers, join, formerJournal: opened.formerJournal };
-    const { plan, engine } = wire({ prepared, rowIndex, journal }, start, settings, ports);
+    const { plan, engine } = wire({ prepared, rowIndex, journal, folder: batch.folderPath }, start, settings, ports);
     if (!context.openFolder) keepCopy(input, batch.folderPath, start.input);
     if (!context.openFolder && input.path) noteInputDigest(input, batch.folderPath);
     return await finish(batch, opened, plan, await runEngine(batch, opened.folder, plan, engine));

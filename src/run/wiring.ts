@@ -6,7 +6,8 @@ import type { StartRecord } from '../journal/records.js';
 import type { Settings } from '../options/settings.js';
 import { createPacer } from '../pacing/create-pacer.js';
 import type { PacingOptions } from '../pacing/pacer.js';
-import { type Batch, type Plan, planBatch } from '../plan/plan.js';
+import { type Plan, planBatch } from '../plan/plan.js';
+import type { Batch } from '../plan/reconcile.js';
 import type { TaskSource } from '../scripts/task.js';
 import type { Wrappers } from '../scripts/task-maker.js';
 
