@@ -1,0 +1,127 @@
+import type { Command } from 'commander';
+import { RatebatchError } from '../errors.js';
+import { nearest } from '../options/spelling.js';
+import { dashed, OPTIONS, type Option, STEP_OPTIONS, syntaxOf, type Table, TOPICS } from '../options/table.js';
+import type { Io } from './io.js';
+
+const WIDTH = 80;
+const TERM_WIDTH = 30;
+
+const RUN_EXAMPLES = `Examples:
+  ratebatch run contacts.job.yaml --max-rows 1     ("ratebatch init" writes one)
+  ratebatch run contacts.xlsx -X PATCH --url 'https://crm.example/c/{{ID}}' \\
+    -H 'Authorization: Bearer {{env.CRM_TOKEN}}' --json '{"email":"{{Email}}"}'
+  ratebatch resume contacts.xlsx`;
+
+const EXIT_CODES = `Exit: 0 every row is ok     1 finished, but some rows are not ok
+      2 nothing was sent    3 stopped early; resume to go on`;
+
+const FIRST_JOB = `A first job:
+  ratebatch init contacts.xlsx --curl @example.txt    write contacts.job.yaml
+  ratebatch run contacts.job.yaml --max-rows 1        try one row
+  ratebatch run contacts.job.yaml                     send the rest`;
+
+type Line = readonly [term: string, meaning: string];
+
+const PLACEHOLDERS: readonly Line[] = [
+  ['{{Column}}', "the row's cell, escaped for its place; {{user.tags[0]}} in JSON rows"],
+  ['{{env.NAME}}', 'an environment variable, masked in every file and message'],
+  ['{{var.NAME}}', 'a value of --var'],
+  ['{{file:PATH}}', "a text file's content"],
+  ['{{steps.NAME.PICK}}', 'a pick of an earlier step'],
+];
+
+const FILTERS: readonly Line[] = [
+  ['number, bool, json', 'a JSON value of that type, in place of a string'],
+  ['omit, prune', 'leave a blank out; prune also drops what that empties'],
+  ['null, default:TEXT', 'for a blank, null or that text'],
+  ['trim, lower, upper', 'what they say'],
+  ['replace:OLD:NEW', 'every OLD as NEW; a backslash escapes : | and }'],
+  ['split:SEP', 'a JSON list of the parts; later filters apply to each'],
+  ['lookup:FILE:KEY:VALUE', 'the VALUE of the row of FILE whose KEY is the cell'],
+  ['date:PATTERN', 'a date typed like DD/MM/YYYY, as ISO 8601'],
+  ['decimal-comma', '1.234,50 as 1234.50'],
+  ['raw', 'no escaping in a URL or form'],
+  ['xml, base64', 'escaped, or encoded'],
+  ['file', 'the content of the file that the cell names'],
+  ['name', 'the last segment of a URL or path, safe as a file name'],
+];
+
+/** What `ratebatch help` takes, beside a command's name. */
+export const HELP_TOPICS = [...Object.keys(TOPICS), 'templates', 'all'];
+
+/** Gives `run` and `resume` help that fits a screen, and adds `help TOPIC`. Call it after the other commands. */
+export function defineHelp(program: Command, io: Io): void {
+  for (const command of program.commands) {
+    if (['run', 'resume'].includes(command.name())) command.configureHelp({ formatHelp: () => shortHelp(command) });
+  }
+  program.helpCommand(false).addHelpText('after', `\n${FIRST_JOB}\n\n${topicList()}`);
+  program
+    .command('help')
+    .description('Show the flags of a topic, or the help of a command')
+    .argument('[topic]')
+    .action((asked: string | undefined) => {
+      const command = asked === undefined ? program : program.commands.find((each) => each.name() === asked);
+      if (command) command.outputHelp();
+      else io.stdout.write(`${topicHelp(asked?.toLowerCase() ?? '')}\n`);
+    });
+}
+
+function shortHelp(command: Command): string {
+  const common = Object.entries<Option>(OPTIONS).filter(([, option]) => option.common);
+  const targets = command.registeredArguments.map((target): Line => [target.name(), target.description]);
+  const sections = [
+    `Usage: ratebatch ${command.name()} ${command.usage()}\n${wrap(command.description(), WIDTH).join('\n')}`,
+    columns([...targets, ...common.map(([name, option]): Line => [syntaxOf(name, option), option.help])]),
+    RUN_EXAMPLES,
+    EXIT_CODES,
+    topicList(),
+  ];
+  return `${sections.join('\n\n')}\n`;
+}
+
+function topicList(): string {
+  return wrap(`More flags: ratebatch help TOPIC, one of ${HELP_TOPICS.join(', ')}`, WIDTH).join('\n');
+}
+
+function topicHelp(asked: string): string {
+  if (asked === 'all') return [...HELP_TOPICS.slice(0, -1).map(topicHelp), RUN_EXAMPLES, EXIT_CODES].join('\n\n');
+  if (asked === 'templates' || asked === 'filters') {
+    return `Placeholders:\n${columns(PLACEHOLDERS)}\n\nFilters, as in {{Age|trim|number}}:\n${columns(FILTERS)}`;
+  }
+  const topic =
+    Object.entries(TOPICS).find(([name]) => name === asked)?.[1] ??
+    Object.values(TOPICS).find(({ options }) => Object.keys(options).some((name) => dashed(name) === asked));
+  if (topic) return `${topic.title}:\n${columns(linesOf(topic.options))}`;
+  const guess = nearest(asked, HELP_TOPICS);
+  throw new RatebatchError(
+    `There is no such topic.${guess ? ` Did you mean "${guess}"?` : ''} The topics are ${HELP_TOPICS.join(', ')}.`,
+  );
+}
+
+function linesOf(options: Table, indent = ''): Line[] {
+  return Object.entries(options).flatMap(([name, option]): Line[] => {
+    const { help, repeats, fallback, noFlag, listOf, mapOf } = option;
+    const meaning = `${help}${repeats ? '; repeatable' : ''}${fallback ? ` (default: ${fallback})` : ''}`;
+    if (indent) return [[`${indent}${dashed(name)}:`, meaning]];
+    if (!noFlag) return [[syntaxOf(name, option), meaning]];
+    const inner = Object.entries(listOf ?? mapOf ?? {}).filter(([, each]) => !(listOf && each.step));
+    const lines: Line[] = [[`${dashed(name)}: (job file only)`, meaning], ...linesOf(Object.fromEntries(inner), '  ')];
+    return listOf === STEP_OPTIONS
+      ? [...lines, ['  url:, pick: ...', 'any flag about one request or its reply']]
+      : lines;
+  });
+}
+
+function columns(lines: readonly Line[]): string {
+  const margin = ' '.repeat(TERM_WIDTH);
+  const format = ([term, meaning]: Line): string => {
+    const start = `  ${term} `.length > TERM_WIDTH ? `  ${term}\n${margin}` : `  ${term}`.padEnd(TERM_WIDTH);
+    return start + wrap(meaning, WIDTH - TERM_WIDTH).join(`\n${margin}`);
+  };
+  return lines.map(format).join('\n');
+}
+
+function wrap(text: string, width: number): string[] {
+  return (text.match(new RegExp(`\\S.{0,${width - 1}}(?= |$)|\\S+`, 'g')) ?? []).map((line) => line.trimEnd());
+}
