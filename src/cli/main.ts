@@ -1,10 +1,14 @@
 import { Command, CommanderError, Option } from 'commander';
 import { codeOf, messageOf, RatebatchError } from '../errors.js';
+import { curlHint } from '../init/curl-options.js';
 import type { Flags, FlagsOf } from '../options/flags.js';
 import { OPTIONS, SETTLE_OPTIONS } from '../options/table.js';
 import { VERSION } from '../run/version.js';
+import { defineCompletion } from './completion.js';
 import { EXIT } from './exit-codes.js';
 import { withFlags } from './flags.js';
+import { defineHelp } from './help.js';
+import { defineInit } from './init.js';
 import type { Io } from './io.js';
 import { defineServe } from './serve.js';
 import { defineWorker } from './worker.js';
@@ -37,9 +41,10 @@ export function createProgram(io: Io = processIo()): Command {
     .configureOutput({
       writeOut: (text) => io.stdout.write(text),
       writeErr: (text) => io.stderr.write(text),
-      outputError: (text, write) => write(withoutValues(text).replace(/^error:/, 'ratebatch:')),
+      outputError: (text, write) => write(reworded(text)),
     });
 
+  defineInit(program, io);
   withFlags(program.command('run'), OPTIONS)
     .summary('Send the rows of a file, or go on with them')
     .description('Send the rows of a file. If it has been run before, only what is left is sent.')
@@ -80,6 +85,8 @@ export function createProgram(io: Io = processIo()): Command {
     .action(async ({ out }: { out?: string }) => (await import('./demo.js')).demo(io, out));
   defineServe(program);
   defineWorker(program);
+  defineCompletion(program, io);
+  defineHelp(program, io);
   return program;
 }
 
@@ -121,7 +128,10 @@ function explain(error: unknown, { stderr }: Io): number {
   return isExplained ? EXIT.usage : EXIT.stopped;
 }
 
-/** A mistyped `--hedaer=...` would otherwise be echoed with its credential. */
-function withoutValues(text: string): string {
-  return text.replace(/(unknown option '-[^=']*)=.*'/, "$1'");
+/** Commander's message. It would echo a mistyped `--hedaer=...` or `-dpassword=...` with its credential. */
+function reworded(text: string): string {
+  const [, flag] = /^error: unknown option '(--[^=']*|-.)/.exec(text) ?? [];
+  if (flag === undefined) return text.replace(/^error:/, 'ratebatch:');
+  const advice = curlHint(flag) ?? /\n(\(Did you mean .*)\n$/.exec(text)?.[1];
+  return `ratebatch: unknown option '${flag}'\n${advice ? `${advice}\n` : ''}`;
 }
