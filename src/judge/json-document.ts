@@ -1,4 +1,8 @@
 import { compact, isContainer, type Members, membersOf, parsedJson } from '../text/json-text.js';
+import { isSurelyJson } from './json-grammar.js';
+
+/** Only a text this long repays the 20 ms that it takes to compile the grammar. */
+const LONG_TEXT = 16_384;
 
 /** A member's name, or an element's index, which counts from the end if negative. */
 export type Key = string | number;
@@ -20,6 +24,7 @@ export class JsonDocument {
 
   /** Nothing if the text is not JSON. */
   static read(text: string): JsonDocument | undefined {
+    if (text.length >= LONG_TEXT && isSurelyJson(text)) return new JsonDocument(text);
     const value = parsedJson(text);
     return value === undefined ? undefined : new JsonDocument(text, value);
   }
