@@ -1,4 +1,4 @@
-import { MASK } from '../secrets/secrets.js';
+import { MASK } from '../secrets/mask.js';
 import { RowFault } from './row-fault.js';
 
 export interface Address {

@@ -1,67 +1,66 @@
-import { readFileSync, statSync } from 'node:fs';
-import { messageOf, RatebatchError } from '../errors.js';
+import { RatebatchError } from '../errors.js';
 import { quoted } from '../input/missing-columns.js';
-import { MAX_RECORD_BYTES } from '../input/records.js';
-import { isCredentialName } from '../secrets/secrets.js';
 import { isJson, isTooDeep, MAX_DEPTH, parsedJson } from '../text/json-text.js';
 import { percentDecoded } from './address.js';
-import { type Field, fillFields, readField } from './fields.js';
-import { escapeForUrl, fill, type Scope } from './fill.js';
+import { type Field, fillFields, markWholeField, readField } from './fields.js';
+import { fill, type Scope } from './fill.js';
 import { readJson } from './json-template.js';
-import type { RowOptions } from './options.js';
+import type { RequestOptions } from './options.js';
+import { looksLikeForm } from './query-secrets.js';
 import { RowFault } from './row-fault.js';
-import { cutAt, outline, type Part, type Template, type TemplateReader } from './template.js';
+import { secrecyOfField } from './secrecy.js';
+import { cutAt, outline, type Part, PLACEHOLDER, type Template } from './template.js';
+import type { TemplateReader } from './template-reader.js';
 
-export const BODY_FLAGS = ['json', 'form', 'body'] as const;
+/** The options that each give the whole body. */
+export const BODY_OPTIONS = ['json', 'form', 'body', 'multipart', 'uploadFile'] as const;
 export const JSON_TYPE = 'application/json';
 const FORM_TYPE = 'application/x-www-form-urlencoded';
 
+/** A body of text. */
 export interface BodyTemplate {
   /** Undefined where it depends on the text. */
   readonly contentType: string | undefined;
   fill(scope: Scope): string | undefined;
 }
 
-export function givenBodyFlags(options: RowOptions): (typeof BODY_FLAGS)[number][] {
-  return BODY_FLAGS.filter((flag) => (flag === 'form' ? options.form?.length : options[flag] !== undefined));
+export function givenBodyOptions(options: RequestOptions): (typeof BODY_OPTIONS)[number][] {
+  return BODY_OPTIONS.filter((name) => typeof options[name] === 'string' || options[name]?.length);
 }
 
-export function readBody(options: RowOptions, reader: TemplateReader): BodyTemplate | undefined {
-  const given = givenBodyFlags(options).map((flag) => `--${flag}`);
+export function readBody(options: RequestOptions, reader: TemplateReader): BodyTemplate | undefined {
+  const given = givenBodyOptions(options).map((name) => (name === 'uploadFile' ? '--upload-file' : `--${name}`));
   if (given.length > 1) throw new RatebatchError(`${given.join(' and ')} each give the whole body. Use one of them.`);
-  if (options.json !== undefined)
-    return { contentType: JSON_TYPE, fill: readJson(textOf(options.json, '--json'), reader) };
+  if (options.json !== undefined) return readJsonBody(options.json, '--json', reader);
   if (options.body !== undefined) {
-    const template = readPlain(textOf(options.body, '--body'), reader);
+    const template = readPlain(reader.textOrFile(options.body, '--body'), reader);
     return { contentType: undefined, fill: (scope) => fill(template, scope) };
   }
   if (!options.form?.length) return undefined;
   const fields = options.form.map((field) => readFormField(field, reader));
-  return { contentType: FORM_TYPE, fill: (scope) => fillFields(fields, scope, escapeForUrl) };
+  return { contentType: FORM_TYPE, fill: (scope) => fillFields(fields, scope) };
 }
 
-function textOf(given: string, flag: string): string {
-  if (!given.startsWith('@')) return given;
-  const path = given.slice(1);
-  try {
-    if (statSync(path).size > MAX_RECORD_BYTES) throw new Error('it is over 16 MiB');
-    return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path));
-  } catch (error) {
-    throw new RatebatchError(`${flag} cannot read its template from ${path} as UTF-8 text: ${messageOf(error)}.`);
-  }
+export function readJsonBody(given: string, flag: string, reader: TemplateReader): BodyTemplate {
+  return { contentType: JSON_TYPE, fill: readJson(reader.textOrFile(given, flag), flag, reader) };
 }
 
 function readFormField(text: string, reader: TemplateReader): Field {
   const [name, value] = cutAt(text, '=');
   if (value === undefined || name === '') throw new RatebatchError('--form takes NAME=VALUE, once for each field.');
+  if (value.startsWith('@')) {
+    reader.warnings.add(
+      `--form sends the "@" in field ${quoted(name)} as text. To upload a file, use -F (--multipart).`,
+    );
+  }
   const encoded = (piece: string): string =>
-    piece.replace(/(\{\{[^{}]*\}\}|\{\{)|[^{]+|\{/g, (found, kept) => kept ?? encodeURIComponent(found));
-  const isCredential = isCredentialName(outline(name));
-  return readField(
-    { name: encoded(name), value: encoded(value), isCredential, decode: percentDecoded },
-    '--form',
-    reader,
-  );
+    piece
+      .split(PLACEHOLDER)
+      .map((each, at) => (at % 2 === 1 ? each : each.split('{{').map(encodeURIComponent).join('{{')))
+      .join('');
+  const field = readField(encoded(name), encoded(value), secrecyOfField(outline(name)), '--form', reader);
+  if (field.template.at(-2)?.source.endsWith('=')) markWholeField(field.template.slice(-1));
+  return field;
 }
 
 /** Where a credential may be typed into free text: `name=value`, `"name": "value"` and `<name>value<`. */
@@ -72,9 +71,14 @@ function readPlain(text: string, reader: TemplateReader): Template {
   let from = 0;
   for (const match of outline(text).matchAll(NAMED_VALUE)) {
     const span = match.indices?.slice(2).find(Boolean);
-    if (!span || !isCredentialName(match[1] ?? '')) continue;
+    if (!span) continue;
+    const secrecy = secrecyOfField(match[1] ?? '');
+    if (secrecy === 'data' && !/^\0+$/.test(outline(text.slice(...span)))) continue;
     parts.push(...reader.read(text.slice(from, span[0]), '--body'));
-    parts.push(...reader.markTyped(reader.read(text.slice(...span), '--body'), percentDecoded));
+    const value = reader.read(text.slice(...span), '--body');
+    markWholeField(value);
+    if (match[2] !== undefined && secrecy !== 'data') reader.markCells(value, 'masked');
+    parts.push(...reader.markTyped(value, secrecy, percentDecoded));
     from = span[1];
   }
   return [...parts, ...reader.read(text.slice(from), '--body')];
@@ -86,7 +90,7 @@ export function contentTypeOf(body: string, source: string, scope: Scope): strin
     if (isTooDeep(body))
       throw new RowFault('too-deep', `the body in ${quoted(source)} is nested over ${MAX_DEPTH} deep. Flatten it.`);
     if (isJson(body)) return JSON_TYPE;
-    if (/^\s*[[{]/.test(body)) {
+    if (/^\s*[[{]/.test(body) && !body.includes('{{steps.')) {
       scope.warnings?.add(
         source,
         'begins like JSON but is not valid JSON, and will be sent as text',
@@ -94,14 +98,15 @@ export function contentTypeOf(body: string, source: string, scope: Scope): strin
       );
     }
   }
-  return /^[\w.%[\]-]+=\S*$/.test(body) ? FORM_TYPE : 'text/plain; charset=utf-8';
+  return looksLikeForm(body) ? FORM_TYPE : 'text/plain; charset=utf-8';
 }
 
 const CHARACTERS_PER_TOKEN = 4;
+const NO_USAGE = { model: '', tokens: 0 };
 
 /** What a language model's API would charge the body to, and about how much: its length, plus the reply that it allows. */
 export function usageOf(body: string | undefined): { model: string; tokens: number } {
-  if (body === undefined) return { model: '', tokens: 0 };
+  if (body === undefined) return NO_USAGE;
   const tokens = Math.ceil(body.length / CHARACTERS_PER_TOKEN);
   const parsed = /"(?:model|max_\w*tokens)"/.test(body) ? parsedJson(body) : undefined;
   if (typeof parsed !== 'object' || parsed === null) return { model: '', tokens };

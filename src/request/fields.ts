@@ -1,5 +1,8 @@
-import { type Escape, fill, type Scope } from './fill.js';
-import { hasCells, hasCredentials, type Template, type TemplateReader } from './template.js';
+import { percentDecoded } from './address.js';
+import { escapeForUrl, fill, type Scope } from './fill.js';
+import type { Secrecy } from './secrecy.js';
+import { hasCredentials, hasData, isPlaceholder, type Template } from './template.js';
+import type { TemplateReader } from './template-reader.js';
 
 /** `name=value`, in a query or a form. */
 export interface Field {
@@ -8,29 +11,42 @@ export interface Field {
   readonly isOnlyCredential: boolean;
 }
 
-interface FieldText {
-  readonly name: string;
-  readonly value: string | undefined;
-  readonly isCredential: boolean;
-  /** From the wire's form of a typed credential to its own. */
-  readonly decode: (text: string) => string;
+/** The name and the value are percent-encoded already, but for their placeholders. */
+export function readField(
+  name: string,
+  value: string | undefined,
+  secrecy: Secrecy,
+  flag: string,
+  reader: TemplateReader,
+): Field {
+  const label = reader.read(value === undefined ? name : `${name}=`, flag);
+  const template = [...label, ...readFieldValue(value ?? '', secrecy, flag, reader)];
+  return { template, isOnlyCredential: isOnlyCredential(template, secrecy) };
 }
 
-export function readField(text: FieldText, flag: string, reader: TemplateReader): Field {
-  const name = reader.read(text.value === undefined ? text.name : `${text.name}=`, flag);
-  const value = reader.read(text.value ?? '', flag);
-  const template = [...name, ...(text.isCredential ? reader.markTyped(value, text.decode) : value)];
-  return { template, isOnlyCredential: text.isCredential && hasCredentials(template) && !hasCells(template) };
+/** A cell under a credential's name is masked, though it still tells rows apart. */
+export function readFieldValue(text: string, secrecy: Secrecy, flag: string, reader: TemplateReader): Template {
+  const value = reader.read(text, flag);
+  reader.markCells(value, secrecy === 'data' ? 'data' : 'masked');
+  return reader.markTyped(value, secrecy, percentDecoded);
 }
 
-export function fillFields(fields: readonly Field[], scope: Scope, encode: Escape): string {
+export function isOnlyCredential(template: Template, secrecy: Secrecy): boolean {
+  return secrecy === 'credential' && hasCredentials(template) && !hasData(template);
+}
+
+/** Notes a placeholder that is the whole value of a body's field, and so wipes the field if it is blank. */
+export function markWholeField(value: Template): void {
+  const [only, other] = value;
+  if (only && !other && isPlaceholder(only)) only.isWholeField = true;
+}
+
+export function fillFields(fields: readonly Field[], scope: Scope): string {
   let text = '';
-  for (const { template, isOnlyCredential } of fields) {
-    if (isOnlyCredential && scope.view === 'identity') continue;
-    const field = fill(template, scope, encode);
-    if (field === undefined) continue;
-
-    text += text === '' ? field : `&${field}`;
+  for (const field of fields) {
+    if (field.isOnlyCredential && scope.view === 'identity') continue;
+    const filled = fill(field.template, scope, escapeForUrl);
+    if (filled !== undefined) text += text === '' ? filled : `&${filled}`;
   }
   return text;
 }

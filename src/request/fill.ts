@@ -1,105 +1,112 @@
-import { quoted } from '../input/missing-columns.js';
-import { AMBIGUOUS, columnKey, isBlank, type Row, Shape } from '../input/row.js';
-import { MASK } from '../secrets/secrets.js';
-import { isContainer, membersOf, textOfValue } from '../text/json-text.js';
+import { isBlank, type Row, Shape } from '../input/row.js';
+import { MASK } from '../secrets/mask.js';
+import { textOfValue } from '../text/json-text.js';
+import { cellOf, jsonOf } from './cells.js';
+import type { Picks } from './prepared-row.js';
 import { RowFault } from './row-fault.js';
-import type { CellPart, ColumnRef, EnvPart, Template } from './template.js';
+import type { Part, Placeholder, Template } from './template.js';
 import type { Warnings } from './warnings.js';
 
-/** A row, and what it is being filled in for: the wire, people (credentials masked), or its fingerprint (left out). */
+/** What a template is filled in for: the wire, people (credentials masked), or a fingerprint (credentials left out). */
+export type View = 'sent' | 'shown' | 'identity';
+
+/** What a template is filled in with. */
 export interface Scope {
   readonly row: Row;
-  readonly view: 'sent' | 'shown' | 'identity';
+  readonly view: View;
+  /** Undefined before the row runs. Picks then stay placeholders. */
+  readonly picks: Picks | undefined;
   /** Only while the file is checked. */
   readonly warnings: Warnings | undefined;
 }
 
-export type Escape = (value: string, part: CellPart | EnvPart) => string;
+export type Escape = (value: string, part: Placeholder) => string;
 
 /** For templates without cells. */
-export const NO_ROW: Scope = {
-  row: { shape: new Shape([]), cells: [], json: undefined, fault: undefined },
-  view: 'sent',
-  warnings: undefined,
-};
+export const NO_ROW = scopeOf({ shape: new Shape([]), cells: [], json: undefined, fault: undefined }, 'sent');
 
 /** Passes as a number, a boolean, JSON and a path segment, so that a missing credential makes no row invalid. */
 const UNSET_VALUE = '1';
 
-export function viewOf(row: Row, view: Scope['view']): Scope {
-  return { row, view, warnings: undefined };
+export function scopeOf(row: Row, view: View, picks?: Picks): Scope {
+  return { row, view, picks, warnings: undefined };
 }
 
-/** The template's text for a row, or undefined where a blank cell asks for it to be left out. */
-export function fill(template: Template, scope: Scope, encode?: Escape): string | undefined {
+/** The template's text for a row, or undefined where a blank asks for it to be left out. */
+export function fill(template: Template, scope: Scope, escaped?: Escape): string | undefined {
   let text = '';
   for (const part of template) {
-    if (part.kind === 'cell' || part.kind === 'env') {
-      const value = valueFor(part, scope);
-      if (part.ifBlank && isBlank(value)) return undefined;
-      if (value === '' && template.length > 1) scope.warnings?.sawBlank(part);
-      if (part.kind === 'env' && scope.view !== 'sent') text += scope.view === 'shown' ? `{{env.${part.name}}}` : MASK;
-      else text += encode && !part.raw ? encode(value, part) : value;
-    } else text += part.kind === 'typed' && scope.view !== 'sent' ? MASK : part.source;
+    const piece = fillPart(part, scope, escaped);
+    if (piece === undefined) return undefined;
+    if (piece === '' && template.length > 1 && part.kind === 'cell') scope.warnings?.sawBlank(part);
+    text += piece;
   }
   return text;
 }
 
-export function valueFor(part: CellPart | EnvPart, scope: Scope): string {
-  if (part.kind === 'env') return part.value ?? UNSET_VALUE;
-  const cell = cellOf(scope.row, part);
-  scope.warnings?.sawCell(part, cell);
-  return cell;
-}
-
-/** Blank where the row has no such column. */
-export function cellOf(row: Row, column: ColumnRef): string {
-  const index = indexIn(row.shape, column);
-  if (index >= 0) return row.cells[index] ?? '';
-  return column.path ? textOfValue(jsonOf(row, column) ?? 'null') : '';
-}
-
-/** An NDJSON value as it was written. A key of the very name beats a path. */
-export function jsonOf(row: Row, column: ColumnRef): string | undefined {
-  if (!row.json) return undefined;
-  const index = indexIn(row.shape, column);
-  if (index >= 0) return row.json[index];
-  if (!column.path) return undefined;
-  const [first = '', ...steps] = column.path;
-  let json = row.json[row.shape.indexOf(first)];
-  for (const step of steps) {
-    if (json === undefined || !isContainer(json)) return undefined;
-    const { names, values } = membersOf(json);
-    const at = names.indexOf(step);
-    json = values[at >= 0 ? at : names.findIndex((name) => columnKey(name) === step)];
+export function fillPart(part: Part, scope: Scope, escaped: Escape | undefined): string | undefined {
+  switch (part.kind) {
+    case 'text':
+      return part.source;
+    case 'masked':
+      return scope.view === 'shown' ? MASK : part.source;
+    case 'credential':
+      return scope.view === 'sent' ? part.source : MASK;
+    default: {
+      if (isPending(part, scope)) return scope.view === 'identity' ? MASK : part.label;
+      const value = valueFor(part, scope);
+      if (part.ifBlank && isBlankValue(value, part)) return undefined;
+      return standInFor(part, scope.view) ?? (escaped && !part.raw ? escaped(value, part) : value);
+    }
   }
-  return json;
 }
 
-function indexIn(shape: Shape, column: ColumnRef): number {
-  const index = shape.indexOf(column.key);
-  if (index === AMBIGUOUS) throw new RowFault('duplicate-column', twoColumns(column.name));
-  return index;
+/** Whether it is a pick that has no value yet. */
+export function isPending(part: Placeholder, scope: Scope): boolean {
+  return part.kind === 'pick' && scope.picks === undefined;
 }
 
-export function twoColumns(name: string): string {
-  return `more than one column is named ${quoted(name)} (letter case aside). Rename or remove the others.`;
+/** What this view has in place of the value, if anything. */
+export function standInFor(part: Placeholder, view: View): string | undefined {
+  if (view === 'sent') return undefined;
+  if (part.kind === 'env') return view === 'shown' ? `{{env.${part.name}}}` : MASK;
+  return view === 'shown' && part.kind !== 'cell' && isSecret(part) ? MASK : undefined;
 }
 
-/** For messages. */
-export function nameOf(part: CellPart | EnvPart): string {
-  return part.kind === 'env' ? `the environment variable ${part.name}` : `column ${quoted(part.name)}`;
+/** For a pick or a constant. A cell is masked in its row. */
+export function isSecret(part: Placeholder): boolean {
+  return part.kind === 'pick'
+    ? part.isSecret === true
+    : part.kind === 'constant' && part.isFile && part.inCredentialPlace;
 }
 
-/** Where a template's text comes from, for messages: its flag, and its columns if it has any. */
-export function placeOf(flag: string, template: Template): string {
-  const columns = template.flatMap((part) => (part.kind === 'cell' ? [nameOf(part)] : []));
-  return columns.length > 0 ? `${flag} (${columns.join(', ')})` : flag;
+/** A placeholder's text, after its filters. */
+export function valueFor(part: Placeholder, scope: Scope): string {
+  const text = unfiltered(part, scope);
+  if (!part.transform) return text;
+  // A mask is no value, and nor is a variable that is not set.
+  if ((text === MASK && scope.view !== 'sent') || (part.kind === 'env' && part.value === undefined)) return text;
+  return part.transform(text, writtenJson(part, scope), part.label);
 }
 
-export function escapeForUrl(value: string, part: CellPart | EnvPart): string {
+export function unfiltered(part: Placeholder, scope: Scope): string {
+  if (part.kind === 'cell') return cellOf(scope.row, part);
+  if (part.kind === 'pick') return textOfValue(writtenJson(part, scope) ?? 'null');
+  return part.value ?? UNSET_VALUE;
+}
+
+/** How an NDJSON value or a pick was written, which tells its type. */
+export function writtenJson(part: Placeholder, scope: Scope): string | undefined {
+  if (part.kind === 'cell') return jsonOf(scope.row, part);
+  return part.kind === 'pick' ? scope.picks?.(part.step, part.pick) : undefined;
+}
+
+export function isBlankValue(value: string, part: Placeholder): boolean {
+  return part.isList ? value === '[]' : isBlank(value);
+}
+
+export function escapeForUrl(value: string, part: Placeholder): string {
   if (!/[^\w.~-]/.test(value)) return value;
-  if (/\p{Surrogate}/u.test(value))
-    throw new RowFault('bad-value', `${nameOf(part)} holds half a character. Remove it.`);
+  if (/\p{Surrogate}/u.test(value)) throw new RowFault('bad-value', `${part.label} holds half a character. Remove it.`);
   return encodeURIComponent(value);
 }

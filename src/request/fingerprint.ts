@@ -11,12 +11,17 @@
 //              credentials are left out, and URLs lose their logins.
 //   word 5     the first word of the hash of the id `asSpreadsheetLeavesIt`, or 1 if that is 0; 0 with no id.
 //   word 6     the first word of the hash of the row's own key and its credential's digest, each empty if absent.
-// What counts as a credential (`isCredentialName`) and a column's key (`columnKey`) are thus part of the recipe.
+// What counts as a credential (`secrecy.ts`) and a column's key (`columnKey`) are thus part of the recipe.
+//
+// A streamed body stands as the digests of its files, with the names, types and texts of its parts.
+// With steps, words 0-2 are of `steps`, the base origin, the id, and what the steps use up to the first write: each
+// constant, and where there is no id, each cell with its column's key.
 
 import type { Row } from '../input/row.js';
+import { FINGERPRINT_WORDS } from '../journal/fingerprints.js';
 import { compact, isContainer } from '../text/json-text.js';
 import { Hash } from './hash.js';
-import { FINGERPRINT_WORDS, type PreparedRow } from './prepared-row.js';
+import type { PreparedRow, RowIdentity } from './prepared-row.js';
 
 /** The row without what saving it again may change: line ends inside cells, and the spacing of nested NDJSON values. */
 export function plainRow(row: Row): Row {
@@ -38,48 +43,73 @@ function asSpreadsheetLeavesIt(id: string): string | undefined {
   return /^\d[.,]?\d*E\+\d+$/.test(id) ? undefined : id.replace(/^0*(\d+)(?:\.0+)?$/, '$1');
 }
 
+/** What a fingerprint is made of. */
+export interface Ingredients {
+  /** The texts of words 0-2, but for the id. */
+  readonly request: readonly string[];
+  readonly id: string | undefined;
+  readonly keys: readonly string[];
+  /** Without credentials. */
+  readonly cells: readonly string[];
+}
+
+/** A whole number of 53 bits, never 0. */
+export function digestOfTexts(texts: readonly string[]): number {
+  const hash = new Hash().start();
+  for (const text of texts) hash.add(text);
+  return hash.finish().digest();
+}
+
 export class Fingerprinter {
   readonly #words = new Uint32Array(FINGERPRINT_WORDS);
   readonly #hash = new Hash();
+  readonly #withoutId = new Hash();
+  readonly #idKeys: ReadonlySet<string>;
+  /** Most rows have the last one's key, which is none, and its credential. */
+  #lastOwner = { key: '', credential: '', word: this.#hash.start().add('').add('').finish().a };
 
-  /** `request` is the texts of words 0-2 but for the id. The array that is returned is reused. */
+  /** `idKeys` are the columns that ids are made of. */
+  constructor(idKeys: ReadonlySet<string>) {
+    this.#idKeys = idKeys;
+  }
+
+  /** The fingerprint's array is reused for the next row. */
   of(
-    request: readonly string[],
-    id: string | undefined,
-    keys: readonly string[],
-    cells: readonly string[],
-    job: Pick<PreparedRow, 'ownKey' | 'credential'> | undefined,
-  ): Uint32Array {
+    { request, id, keys, cells }: Ingredients,
+    owner: Pick<PreparedRow, 'ownKey' | 'credential'> | undefined,
+  ): Omit<RowIdentity, 'formerFingerprint'> {
     const words = this.#words;
     const hash = this.#hash.start();
     for (const text of request) hash.add(text);
+    const requestDigest = this.#withoutId.startFrom(hash).finish().digest();
     hash.add(id ?? '').finish();
     words[0] = hash.a;
     words[1] = hash.b;
     words[2] = hash.c;
 
-    let low = 0;
-    let high = 0;
+    let [low, high, otherCells] = [0, 0, 0];
     for (let at = 0; at < cells.length; at++) {
       const value = cells[at]?.trim();
       if (!value) continue;
-      hash
-        .start()
-        .add(keys[at] ?? '')
-        .add(value)
-        .finish();
+      const key = keys[at] ?? '';
+      hash.start().add(key).add(value).finish();
       low = (low + hash.a) | 0;
       high = (high + hash.b) | 0;
+      if (id !== undefined && !this.#idKeys.has(key)) otherCells = (otherCells + hash.a) | 0;
     }
     words[3] = low;
     words[4] = high;
     const label = id === undefined ? undefined : asSpreadsheetLeavesIt(id);
     words[5] = label === undefined ? 0 : hash.start().add(label).finish().a || 1;
-    words[6] = hash
-      .start()
-      .add(job?.ownKey ?? '')
-      .add(job?.credential ?? '')
-      .finish().a;
-    return words;
+    words[6] = this.#ownerWord(owner?.ownKey ?? '', owner?.credential ?? '');
+    const idDigest = id === undefined ? 0 : hash.start().add(id).finish().digest();
+    return { fingerprint: words, idDigest, requestDigest, otherCellsWord: otherCells >>> 0 };
+  }
+
+  #ownerWord(key: string, credential: string): number {
+    if (key !== this.#lastOwner.key || credential !== this.#lastOwner.credential) {
+      this.#lastOwner = { key, credential, word: this.#hash.start().add(key).add(credential).finish().a };
+    }
+    return this.#lastOwner.word;
   }
 }

@@ -10,7 +10,7 @@ export class FirstSeen {
   #slots = new Uint32Array(1024);
   #count = 0;
 
-  /** The earlier row with this text, or else 0, and then `row` has it. Rows count from 1. */
+  /** The earlier row with this text, or else 0, and then `row` has it. Rows count from 1, and each has one text. */
   claim(text: string, row: number): number {
     const { a, b } = this.#hash.start().add(text).finish();
     const slot = this.#slotOf(a, b);

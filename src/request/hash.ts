@@ -16,6 +16,14 @@ export class Hash {
     return this;
   }
 
+  /** Goes on from where another stands. */
+  startFrom({ a, b, c }: Hash): this {
+    this.a = a;
+    this.b = b;
+    this.c = c;
+    return this;
+  }
+
   add(text: string): this {
     let { a, b, c } = this;
     const { length } = text;
@@ -42,6 +50,11 @@ export class Hash {
     this.b = mix(this.b + this.a);
     this.c = mix(this.c + this.b);
     return this;
+  }
+
+  /** 53 bits of a finished hash, as a whole number that is never 0. */
+  digest(): number {
+    return (this.a >>> 0) * 2 ** 21 + (this.b >>> 11) || 1;
   }
 }
 

@@ -1,37 +1,30 @@
 import { RatebatchError } from '../errors.js';
 import { quoted } from '../input/missing-columns.js';
 import { isBlank, type Row, type Shape } from '../input/row.js';
-import { isCredentialName } from '../secrets/secrets.js';
 import { isContainer, isJson, membersOf, textOfValue } from '../text/json-text.js';
-import { cellOf, fill, placeOf, type Scope, viewOf } from './fill.js';
-import type { RowOptions } from './options.js';
-import { perShape } from './per-shape.js';
+import { type ColumnRef, cellOf } from './cells.js';
+import type { RequestOptions } from './options.js';
+import { perShape } from './remembering.js';
 import { RowFault } from './row-fault.js';
-import { type ColumnRef, cutAt, hasCells, hasCredentials, type Template, type TemplateReader } from './template.js';
+import { type Secrecy, secrecyOfHeader } from './secrecy.js';
+import { cutAt, placeOf, type Template } from './template.js';
+import type { TemplateReader } from './template-reader.js';
 
 export interface HeaderTemplate {
   /** Lower case. */
   readonly name: string;
   readonly value: Template;
   readonly where: string;
-  readonly isCredential: boolean;
-}
-
-export interface Header {
-  readonly value: string;
-  /** The value without credentials, or undefined if it is nothing else. */
-  readonly identity: string | undefined;
-  readonly isCredential: boolean;
+  readonly secrecy: Secrecy;
 }
 
 export type HeaderCell = readonly [name: string, value: string, column: string];
-export type HeaderMap = Map<string, Header>;
 
 export const HEADERS_COLUMN: ColumnRef = { name: 'headers', key: 'headers' };
 const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
 const UNSENDABLE = new Set(['transfer-encoding', 'keep-alive', 'upgrade', 'expect', '__proto__']);
 
-export function keyHeaderOf(options: RowOptions): string {
+export function keyHeaderOf(options: RequestOptions): string {
   return (options.idempotencyHeader ?? 'idempotency-key').trim().toLowerCase();
 }
 
@@ -39,9 +32,8 @@ export function headerNameOf(flag: string): string {
   return cutAt(flag, ':')[0].trim().toLowerCase();
 }
 
-/** The row's own key is no credential, even under a name like `X-Request-Token`. */
 export function isCredentialHeader(name: string, keyHeader: string): boolean {
-  return name.toLowerCase() !== keyHeader && isCredentialName(`x-${name}`);
+  return secrecyOfHeader(name, keyHeader) !== 'data';
 }
 
 export function readHeader(text: string, keyHeader: string, reader: TemplateReader): HeaderTemplate {
@@ -52,31 +44,10 @@ export function readHeader(text: string, keyHeader: string, reader: TemplateRead
     throw new RatebatchError("--header takes 'Name: value', with no space or placeholder in the name.");
   }
   const flag = `--header ${typedName.trim()}`;
-  const isCredential = isCredentialHeader(typedName.trim(), keyHeader);
-  const read = reader.read(valueText.trim(), flag);
-  if (isCredential) reader.markCells(read);
-  return { name, value: isCredential ? reader.markTyped(read) : read, where: placeOf(flag, read), isCredential };
-}
-
-/** Adds the flags' headers to `headers`. One that comes out blank is left out, as curl leaves it. */
-export function fillHeaders(templates: readonly HeaderTemplate[], scope: Scope, headers: HeaderMap): void {
-  for (const { name, value: template, where, isCredential } of templates) {
-    const text = fill(template, scope);
-    if (text === undefined || isBlank(text)) continue;
-    const value = checked(name, text, where);
-    let identity = isCredential ? undefined : value;
-    if (identity !== undefined && hasCredentials(template)) {
-      identity = hasCells(template) ? fill(template, viewOf(scope.row, 'identity')) : undefined;
-    }
-    const earlier = headers.get(name);
-    const join = (a: string | undefined, b: string): string =>
-      a === undefined ? b : `${a}${name === 'cookie' ? ';' : ','} ${b}`;
-    headers.set(name, {
-      value: join(earlier?.value, value),
-      identity: identity === undefined ? earlier?.identity : join(earlier?.identity, identity),
-      isCredential,
-    });
-  }
+  const secrecy = secrecyOfHeader(typedName.trim(), keyHeader);
+  const value = reader.read(valueText.trim(), flag);
+  reader.markCells(value, secrecy);
+  return { name, value: reader.markTyped(value, secrecy), where: placeOf(flag, value), secrecy };
 }
 
 export interface HeaderColumn extends ColumnRef {
@@ -107,7 +78,7 @@ export function headerCells(row: Row): HeaderCell[] {
       found.push([name.trim(), textOfValue(members.values[at] ?? ''), 'headers']);
   }
   for (const column of headerColumnsOf(row.shape)) found.push([column.header, cellOf(row, column), column.name]);
-  return found.filter(([, value]) => !isBlank(value));
+  return found.length === 0 ? found : found.filter(([, value]) => !isBlank(value));
 }
 
 /** Gives the value as it goes on the wire, or the reason why it cannot. */
@@ -119,7 +90,7 @@ export function checked(name: string, text: string, where: string): string {
   if (UNSENDABLE.has(name))
     throw refuse(`sets the header ${quoted(name)}, which is not for a request to choose. Remove it`);
   if (/[^\t\x20-\x7e\x80-\xff]/.test(value)) {
-    if (/[\r\n]/.test(value)) throw refuse('puts a line break in a header. Remove it');
+    if (/[\r\n]/.test(value)) throw refuse('puts a line break in a header. Remove it, or add |trim');
     throw refuse('puts a character in a header that HTTP cannot carry. Keep to Latin-1, or percent-encode it');
   }
   const trimmed = value.trim();

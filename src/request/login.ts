@@ -1,4 +1,5 @@
-import { cutAt, type Part, type Template, type TemplateReader } from './template.js';
+import { cutAt, isPlaceholder, type Part, type Template } from './template.js';
+import type { TemplateReader } from './template-reader.js';
 
 /** `USER:PASS`, from `--user` or a URL. `decode` undoes the escaping of what was typed. */
 export function readLogin(
@@ -10,18 +11,20 @@ export function readLogin(
   const [userText, passwordText] = cutAt(text, ':');
   const read = (piece: string): Template =>
     reader.read(piece, flag).map((part) => (part.kind === 'text' ? { ...part, source: decode(part.source) } : part));
+  const secret = (template: Template): Template => {
+    reader.markCells(template, 'credential');
+    return reader.markTyped(template, 'credential');
+  };
   const user = read(userText);
-  const password = read(passwordText ?? '');
-  const colon: Part[] = passwordText === undefined ? [] : [{ kind: 'text', source: ':' }];
-  reader.markCells(password);
+  const password = secret(read(passwordText ?? ''));
+  const rest: Part[] = passwordText === undefined ? [] : [{ kind: 'text', source: ':' }, ...password];
+  for (const part of user) if (part.kind === 'env') part.inCredentialPlace = true;
   // Beside a password that is filled in, the user is a name, which tells rows apart. Otherwise it may be the key.
-  if (password.some((part) => part.kind === 'cell' || part.kind === 'env'))
-    return [...user, ...colon, ...reader.markTyped(password)];
-  reader.markCells(user);
-  if ((passwordText ?? '').length <= 1) return [...reader.markTyped(user), ...colon, ...reader.markTyped(password)];
+  if (password.some(isPlaceholder)) return [...user, ...rest];
+  if ((passwordText ?? '').length <= 1) return [...secret(user), ...rest];
   // Such a user is not stored, but neither is it masked in replies, where it is often an address.
-  const hidden = user.map((part): Part => (part.kind === 'text' ? { kind: 'typed', source: part.source } : part));
-  return [...hidden, ...colon, ...reader.markTyped(password)];
+  secret(user.filter(isPlaceholder));
+  return [...user.map((part): Part => (part.kind === 'text' ? { ...part, kind: 'credential' } : part)), ...rest];
 }
 
 export function basicAuthorization(login: string): string {

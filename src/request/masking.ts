@@ -1,31 +1,47 @@
 import { columnKey, isBlank, type Row, type Shape } from '../input/row.js';
-import { MASK } from '../secrets/secrets.js';
+import { MASK } from '../secrets/mask.js';
 import { isContainer, isJson, jsonString, membersOf, textOfValue } from '../text/json-text.js';
 import { maskLogin } from './address.js';
-import { HEADERS_COLUMN, headerColumnsOf, isCredentialHeader } from './headers.js';
-import { perShape } from './per-shape.js';
-import type { RequestTemplate } from './request-template.js';
+import type { ColumnRef } from './cells.js';
+import { HEADERS_COLUMN, headerColumnsOf } from './headers.js';
+import { FORM_SECRETS, QUERY_SECRETS } from './query-secrets.js';
+import { perShape } from './remembering.js';
+
+/** Which cells hold credentials. */
+export interface SecretColumns {
+  /** Those that are credentials as a whole. */
+  readonly whole: readonly ColumnRef[];
+  /** Those that give a URL, whose query may hold some. */
+  readonly urls: readonly ColumnRef[];
+  /** Those that give a body, which may be a form. */
+  readonly bodies: readonly ColumnRef[];
+  /** Only for a file of requests, which has columns of headers. */
+  readonly isSecretHeader: ((name: string) => boolean) | undefined;
+}
 
 /** Gives a cell with its credentials masked, or with an empty mask, left out. */
 type CellMask = (cell: string, mask: string) => string;
 
 const maskWhole: CellMask = (cell, mask) => (isBlank(cell) ? cell : mask);
-const maskUrl: CellMask = (cell, mask) => {
+/** For any cell. */
+const maskLogins: CellMask = (cell, mask) => {
   const masked = maskLogin(cell);
   return mask || masked === cell ? masked : masked.replace(/(:\/\/)[^/?#\s]*\*\*\*@/g, '$1');
 };
+const maskUrl: CellMask = (cell) => QUERY_SECRETS.mask(maskLogin(cell));
+const maskBody: CellMask = (cell) => FORM_SECRETS.mask(maskLogin(cell));
 
 /** Finds the credentials among a row's cells. */
 export class CellMasks {
-  readonly #plan: RequestTemplate;
+  readonly #columns: SecretColumns;
   readonly #masksOf = perShape((shape) => shape.keys.map((key) => this.#maskFor(key, shape)));
 
-  constructor(plan: RequestTemplate) {
-    this.#plan = plan;
+  constructor(columns: SecretColumns) {
+    this.#columns = columns;
   }
 
-  /** The row as people may see it: the same object if it holds no credential. */
-  shown(row: Row): Row {
+  /** The row with a mask for each credential: the same object if it holds none. */
+  masked(row: Row): Row {
     const cells = this.#apply(row, MASK);
     if (cells === row.cells) return row;
     const json = row.json?.map((value, at) => {
@@ -43,11 +59,11 @@ export class CellMasks {
   #apply(row: Row, mask: string): readonly string[] {
     const masks = this.#masksOf(row.shape);
     // In a broken row a credential may have slipped into any column.
-    const isUnsafe = row.fault !== undefined && masks.some((each) => each !== maskUrl);
+    const isUnsafe = row.fault !== undefined && masks.some((each) => ![maskLogins, maskUrl, maskBody].includes(each));
     let masked: string[] | undefined;
     for (let at = 0; at < row.cells.length; at++) {
       const cell = row.cells[at] ?? '';
-      const result = (isUnsafe ? maskWhole : (masks[at] ?? maskUrl))(cell, mask);
+      const result = (isUnsafe ? maskWhole : (masks[at] ?? maskLogins))(cell, mask);
       if (result === cell) continue;
       masked ??= [...row.cells];
       masked[at] = result;
@@ -56,15 +72,19 @@ export class CellMasks {
   }
 
   #maskFor(key: string, shape: Shape): CellMask {
-    const { credentialCells, readsColumns, keyHeader } = this.#plan;
-    if (credentialCells.some((cell) => cell.key === key)) return maskWhole;
-    const column = readsColumns ? headerColumnsOf(shape).find((each) => each.key === key) : undefined;
-    if (column && isCredentialHeader(column.header, keyHeader)) return maskWhole;
-    if (readsColumns && key === HEADERS_COLUMN.key) return maskMembers((name) => isCredentialHeader(name, keyHeader));
-    const inner = credentialCells
+    const { whole, urls, bodies, isSecretHeader } = this.#columns;
+    const isAmong = (columns: readonly ColumnRef[]): boolean => columns.some((column) => column.key === key);
+    if (isAmong(whole)) return maskWhole;
+    if (isSecretHeader) {
+      if (isAmong(headerColumnsOf(shape).filter(({ header }) => isSecretHeader(header)))) return maskWhole;
+      if (key === HEADERS_COLUMN.key) return maskMembers(isSecretHeader);
+    }
+    const inner = whole
       .filter((cell) => cell.path?.[0] === key && shape.indexOf(cell.key) < 0)
       .map((cell) => cell.path?.[1]);
-    return inner.length > 0 ? maskMembers((name) => inner.includes(columnKey(name))) : maskUrl;
+    if (inner.length > 0) return maskMembers((name) => inner.includes(columnKey(name)));
+    if (isAmong(urls)) return maskUrl;
+    return isAmong(bodies) ? maskBody : maskLogins;
   }
 }
 

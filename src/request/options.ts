@@ -25,6 +25,8 @@ export interface RequestOptions {
   readonly verifyUrl?: string;
   readonly verifyJson?: string;
   readonly verifyFound?: string;
+  /** By an option's name, the folder that the paths typed into it are relative to. */
+  readonly relativeTo?: Readonly<Partial<Record<string, string>>>;
 }
 
 /** What a step says itself, without what it inherits. */
@@ -45,11 +47,12 @@ export interface RowOptions extends RequestOptions {
   readonly blank?: readonly string[];
   readonly asWritten?: boolean;
   readonly batchBody?: string;
-  readonly encoding?: string;
-  /** What the paths that are typed into templates are relative to. */
+  /** What a typed path is relative to, where `relativeTo` does not say. */
   readonly cwd?: string;
   /** What a path from a cell is relative to. By default `cwd`. */
   readonly inputFolder?: string;
+  /** What speaks against saving to this absolute path, if anything. It follows `--save` in the message. */
+  readonly saveObjection?: (path: string) => string | undefined;
   /** Only looked at to warn of its token going to several origins. */
   readonly authCommand?: string;
   /** For showing rows, never for sending them: unset variables are no error, and `standIns` apply. */

@@ -25,9 +25,6 @@ export interface PreparedRow {
   readonly savePath: string | undefined;
 }
 
-/** The 32-bit words in a fingerprint, which `fingerprint.ts` describes. */
-export const FINGERPRINT_WORDS = 7;
-
 /** What recognises a row between runs. An invalid row has it too. Digests are whole numbers of 53 bits, never 0. */
 export interface RowIdentity {
   /** The array may be reused for the next row. */
@@ -38,6 +35,8 @@ export interface RowIdentity {
   readonly idDigest: number;
   /** Of what the first three words stand for, less the id. */
   readonly requestDigest: number;
+  /** Word 3 over only the cells that the id does not use, or 0 with no id. */
+  readonly otherCellsWord: number;
 }
 
 export type CheckedRow = RowIdentity & { readonly id: string | undefined; readonly group: string | undefined } & (
@@ -124,6 +123,8 @@ export interface PreparedRows {
   readonly steps: readonly StepFacts[];
   readonly variables: readonly Variable[];
   readonly envelope: Envelope;
+  /** The folders that `--save` writes into. */
+  readonly saveFolders: readonly string[];
   /** Every row in order. Run it to its end, once, before anything below. */
   check(): Iterable<CheckedRow>;
   /** The rows that `check` gave as valid, but whose cells would do damage in a write. */

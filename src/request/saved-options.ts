@@ -1,26 +1,28 @@
 import { RatebatchError } from '../errors.js';
-import { MASK } from '../secrets/secrets.js';
-import { BODY_FLAGS, givenBodyFlags, readBody } from './body.js';
+import { MASK } from '../secrets/mask.js';
+import { BODY_OPTIONS, givenBodyOptions, readBody } from './body.js';
 import { headerNameOf, keyHeaderOf, readHeader } from './headers.js';
 import { readLogin } from './login.js';
 import type { RowOptions } from './options.js';
-import { cutAt, maskedSource, TemplateReader } from './template.js';
+import { cutAt, maskedSource } from './template.js';
+import { TemplateReader } from './template-reader.js';
+import { readUpload } from './upload.js';
 import { readUrl } from './url-template.js';
 
 /** A flag that was not saved, because a credential was typed into it. */
 export interface Withheld {
-  readonly option: 'url' | 'baseUrl' | 'user' | 'header' | 'json' | 'form' | 'body';
+  readonly option: 'url' | 'baseUrl' | 'user' | 'header' | (typeof BODY_OPTIONS)[number];
   /** A header's name, as typed. */
   readonly name?: string;
 }
 
-type Draft = { -readonly [Key in keyof RowOptions]: RowOptions[Key] };
+type Editable = { -readonly [Key in keyof RowOptions]: RowOptions[Key] };
 
 /** Options fit to be stored. Their `standIns` keep enough of each withheld flag to show rows without it. */
 export function withoutCredentials<T extends RowOptions>(given: T): { options: T; withheld: Withheld[] } {
-  const options: T & Draft = { ...given };
-  const draft: Draft = options;
-  const standIns: Draft = {};
+  const options: T & Editable = { ...given };
+  const edited: Editable = options;
+  const standIns: Editable = {};
   const withheld: Withheld[] = [];
 
   for (const option of ['url', 'baseUrl', 'user'] as const) {
@@ -31,12 +33,12 @@ export function withoutCredentials<T extends RowOptions>(given: T): { options: T
       option === 'user' ? maskedSource(readLogin(text, flag, reader)) : readUrl(text, flag, reader).masked,
     );
     if (masked === undefined) continue;
-    delete draft[option];
+    delete edited[option];
     standIns[option] = masked;
     withheld.push({ option });
   }
 
-  draft.header &&= draft.header.filter((text) => {
+  edited.header &&= edited.header.filter((text) => {
     const name = cutAt(text, ':')[0].trim();
     const masked = ifTyped((reader) => maskedSource(readHeader(text, keyHeaderOf(given), reader).value));
     if (masked === undefined) return true;
@@ -45,27 +47,29 @@ export function withoutCredentials<T extends RowOptions>(given: T): { options: T
     return false;
   });
 
-  for (const option of givenBodyFlags(given)) {
-    if (option !== 'form' && given[option]?.startsWith('@')) continue;
+  for (const option of givenBodyOptions(given)) {
+    const text = given[option];
+    if (typeof text === 'string' && (text.startsWith('@') || option === 'uploadFile')) continue;
     const masked = ifTyped((reader) => {
-      readBody({ [option]: given[option] }, reader);
-      return MASK + reader.cells.map(({ name }) => `{{${name}}}`).join('');
+      readBody({ [option]: text }, reader);
+      readUpload({ [option]: text }, reader);
+      return MASK + reader.placeholders.map((part) => (part.kind === 'cell' ? `{{${part.name}}}` : '')).join('');
     });
     if (masked === undefined) continue;
-    delete draft[option];
+    delete edited[option];
     standIns.body = masked;
     withheld.push({ option });
   }
 
-  if (withheld.length > 0) draft.standIns = standIns;
+  if (withheld.length > 0) edited.standIns = standIns;
   return { options, withheld };
 }
 
 /** What `read` gives, if it met a typed credential. */
 function ifTyped(read: (reader: TemplateReader) => string): string | undefined {
-  const reader = new TemplateReader({}, true);
+  const reader = new TemplateReader({ withoutCredentials: true }, {});
   const masked = read(reader);
-  return reader.typedCredentials.length > 0 ? masked : undefined;
+  return reader.typedSecrets.length > 0 ? masked : undefined;
 }
 
 /** Given flags override saved ones. Each withheld flag must be among them. */
@@ -85,18 +89,19 @@ export function withStandIns(options: RowOptions): RowOptions {
   return overlay(options.standIns ?? {}, options);
 }
 
-function overlay<T extends RowOptions>(under: T, over: Partial<T>): T {
-  const merged: T & Draft = { ...under };
-  const draft: Draft = merged;
-  delete draft.standIns;
-  if (givenBodyFlags(over).length > 0) for (const option of BODY_FLAGS) delete draft[option];
+/** One set of options over another: headers by name, and any body for any other. */
+export function overlay<T extends RowOptions>(under: T, over: Partial<T>): T {
+  const merged: T & Editable = { ...under };
+  const edited: Editable = merged;
+  delete edited.standIns;
+  if (givenBodyOptions(over).length > 0) for (const option of BODY_OPTIONS) delete edited[option];
   // A login and an Authorization header say the same thing, so either replaces the other.
-  if (hasHeader(over, 'authorization')) delete draft.user;
+  if (hasHeader(over, 'authorization')) delete edited.user;
   const kept = under.header?.filter((text) => !isGiven({ option: 'header', name: headerNameOf(text) }, over));
   // A repeatable flag that was not given arrives as an empty list.
   const isSet = (value: unknown): boolean => value !== undefined && !(Array.isArray(value) && value.length === 0);
   Object.assign(merged, Object.fromEntries(Object.entries(over).filter(([, value]) => isSet(value))));
-  if (kept) draft.header = [...kept, ...(over.header ?? [])];
+  if (kept) edited.header = [...kept, ...(over.header ?? [])];
   return merged;
 }
 
@@ -105,7 +110,7 @@ function isGiven({ option, name = '' }: Withheld, given: RowOptions): boolean {
   if (option === 'user' || name.toLowerCase() === 'authorization') {
     return given.user !== undefined || given.authCommand !== undefined || hasHeader(given, 'authorization');
   }
-  return option === 'header' ? hasHeader(given, name.toLowerCase()) : givenBodyFlags(given).length > 0;
+  return option === 'header' ? hasHeader(given, name.toLowerCase()) : givenBodyOptions(given).length > 0;
 }
 
 function hasHeader(options: RowOptions, name: string): boolean {

@@ -1,8 +1,9 @@
-import type { Row } from '../input/row.js';
-import { MASK } from '../secrets/secrets.js';
+import { MASK } from '../secrets/mask.js';
 import { type Address, hasScheme, joinUrl, parseAddress } from './address.js';
-import { fill, type Scope, viewOf } from './fill.js';
-import { blameFlags } from './row-fault.js';
+import { fill, isSecret, type Scope, scopeOf } from './fill.js';
+import { QUERY_SECRETS } from './query-secrets.js';
+import { blameOption } from './row-fault.js';
+import { hasCredentials, hasPicks, hasSecrets, isPlaceholder, varies } from './template.js';
 import { fillHead, fixedStart, type UrlTemplate, withQuery } from './url-template.js';
 
 export interface ShownAddress {
@@ -10,18 +11,25 @@ export interface ShownAddress {
   readonly shownPath: string;
 }
 
-/** Where rows go: the URL's template, and the base that completes a relative one. */
+/** Where requests go: a URL's template, and the base that completes a relative one. */
 export class Target {
+  /** A cell or a pick gives a URL with its own query, which may hold credentials. */
+  readonly hasOpenQuery: boolean;
   readonly #url: UrlTemplate;
   readonly #base: UrlTemplate | undefined;
-  readonly hasCredentials: boolean;
+  readonly #identityDiffers: boolean;
+  readonly #shownDiffers: boolean;
 
-  constructor(url: UrlTemplate, base: UrlTemplate | undefined) {
+  /** `option` is the one that gave `url`. */
+  constructor(url: UrlTemplate, base: UrlTemplate | undefined, option: string, flag: string) {
     this.#url = url;
     this.#base = base;
-    this.hasCredentials = url.hasCredentials || (base?.hasCredentials ?? false);
-    if (base) checkStart(base, '--base-url', false);
-    checkStart(url, '--url', base !== undefined);
+    const parts = [...url.parts, ...(base?.parts ?? [])];
+    this.#identityDiffers = hasCredentials(parts) || hasPicks(parts);
+    this.#shownDiffers = hasSecrets(parts) || hasPicks(parts) || parts.filter(isPlaceholder).some(isSecret);
+    this.hasOpenQuery = url.head.some(({ part }, at) => isPlaceholder(part) && varies(part) && (at === 0 || part.raw));
+    if (base) checkStart(base, 'baseUrl', '--base-url', false);
+    checkStart(url, option, flag, base !== undefined);
   }
 
   address(scope: Scope): Address {
@@ -32,23 +40,28 @@ export class Target {
     return login ? { ...address, login: fill(login, scope) } : address;
   }
 
-  /** `maskedRow` is the row with its credentials masked, or the row itself if the URL can hold none of them. */
-  shown(row: Row, maskedRow: Row, address: Address): ShownAddress {
-    if (!this.hasCredentials && maskedRow === row) return { shownOrigin: address.origin, shownPath: address.path };
-    const [start, rest] = this.#masked(row, viewOf(maskedRow, 'shown'));
-    // A variable that begins the URL holds at least its origin, and what follows may need no slash.
-    const [origin = start] = /^\{\{env\.[^}]*\}\}(?![:.])/.exec(start) ?? [];
-    const path = (start.slice(origin.length) + rest).replace(/[^!-~]+/g, (run) =>
+  /** `masked` has the row with its credentials masked, or the row itself if the URL can hold none of them. */
+  shown(scope: Scope, masked: Scope['row'], address: Address): ShownAddress {
+    if (!this.#shownDiffers && masked === scope.row) {
+      return {
+        shownOrigin: address.origin,
+        shownPath: this.hasOpenQuery ? QUERY_SECRETS.mask(address.path) : address.path,
+      };
+    }
+    const [start, rest] = this.#cut(scope, scopeOf(masked, 'shown', scope.picks));
+    // A placeholder that begins the URL holds at least its origin, and what follows may need no slash.
+    const [origin = start] = /^\{\{[^}]*\}\}(?![:.])/.exec(start) ?? [];
+    const path = QUERY_SECRETS.mask(start.slice(origin.length) + rest).replace(/[^!-~]+/g, (run) =>
       encodeURI(Buffer.from(run).toString()),
     );
-    const shownOrigin = origin.includes('{{env.') || origin.includes(MASK) ? origin : address.origin;
+    const shownOrigin = origin.includes('{{') || origin.includes(MASK) ? origin : address.origin;
     return { shownOrigin, shownPath: path.startsWith('/') || shownOrigin.endsWith('}}') ? path : `/${path}` };
   }
 
-  /** The path and query without their credentials. */
-  identityPath(row: Row, address: Address): string {
-    if (!this.hasCredentials) return address.path;
-    const [start, rest] = this.#masked(row, viewOf(row, 'identity'));
+  /** The path and query without their credentials and picks. */
+  identityPath(scope: Scope, address: Address): string {
+    if (!this.#identityDiffers) return address.path;
+    const [start, rest] = this.#cut(scope, scopeOf(scope.row, 'identity'));
     // A variable may hold a part of the path too, and then a cell that follows it only looks like a part of the host.
     const path = start.includes(MASK) ? start.slice(start.indexOf(MASK) + MASK.length) + rest : rest;
     return parseAddress(address.origin + (path.startsWith('/') ? path : `/${path}`), this.#url.where).path;
@@ -63,18 +76,19 @@ export class Target {
     return base ? withQuery(joinUrl(fillHead(base, scope), url), base, scope) : url;
   }
 
-  /** Cut apart as text, since with its masks it may be no URL. */
-  #masked(row: Row, scope: Scope): [origin: string, path: string] {
-    const base = this.#base && this.#baseFor(fillHead(this.#url, viewOf(row, 'sent')));
-    const text = this.#complete(fillHead(this.#url, scope), base, scope);
+  /** The URL as `view` has it. It is cut apart as text, since with its masks it may be no URL. */
+  #cut({ row, picks }: Scope, view: Scope): [origin: string, path: string] {
+    const base = this.#base && this.#baseFor(fillHead(this.#url, scopeOf(row, 'sent', picks)));
+    const text = this.#complete(fillHead(this.#url, view), base, view);
     const [, scheme = '', host = '', path = ''] = /^(?:([^/?#]*:\/\/)(?:[^/?#]*@)?)?([^/?#]*)([^#]*)/.exec(text) ?? [];
     return [scheme + host, path];
   }
 }
 
-/** A fault in what every URL begins with is the flag's. */
-function checkStart(url: UrlTemplate, flag: string, mayBeRelative: boolean): void {
-  const start = fixedStart(url);
-  if (start === undefined || (mayBeRelative && !hasScheme(start))) return;
-  blameFlags(() => parseAddress(start, flag));
+/** A fault in what every URL begins with is the option's. */
+function checkStart(url: UrlTemplate, option: string, flag: string, mayBeRelative: boolean): void {
+  blameOption(option, () => {
+    const start = fixedStart(url);
+    if (start !== undefined && (!mayBeRelative || hasScheme(start))) parseAddress(start, flag);
+  });
 }

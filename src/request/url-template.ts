@@ -1,96 +1,96 @@
+import { RatebatchError } from '../errors.js';
 import { isBlank } from '../input/row.js';
-import { isCredentialName } from '../secrets/secrets.js';
 import { percentDecoded } from './address.js';
 import { type Field, fillFields, readField } from './fields.js';
-import { type Escape, escapeForUrl, fill, NO_ROW, nameOf, placeOf, type Scope } from './fill.js';
+import { type Escape, escapeForUrl, fillPart, NO_ROW, type Scope } from './fill.js';
 import { readLogin } from './login.js';
 import { RowFault } from './row-fault.js';
+import { secrecyOfParameter } from './secrecy.js';
 import {
-  type CellPart,
   cutAt,
-  type EnvPart,
-  hasCredentials,
+  isPlaceholder,
   maskedSource,
   outline,
   type Part,
+  type Placeholder,
+  placeOf,
   type Template,
-  type TemplateReader,
+  varies,
 } from './template.js';
+import type { TemplateReader } from './template-reader.js';
 
 export interface UrlTemplate {
   /** For messages. */
   readonly where: string;
   readonly login: Template | undefined;
   /** Up to the query, without the login. */
-  readonly head: Template;
-  /** How each part of the head is filled in. */
-  readonly steps: readonly Step[];
+  readonly head: readonly HeadPart[];
   readonly query: readonly Field[];
-  readonly hasCredentials: boolean;
+  /** Those of the head and the query. */
+  readonly parts: Template;
   /** As typed, but for the credentials typed into it. */
   readonly masked: string;
 }
 
-interface Step {
+interface HeadPart {
   readonly part: Part;
-  readonly alone: Template;
-  readonly encode: Escape | undefined;
+  /** Undefined for a placeholder that begins the URL, which is taken as it is. */
+  readonly escape: Escape | undefined;
+  /** For a pick or a variable that has no value: what keeps the URL valid, so that the row can still be shown. */
+  readonly standIn: string;
 }
 
-/** Too common as fields to be credentials there, but in a query they nearly always are. */
-const QUERY_CREDENTIALS = /^(key|appid|sig)$/i;
+/** The origin of a URL that a pick or a variable would give, while it has no value. */
+export const UNKNOWN_ORIGIN = 'https://unknown.invalid';
 const ENDS_IN_HOST = /^[^/]*\/\/[^/]*$/;
 const DOTS = /^(?:\.|%2e){1,2}$/i;
 
 export function readUrl(text: string, flag: string, reader: TemplateReader): UrlTemplate {
   const trimmed = text.trim();
+  if (outline(trimmed).includes('%\0')) {
+    throw new RatebatchError(
+      `${flag} has a "%" just before a placeholder, where it would eat the value's start. Write it as %25.`,
+    );
+  }
   const [, scheme = '', userinfo] = /^([^/?#]*\/\/)([^/?#]*)@/.exec(outline(trimmed)) ?? [];
   const loginEnd = userinfo === undefined ? 0 : scheme.length + userinfo.length + 1;
   const loginText = trimmed.slice(scheme.length, Math.max(0, loginEnd - 1));
   const login = userinfo === undefined ? undefined : readLogin(loginText, flag, reader, percentDecoded);
   const [address] = cutAt(trimmed.slice(0, scheme.length) + trimmed.slice(loginEnd), '#');
   const [headText, queryText] = cutAt(address, '?');
-  const head = reader.read(headText, flag, ['raw']).map(withStandIn);
+  const head = reader.read(headText, flag, 'path');
 
   const query: Field[] = [];
   for (let rest = queryText; rest; ) {
-    const [param, after] = cutAt(rest, '&');
-    const [name, value] = cutAt(param, '=');
-    const isCredential = isCredentialName(percentDecoded(outline(name))) || QUERY_CREDENTIALS.test(name);
-    query.push(readField({ name, value, isCredential, decode: percentDecoded }, flag, reader));
+    const [parameter, after] = cutAt(rest, '&');
+    const [name, value] = cutAt(parameter, '=');
+    query.push(readField(name, value, secrecyOfParameter(percentDecoded(outline(name))), flag, reader));
     rest = after;
   }
 
-  const all = [...head, ...query.flatMap((field) => field.template)];
   const maskedHead = maskedSource(head).replace('//', () => (login ? `//${maskedSource(login)}@` : '//'));
   const maskedQuery = query.map((field) => maskedSource(field.template)).join('&');
   return {
     where: placeOf(flag, head),
     login,
-    head,
-    steps: head.map((part, index) => ({ part, alone: [part], encode: escapeAfter(head.slice(0, index)) })),
+    head: headPartsOf(head),
     query,
-    hasCredentials: hasCredentials(all),
+    parts: [...head, ...query.flatMap((field) => field.template)],
     masked: maskedQuery ? `${maskedHead}?${maskedQuery}` : maskedHead,
   };
 }
 
-/** A missing variable gets a value that keeps the URL valid, so that the row can still be shown. */
-function withStandIn(part: Part, index: number, parts: Template): Part {
-  if (part.kind !== 'env' || part.value !== undefined || parts[index - 1]?.source.endsWith(':')) return part;
-  return {
-    ...part,
-    value: index > 0 ? 'unset' : parts[1]?.source.startsWith('://') ? 'https' : 'https://unset.invalid',
-  };
-}
-
-/** A placeholder that begins the URL is taken as it is. */
-function escapeAfter(before: Template): Escape | undefined {
-  if (before.length === 0) return undefined;
-  const text = before
-    .map((part) => (part.kind === 'env' ? part.value : part.kind === 'cell' ? '' : part.source))
-    .join('');
-  return ENDS_IN_HOST.test(text) ? escapeForHost : escapeForUrl;
+function headPartsOf(head: Template): HeadPart[] {
+  let before = '';
+  return head.map((part, index) => {
+    const inHost = ENDS_IN_HOST.test(before);
+    const start = head[1]?.source.startsWith('://') ? 'https' : UNKNOWN_ORIGIN;
+    const standIn = index === 0 ? start : before.endsWith(':') ? '1' : 'unknown';
+    if (part.kind === 'env') part.inOrigin = index === 0 || inHost;
+    if (!isPlaceholder(part)) before += part.source;
+    else if (part.kind === 'env' || part.kind === 'constant') before += part.value ?? standIn;
+    return { part, escape: index === 0 ? undefined : inHost ? escapeForHost : escapeForUrl, standIn };
+  });
 }
 
 /** The template for the column that holds whole URLs. */
@@ -100,24 +100,29 @@ export function urlColumn(reader: TemplateReader): UrlTemplate {
 
 /** What every row's URL begins with, if that is enough to tell its origin. */
 export function fixedStart(url: UrlTemplate): string | undefined {
-  const firstCell = url.head.findIndex((part) => part.kind === 'cell');
-  if (firstCell < 0) return fillHead(url, NO_ROW);
-  const start = fillHead({ ...url, steps: url.steps.slice(0, firstCell) }, NO_ROW);
+  const fixedCount = url.head.findIndex(({ part }) => varies(part));
+  if (fixedCount < 0) return fillHead(url, NO_ROW);
+  const start = fillHead({ ...url, head: url.head.slice(0, fixedCount) }, NO_ROW);
   return start.includes('/') && !ENDS_IN_HOST.test(start) ? start : undefined;
 }
 
 export function fillHead(url: UrlTemplate, scope: Scope): string {
   let text = '';
-  let spans: [start: number, end: number, part: CellPart][] | undefined;
-  for (const { part, alone, encode } of url.steps) {
-    const filled = fill(alone, scope, encode) ?? '';
-    const value = encode || part.kind === 'text' ? filled : filled.trim();
+  let spans: [start: number, end: number, part: Placeholder][] | undefined;
+  for (const { part, escape: escaped, standIn } of url.head) {
+    if (part.kind === 'text') {
+      text += part.source;
+      continue;
+    }
+    const hasNoValue = part.kind === 'pick' ? !scope.picks : part.kind === 'env' && part.value === undefined;
+    const filled = hasNoValue && scope.view === 'sent' ? standIn : (fillPart(part, scope, escaped) ?? '');
+    const value = escaped ? filled : filled.trim();
     const start = text.length;
     text += value;
-    if (part.kind !== 'cell' || scope.view !== 'sent') continue;
-    if (!encode) checkLeadingCell(value, part, url.head.length > 1);
+    if (scope.view !== 'sent' || part.kind === 'env' || !isPlaceholder(part)) continue;
+    if (!escaped) checkLeadingValue(value, part, url.head.length > 1);
     else if (!/^[\w-]+$/.test(value)) {
-      scope.warnings?.sawPathCell(part, value);
+      if (part.kind === 'cell') scope.warnings?.sawPathCell(part, value);
       spans ??= [];
       spans.push([start, text.length, part]);
     }
@@ -128,52 +133,55 @@ export function fillHead(url: UrlTemplate, scope: Scope): string {
 
 /** `text` with the template's query added to its own. */
 export function withQuery(text: string, url: UrlTemplate, scope: Scope): string {
-  const query = fillFields(url.query, scope, escapeForUrl);
+  const query = fillFields(url.query, scope);
   if (query === '') return text;
-  const [address = ''] = text.split('#', 1);
+  const fragmentAt = text.indexOf('#');
+  const address = fragmentAt < 0 ? text : text.slice(0, fragmentAt);
   return `${address}${address.includes('?') ? '&' : '?'}${query}`;
 }
 
-function escapeForHost(value: string, part: CellPart | EnvPart): string {
+function escapeForHost(value: string, part: Placeholder): string {
   return escapeForUrl(value.trim(), part).replace(/%3A(?=\d+$)/, ':');
 }
 
 /** A whole URL is taken as it is, but `..` would quietly send it somewhere else. */
-function checkLeadingCell(url: string, part: CellPart, hasMore: boolean): void {
+function checkLeadingValue(url: string, part: Placeholder, hasMore: boolean): void {
   if (hasMore && url === '')
-    throw new RowFault('bad-url', `${nameOf(part)} is blank, and the URL begins with it. Fill it in.`);
+    throw new RowFault('bad-url', `${part.label} is blank, and the URL begins with it. ${fixFor(part)}`);
   if (hasMore && url.includes('#')) throw cutShort(part);
   const dots = url.search(/(?:^|[/\\])(?:\.|%2e){1,2}(?:[/\\?#]|$)/i);
   if (dots >= 0 && !/[?#]/.test(url.slice(0, dots))) throw badSegment(part, 'is "." or ".."');
 }
 
-/** Checks each path segment that the cell between `start` and `end` has a part in. */
-function checkSegments(text: string, start: number, end: number, part: CellPart): void {
+/** Checks each path segment that the value between `start` and `end` has a part in. */
+function checkSegments(text: string, start: number, end: number, part: Placeholder): void {
   if (end < text.length && text.slice(start, end).includes('#')) throw cutShort(part);
   const [path = ''] = text.split(/[?#]/, 1);
   if (start > path.length) return;
   if (start === end && ENDS_IN_HOST.test(text.slice(0, start))) {
-    throw new RowFault('bad-url', `${nameOf(part)} is blank, and the URL needs it. Fill it in.`);
+    throw new RowFault('bad-url', `${part.label} is blank, and the URL needs it. ${fixFor(part)}`);
   }
   const after = path.indexOf('/', end);
-  for (const segment of path
-    .slice(path.lastIndexOf('/', start - 1) + 1, after < 0 ? undefined : after)
-    .split(/[/\\]/)) {
+  const segments = path.slice(path.lastIndexOf('/', start - 1) + 1, after < 0 ? undefined : after).split(/[/\\]/);
+  for (const segment of segments) {
     if (isBlank(percentDecoded(segment))) throw badSegment(part, 'is empty');
     if (DOTS.test(segment.trim())) throw badSegment(part, 'is "." or ".."');
   }
 }
 
-function badSegment(part: CellPart, what: string): RowFault {
+function badSegment(part: Placeholder, what: string): RowFault {
+  const harm = 'so the request would go to another resource';
+  return new RowFault('bad-path-segment', `${part.label} makes a path segment that ${what}, ${harm}. ${fixFor(part)}`);
+}
+
+function cutShort(part: Placeholder): RowFault {
   return new RowFault(
-    'bad-path-segment',
-    `${nameOf(part)} makes a path segment that ${what}, so the request would go to another resource. Correct the cell.`,
+    'bad-url',
+    `${part.label} holds a "#", which would cut off the rest of the URL. Write it as %23.`,
   );
 }
 
-function cutShort(part: CellPart): RowFault {
-  return new RowFault(
-    'bad-url',
-    `${nameOf(part)} holds a "#", which would cut off the rest of the URL. Write it as %23.`,
-  );
+function fixFor(part: Placeholder): string {
+  if (part.kind === 'pick') return "Check the pick's path against the reply.";
+  return part.kind === 'cell' ? 'Correct the cell.' : 'Correct its value.';
 }

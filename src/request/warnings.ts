@@ -1,8 +1,6 @@
 import { quoted } from '../input/missing-columns.js';
 import { counted } from '../text/units.js';
-import type { ColumnRef } from './template.js';
-
-const ROUNDED = /(?<![\w.])\d(?:[.,]\d+)?E\+\d\d(?!\w)/i;
+import type { ColumnRef } from './cells.js';
 
 interface Sighting {
   readonly firstRow: number;
@@ -12,18 +10,9 @@ interface Sighting {
 
 /** What looks wrong but can be sent, gathered over the whole file so that each thing is said once. */
 export class Warnings {
-  /** The row being checked, from 1. */
+  /** The number of the row being checked. */
   row = 0;
   readonly #sightings = new Map<string, Map<string, Sighting>>();
-
-  sawCell(column: ColumnRef, cell: string): void {
-    if (!cell.includes('+') || !ROUNDED.test(cell)) return;
-    this.add(
-      column.name,
-      'holds a number like 1.23457E+15, which a spreadsheet has rounded',
-      'Format it as text and export it again',
-    );
-  }
 
   sawBlank(column: ColumnRef): void {
     this.add(column.name, 'is blank and will be sent as ""', 'Add |omit to leave it out, or in --json |null');
@@ -37,12 +26,12 @@ export class Warnings {
       this.add(column.name, "puts a number like 101.0 into the URL's path", 'If it is an id, export it as text');
   }
 
-  add(column: string, finding: string, fix: string): void {
+  add(column: string, finding: string, fix: string, row = this.row): void {
     const message = `${finding}\n${fix}`;
     const columns = this.#sightings.get(message) ?? new Map<string, Sighting>();
-    const sighting = columns.get(column) ?? { firstRow: this.row, lastRow: 0, count: 0 };
-    if (sighting.lastRow !== this.row) sighting.count++;
-    sighting.lastRow = this.row;
+    const sighting = columns.get(column) ?? { firstRow: row, lastRow: 0, count: 0 };
+    if (sighting.lastRow !== row) sighting.count++;
+    sighting.lastRow = row;
     this.#sightings.set(message, columns.set(column, sighting));
   }
 
