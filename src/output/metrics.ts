@@ -8,6 +8,7 @@ import type { Listener } from '../journal/journal.js';
 import type { Ledger } from '../journal/ledger.js';
 import type { LimitView } from '../pacing/pacer.js';
 import type { Counts } from '../report/report.js';
+import { countSteps, findSettled } from '../report/steps.js';
 import { Traffic } from '../report/traffic.js';
 import { WAIT_SOURCES } from '../waits.js';
 
@@ -55,6 +56,20 @@ export async function startMetrics({ host, port, ledger, status }: MetricsOption
     addState(registry, now, breakerHosts);
     addQuotas(registry, now.limits, quotaLabels);
     add(registry, Gauge, 'rows', 'Rows of the file, by outcome.', by('outcome', ledger.counts()));
+    const steps = countSteps(ledger).flatMap(({ name: step, passedOver, ...counts }) =>
+      Object.entries({ ...counts, 'passed-over': passedOver }).map(
+        ([outcome, count]) => [{ step, outcome }, count] as const,
+      ),
+    );
+    const { byUser, byVerify } = findSettled(ledger);
+    add(registry, Gauge, 'step_rows', 'Rows that have come to a step, by its outcome.', steps);
+    add(
+      registry,
+      Gauge,
+      'settled_rows',
+      'Rows whose doubt was ended, by whom.',
+      by('by', { user: byUser, verify: byVerify }),
+    );
     add(registry, Gauge, 'requests_per_second', 'Requests sent a second, over the last ten.', rate.perSecond);
     return registry;
   };

@@ -1,6 +1,7 @@
 import type { RunStatus } from '../engine/status.js';
 import { shareLeft } from '../report/limits-seen.js';
 import { formatAmount } from '../report/phrases.js';
+import type { StepCounts } from '../report/report.js';
 import { WAIT_TRAITS } from '../report/wait-traits.js';
 import { plainText } from '../text/plain-text.js';
 import { counted, formatCount, formatDuration } from '../text/units.js';
@@ -16,6 +17,7 @@ export interface Snapshot extends Pick<RunStatus, 'waiting' | 'limits' | 'stoppi
   readonly done: number;
   readonly failed: number;
   readonly unknown: number;
+  readonly steps: readonly StepCounts[];
   readonly rowsPerSecond: number | undefined;
   readonly timeToGoMs: number | undefined;
   readonly wallMs: number;
@@ -57,11 +59,15 @@ function partsOf(snapshot: Snapshot): Part[] {
     .filter(({ remaining }) => remaining !== null)
     .sort((one, other) => shareLeft(one) - shareLeft(other));
   const left = quota && `quota ${formatCount(Math.max(0, Math.floor(quota.remaining ?? 0)))}`;
+  const passed = snapshot.steps.map(
+    ({ name, ok, passedOver }) => `${plainText(name, 20)} ${formatCount(ok + passedOver)}`,
+  );
   const toGo = timeToGoMs === undefined || snapshot.stopping ? undefined : formatWait(timeToGoMs);
   return [
     { worth: 9, forms: [count], fuller: [`${count} done`] },
     { worth: failed > 0 ? 7 : 2, forms: [`${formatCount(failed)} failed`] },
     { worth: 8, forms: unknown > 0 ? [`${formatCount(unknown)} unknown`] : [] },
+    { worth: 4.5, forms: passed.length > 0 ? [passed.join(' > ')] : [] },
     { worth: 4, forms: rowsPerSecond === undefined ? [] : [formatRate(rowsPerSecond)] },
     {
       worth: 3,

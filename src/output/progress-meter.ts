@@ -2,6 +2,7 @@ import type { Clock } from '../clock.js';
 import { Column } from '../collections/column.js';
 import type { RunStatus } from '../engine/status.js';
 import type { Ledger } from '../journal/ledger.js';
+import { countSteps } from '../report/steps.js';
 import { WAIT_TRAITS } from '../report/wait-traits.js';
 import { type Snapshot, waitLeftMs } from './progress-line.js';
 
@@ -75,6 +76,7 @@ export class ProgressMeter {
     const timeToGoMs = Math.max(status.timeNeededMs, pauseMs + atThisRateMs);
     return {
       ...{ total, done, failed: failed - this.#dueAgainCount, unknown, waiting, limits, stopping, inFlight, wallMs },
+      steps: countSteps(this.#ledger),
       rowsPerSecond: hasRate && pauseMs < LINGER_MS ? (Math.max(0, done - then.done) * 1000) / spanMs : undefined,
       timeToGoMs: timeToGoMs > 0 && Number.isFinite(timeToGoMs) ? timeToGoMs : undefined,
     };

@@ -24,6 +24,8 @@ export interface ProgressOptions {
   readonly ledger: Ledger;
   readonly status: () => RunStatus;
   readonly stream: NodeJS.WriteStream;
+  /** The environment's `TERM`. */
+  readonly term?: string | undefined;
   readonly clock: Clock;
 }
 
@@ -41,9 +43,9 @@ interface Display extends Pick<Progress, 'note' | 'stop'> {
 }
 
 /** Shows a run as it goes: a bar on a terminal, and otherwise a plain line now and then. */
-export function startProgress({ ledger, status, stream, clock }: ProgressOptions): Progress {
+export function startProgress({ ledger, status, stream, term, clock }: ProgressOptions): Progress {
   const meter = new ProgressMeter(ledger, clock);
-  const display = stream.isTTY && process.env.TERM !== 'dumb' ? barOn(stream) : logOn(stream, clock);
+  const display = stream.isTTY && term !== 'dumb' ? barOn(stream) : logOn(stream, clock);
   const tick = (): void => {
     display.show(meter.read(status()));
     cancelTick = clock.after(display.tickMs, tick);
@@ -71,11 +73,12 @@ export function startProgress({ ledger, status, stream, clock }: ProgressOptions
     if (record.type === 'attempt') {
       meter.touch(record.entries);
       const what = record.throttled ? 'was throttled' : 'met an error';
-      if (record.error && !record.answers) showFirst(record.entries, what, record.status, record.error);
+      if (record.error && !record.answers && record.entries.length > 0)
+        showFirst(record.entries, what, record.status, record.error);
     }
-    for (const { entries, outcome, error, reply } of record.answers ?? []) {
+    for (const { entries, outcome, error, reply, interim } of record.answers ?? []) {
       meter.touch(entries);
-      if (error) showFirst(entries, outcome === 'failed' ? outcome : `is ${outcome}`, reply?.status, error);
+      if (error && !interim) showFirst(entries, outcome === 'failed' ? outcome : `is ${outcome}`, reply?.status, error);
     }
   };
 
@@ -116,7 +119,6 @@ function barOn(stream: NodeJS.WriteStream): Display {
     stream.write(SAVE_CURSOR);
     bar.stop();
   };
-  process.once('exit', erase);
   return {
     tickMs: BAR_TICK_MS,
     show(snapshot) {
@@ -131,7 +133,6 @@ function barOn(stream: NodeJS.WriteStream): Display {
     stop() {
       erase();
       current = undefined;
-      process.off('exit', erase);
     },
   };
 }

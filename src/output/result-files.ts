@@ -1,104 +1,119 @@
 import { readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { setImmediate as breathe } from 'node:timers/promises';
+import { setImmediate as yieldToEvents } from 'node:timers/promises';
 import type { Journal } from '../journal/journal.js';
+import type { Ledger } from '../journal/ledger.js';
+import type { Outcome, Stop } from '../journal/records.js';
 import { renderHtml } from '../report/html.js';
 import type { Report } from '../report/report.js';
 import type { PreparedRows } from '../request/prepared-row.js';
-import { DraftFile } from './draft-file.js';
-import { addedCells, type ResultOptions, resultOf, writeJsonLine } from './result.js';
+import { textOfValue } from '../text/json-text.js';
+import { DraftFiles } from './draft-files.js';
+import { ItemTable } from './items.js';
+import { extractionsOf, type Result, type ResultOptions, Results } from './result.js';
+import { ResultChecks } from './result-checks.js';
 import { BYTE_ORDER_MARK, csvLine } from './spreadsheet.js';
 
 const ADDED_COLUMNS = ['_outcome', '_status', '_attempts', '_error'];
-const EXCERPTS = ['failed', 'unknown'] as const;
-/** So that a second Ctrl-C is heard. */
-const ROWS_PER_BREATH = 20_000;
+/** The files that only some runs have. One that is left from an earlier invocation is removed. */
+const OPTIONAL_FILE = /^((failed|unknown)\.[a-z]+|items\.(csv|ndjson))$/;
+/** So that a second Ctrl-C is heard, and a program that uses the library goes on working. */
+const ROWS_PER_TURN = 2000;
 
-export interface Results {
+export interface FinishedBatch {
   readonly folder: string;
   readonly journal: Journal;
   readonly report: Report;
   readonly prepared: PreparedRows;
 }
 
-/** What was looked for in every row and found in none, as a mistyped path would have it. */
-export interface Blanks {
-  /** By name. */
-  readonly picks: readonly string[];
-  readonly nextPage: boolean;
+export interface Written {
+  /** With the warnings that the writing brought to light. */
+  readonly report: Report;
+  /** How many lines the item files have, if there are any. */
+  readonly itemCount: number | undefined;
+  /** A file could not be replaced. */
+  readonly failure: Stop | undefined;
 }
 
 /** Writes every file of the run folder anew. None replaces its old self until all are whole. */
-export async function writeResultFiles(
-  { folder, journal, report, prepared }: Results,
-  options: ResultOptions,
-): Promise<Blanks> {
-  let blanks: Blanks;
-  const drafts = new Map<string, DraftFile>();
-  const open = (name: string): DraftFile => {
-    const draft = new DraftFile(join(folder, name));
-    drafts.set(name, draft);
-    return draft;
-  };
-  try {
-    blanks = await writeRows(open('results.ndjson'), open('results.csv'), journal, prepared, options);
-    for (const outcome of EXCERPTS) {
-      if (report.rows[outcome] === 0) continue;
-      const { write } = open(`${outcome}.${prepared.table.extension}`);
-      for (const piece of prepared.table.excerpt(rowsWith(outcome, journal))) write(piece);
-    }
-    open('report.json').write(`${JSON.stringify(report, null, 2)}\n`);
-    open('report.html').write(renderHtml(report, folder));
-    for (const draft of drafts.values()) draft.flush();
-  } catch (error) {
-    for (const draft of drafts.values()) draft.discard();
-    throw error;
-  }
-  for (const draft of drafts.values()) draft.publish();
-  for (const name of readdirSync(folder)) {
-    if (/^(failed|unknown)\.[a-z]+$/.test(name) && !drafts.has(name)) rmSync(join(folder, name));
-  }
-  journal.append({ type: 'results' });
-  return blanks;
-}
-
-async function writeRows(
-  ndjson: DraftFile,
-  csv: DraftFile,
-  journal: Journal,
-  prepared: PreparedRows,
-  options: ResultOptions,
-): Promise<Blanks> {
-  let blank = options.picks.map((_, at) => at);
-  let hasList = false;
-  let foundNext = false;
-  const { ledger } = journal;
-  const { columns } = prepared.table;
+export async function writeResultFiles(batch: FinishedBatch, options: ResultOptions): Promise<Written> {
+  const { folder, journal, prepared } = batch;
+  const results = new Results(journal, prepared, options);
+  const checks = new ResultChecks(results.pickNames, journal.ledger);
+  const lists = extractionsOf(options).filter(({ items }) => items);
+  const items = lists.length > 0 ? new ItemTable(results, lists) : undefined;
+  const drafts = new DraftFiles(folder);
   // A spreadsheet that saved with semicolons expects them back.
   const delimiter = prepared.table.delimiter === ';' ? ';' : ',';
-  csv.write(
-    BYTE_ORDER_MARK + csvLine([...columns, ...ADDED_COLUMNS, ...options.picks.map(({ name }) => name)], delimiter),
-  );
-  for (let row = 0; row < ledger.layout.length; row++) {
-    if (row % ROWS_PER_BREATH === ROWS_PER_BREATH - 1) await breathe();
-    const entry = ledger.layout[row] ?? 0;
-    if (ledger.isForeign(entry)) continue;
-    const result = resultOf(journal, row, prepared.shownAt(row), options);
-    writeJsonLine(result, options, ndjson.write);
-    csv.write(csvLine([...result.shown.cells, ...addedCells(result)], delimiter));
-    if (blank.length > 0) blank = blank.filter((at) => result.picks[at] === 'null');
-    const { pages, outcome, reply } = result.state;
-    hasList ||= pages !== undefined;
-    // The next page was found if it was asked for, or if the list was failed or cut to keep from following it.
-    foundNext ||= ledger.hasEarlierPage(entry) || (pages === 1 && (outcome !== 'ok' || reply?.truncated === true));
+  const openCsv = (name: string, heading: readonly string[]): ((cells: readonly string[]) => void) => {
+    const write = drafts.open(name);
+    write(BYTE_ORDER_MARK + csvLine(heading, delimiter));
+    return (cells) => write(csvLine(cells, delimiter));
+  };
+  try {
+    const showsSettled = batch.report.settled.total > 0;
+    const added = [...ADDED_COLUMNS, ...results.pickNames, ...(showsSettled ? ['_settled'] : [])];
+    const writeCsv = openCsv('results.csv', [...prepared.columns(), ...added]);
+    const writeJson = drafts.open('results.ndjson');
+    const writeItem = items && drafts.open('items.ndjson');
+    await forEachRow(journal.ledger, (index) => {
+      const result = results.at(index);
+      results.writeJsonLine(result, writeJson);
+      writeCsv(csvCells(result, showsSettled));
+      checks.take(result);
+      if (writeItem) items.writeJsonLines(result, writeItem, checks.tally);
+    });
+    if (items) {
+      const write = openCsv('items.csv', items.heading(prepared.columns()));
+      await forEachRow(journal.ledger, (index) => {
+        for (const cells of items.csvRows(results.at(index))) write(cells);
+      });
+    }
+    for (const outcome of ['failed', 'unknown'] as const) {
+      if (batch.report.rows[outcome] === 0) continue;
+      const write = drafts.open(`${outcome}.${prepared.table.extension}`);
+      for (const piece of prepared.excerpt(rowsWith(outcome, journal.ledger))) write(piece);
+    }
+    const warnings = checks.warnings();
+    const others = batch.report.warnings.filter(({ code }) => !ResultChecks.CODES.includes(code));
+    const report = { ...batch.report, warnings: [...others, ...warnings] };
+    drafts.open('report.json')(`${JSON.stringify(report, null, 2)}\n`);
+    drafts.open('report.html')(renderHtml(report, folder));
+    const held = drafts.publish();
+    for (const name of readdirSync(folder)) {
+      if (OPTIONAL_FILE.test(name) && !drafts.has(name)) rmSync(join(folder, name));
+    }
+    if (held.length === 0) journal.append({ type: 'results', warnings: warnings.length > 0 ? warnings : undefined });
+    return { report, itemCount: items?.count, failure: held.length > 0 ? heldOpen(held, folder) : undefined };
+  } finally {
+    drafts.discard();
   }
-  const picks = options.picks.filter((_, at) => blank.includes(at)).map(({ name }) => name);
-  return { picks, nextPage: hasList && !foundNext };
 }
 
-function* rowsWith(outcome: (typeof EXCERPTS)[number], { ledger }: Journal): Iterable<number> {
-  for (let row = 0; row < ledger.layout.length; row++) {
-    const entry = ledger.layout[row] ?? 0;
-    if (ledger.outcomeOf(entry) === outcome && !ledger.isForeign(entry)) yield row;
+async function forEachRow(ledger: Ledger, visit: (index: number) => void): Promise<void> {
+  for (let index = 0; index < ledger.layout.length; index++) {
+    if (index % ROWS_PER_TURN === ROWS_PER_TURN - 1) await yieldToEvents();
+    if (!ledger.isForeign(ledger.layout[index] ?? 0)) visit(index);
   }
+}
+
+function csvCells({ row, shown, state, picks }: Result, showsSettled: boolean): string[] {
+  const { outcome, reply, attempts, error, settled } = state;
+  const words = error ? `${outcome === 'unknown' ? `row ${row} is in doubt: ` : ''}${error.message}` : '';
+  const cells = [...shown.cells, outcome, `${reply?.status ?? ''}`, `${attempts}`, words];
+  for (const json of picks) cells.push(textOfValue(json ?? 'null'));
+  if (showsSettled) cells.push(settled?.by ?? '');
+  return cells;
+}
+
+function* rowsWith(outcome: Outcome, ledger: Ledger): Iterable<number> {
+  for (const [index, entry] of ledger.layout.entries()) {
+    if (ledger.outcomeOf(entry) === outcome && !ledger.isForeign(entry)) yield index;
+  }
+}
+
+function heldOpen(names: readonly string[], folder: string): Stop {
+  const cause = `${names.join(' and ')} in ${folder} could not be replaced, as when a spreadsheet has it open, and is out of date`;
+  return { reason: 'output', message: `${cause}. Nothing is lost: close it, then resume with --max-rows 0.` };
 }

@@ -1,7 +1,7 @@
 import { formatDuration } from '../text/units.js';
 import { html, type Markup } from './markup.js';
 import { formatAmount, formatShare } from './phrases.js';
-import type { Report, Step } from './report.js';
+import type { Interval, Report } from './report.js';
 
 // Shapes are drawn in a box of 100 by 100 that stretches to the page. Labels lie outside it, and so keep their size.
 
@@ -15,7 +15,7 @@ const TICKS_MS = [
 const MAX_TICKS = 6;
 
 /** A step with its place on the time axis. */
-interface Bar extends Step {
+interface Bar extends Interval {
   readonly fromMs: number;
   readonly lengthMs: number;
   readonly x: number;

@@ -7,8 +7,13 @@ import { WAIT_TRAITS } from './wait-traits.js';
 /** Anything that cost less than these is not worth a user's thought. */
 const LEAST_MS = 500;
 const LEAST_SHARE = 0.2;
+/** A thread that is at work for more of the time than this cannot handle more replies. */
+const BUSY_SHARE = 0.7;
+/** Replies that take twice as long in a crowd as alone, and not by mere noise, are queueing at the server. */
+const QUEUEING_FACTOR = 2;
+const LATENCY_NOISE_MS = 5;
 
-interface Suspect {
+interface Bottleneck {
   readonly by: HeldBack['by'];
   readonly holders: readonly Holder[];
   readonly flag: string | null;
@@ -28,15 +33,23 @@ export function sumWaits(heldMs: HeldMs): Waits {
   return { totalMs: guided + guessed + stated, guidedMs: guided, guessedMs: guessed, statedMs: stated, bySourceMs };
 }
 
+/** What the journal says of how a batch spent its time. */
+export interface Timing {
+  readonly heldMs: HeldMs;
+  readonly runningMs: number;
+  readonly requests: Requests;
+  /** The share of the time with every slot taken for which this process was at work. */
+  readonly busyShare: number;
+  /** Of the first reply, which had the server to itself. */
+  readonly firstLatencyMs: number | undefined;
+  readonly medianLatencyMs: number | undefined;
+}
+
 /** Names what took the most time, and the flag that would help if one would. */
-export function findHeldBack(
-  heldMs: HeldMs,
-  runningMs: number,
-  requests: Requests,
-  start: StartRecord | undefined,
-): HeldBack {
-  const msOf = ({ holders }: Suspect): number => holders.reduce((total, holder) => total + (heldMs[holder] ?? 0), 0);
-  const [worst] = start ? suspectsOf(start, requests, heldMs).sort((one, other) => msOf(other) - msOf(one)) : [];
+export function findHeldBack(timing: Timing, start: StartRecord | undefined): HeldBack {
+  const { heldMs, runningMs } = timing;
+  const msOf = ({ holders }: Bottleneck): number => holders.reduce((total, holder) => total + (heldMs[holder] ?? 0), 0);
+  const [worst] = start ? bottlenecksOf(start, timing).sort((one, other) => msOf(other) - msOf(one)) : [];
   if (!worst || msOf(worst) < Math.max(LEAST_MS, runningMs * LEAST_SHARE)) {
     return { by: 'nothing', share: 0, flag: null, explanation: 'Nothing held the run back for long.' };
   }
@@ -44,11 +57,11 @@ export function findHeldBack(
   return { by: worst.by, share, flag: worst.flag, explanation: worst.explain(`for ${formatShare(share)} of the time`) };
 }
 
-function suspectsOf(
-  { options, concurrency }: StartRecord,
-  { throttled, errors, unsent }: Requests,
-  heldMs: HeldMs,
-): Suspect[] {
+function bottlenecksOf({ options, concurrency }: StartRecord, timing: Timing): Bottleneck[] {
+  const {
+    heldMs,
+    requests: { throttled, errors, unsent },
+  } = timing;
   // A backoff follows a bare refusal as well as an error, and is put down to the commoner of the two.
   const backsOffFromQuota = throttled > errors + unsent;
   const isSet = (name: string): boolean => [options[name] ?? []].flat().length > 0;
@@ -110,11 +123,31 @@ function suspectsOf(
         `No worker was free ${during}; more workers, or a higher --concurrency on each, may be faster.`,
     },
     {
-      by: 'concurrency',
-      holders: ['concurrency'],
-      flag: '--concurrency',
-      explain: (during) =>
-        `--concurrency ${concurrency} held the run back ${during}; --concurrency ${concurrency * 4} may be faster.`,
+      by: 'polls',
+      holders: ['poll'],
+      flag: null,
+      explain: (during) => `The run waited ${during} for the API to finish what was submitted.`,
     },
+    { by: 'concurrency', holders: ['concurrency'], ...concurrencyAdvice(concurrency, timing) },
   ];
+}
+
+/** More slots help only if both this process and the server have time to spare. */
+function concurrencyAdvice(concurrency: number, timing: Timing): Pick<Bottleneck, 'flag' | 'explain'> {
+  const { busyShare, firstLatencyMs = 0, medianLatencyMs = 0 } = timing;
+  const full = (during: string): string => `All ${concurrency} slots were taken ${during}`;
+  if (busyShare > BUSY_SHARE) {
+    return { flag: null, explain: (during) => `${full(during)}, and this machine's CPU was the limit.` };
+  }
+  if (medianLatencyMs > QUEUEING_FACTOR * firstLatencyMs + LATENCY_NOISE_MS) {
+    return {
+      flag: null,
+      explain: (during) => `${full(during)}, and the API answers more slowly the more it is sent at once.`,
+    };
+  }
+  return {
+    flag: '--concurrency',
+    explain: (during) =>
+      `--concurrency ${concurrency} held the run back ${during}; --concurrency ${concurrency * 4} may be faster.`,
+  };
 }

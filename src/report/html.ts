@@ -5,7 +5,7 @@ import { renderCharts } from './charts.js';
 import { html, Markup } from './markup.js';
 import { planNextSteps } from './next-steps.js';
 import { SCRIPT, STYLE } from './page-assets.js';
-import { formatDate, verdictOf } from './phrases.js';
+import { describeWarning, formatDate, remarksOn, verdictOf } from './phrases.js';
 import type { Report } from './report.js';
 import {
   causesTable,
@@ -13,6 +13,8 @@ import {
   figuresOf,
   problemRowsTable,
   retriedRowsTable,
+  settledTable,
+  stepsTable,
   type Table,
   timeTable,
 } from './tables.js';
@@ -32,7 +34,7 @@ const SHOWN_OUTCOMES = ['ok', 'failed', 'invalid', 'unknown', 'skipped', 'pendin
 export function renderHtml(report: Report, target: string): string {
   const name = plainText(report.input || target);
   const charts = renderCharts(report);
-  const details = [timeTable(report), ...detailTables(report, OTHER_ROWS.rows)];
+  const details = [settledTable(report, OTHER_ROWS.rows), timeTable(report), ...detailTables(report, OTHER_ROWS.rows)];
   const policy = `default-src 'none'; style-src ${hashOf(STYLE)}; script-src ${hashOf(SCRIPT)}; base-uri 'none'; form-action 'none'`;
   return html`<!doctype html>
     <html lang="en"><head><meta charset="utf-8">
@@ -42,9 +44,11 @@ export function renderHtml(report: Report, target: string): string {
     <style>${new Markup(STYLE)}</style></head>
     <body><main>
     ${header(report, name)}
+    ${warnings(report)}
     ${whatNext(report, target)}
     ${figures(report)}
     ${charts.length > 0 && html`<section aria-label="Charts over time">${charts}</section>`}
+    ${section(stepsTable(report), OTHER_ROWS.bytes)}
     ${section(causesTable(report, OTHER_ROWS.rows), OTHER_ROWS.bytes)}
     ${section(problemRowsTable(report, PROBLEM_ROWS.rows), PROBLEM_ROWS.bytes, { searchable: true })}
     <div class="details">${details.map((table) => section(table, OTHER_ROWS.bytes))}</div>
@@ -59,20 +63,26 @@ function header(report: Report, name: string): Markup {
   // One failure among a million must still show.
   const weightOf = (count: number): number => Math.max(count, rows.total / 150);
   const totalWeight = outcomes.reduce((total, outcome) => total + weightOf(rows[outcome]), 0);
+  const toneOf = (outcome: string): string => (outcome === 'ok' && report.warnings.length > 0 ? 'warned' : outcome);
   let end = 0;
   const bars = outcomes.map((outcome) => {
     const width = (100 * weightOf(rows[outcome])) / totalWeight;
     end += width;
-    return html`<rect class="${outcome}" x="${end - width}%" width="${width}%" height="100%"/>`;
+    return html`<rect class="${toneOf(outcome)}" x="${end - width}%" width="${width}%" height="100%"/>`;
   });
   const keys = outcomes.map(
-    (outcome) => html`<span class="key ${outcome}">${formatCount(rows[outcome])} ${outcome}</span>`,
+    (outcome) => html`<span class="key ${toneOf(outcome)}">${formatCount(rows[outcome])} ${outcome}</span>`,
   );
   const started = time.startedAt ? ` · started ${formatDate(time.startedAt)}` : '';
   return html`<header><p class="soft">${name}${started}</p>
     <h1>${verdictOf(report)}</h1>
     <svg class="outcomes" aria-hidden="true">${bars}</svg><p class="keys">${keys}</p>
-    <p class="why">${report.heldBack.explanation}</p></header>`;
+    <p class="why">${[report.heldBack.explanation, ...remarksOn(report)].join(' ')}</p></header>`;
+}
+
+function warnings(report: Report): Markup | false {
+  const items = report.warnings.map((warning) => html`<li>${describeWarning(warning)}</li>`);
+  return items.length > 0 && html`<section class="next warned"><h2>Warnings</h2><ul>${items}</ul></section>`;
 }
 
 function whatNext(report: Report, target: string): Markup | false {

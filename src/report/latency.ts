@@ -1,50 +1,34 @@
+import { createHistogram } from 'node:perf_hooks';
 import type { Latency } from './report.js';
 
-/** Each bucket is 1% wider than the last, and together they reach past a day. */
-const BUCKETS_PER_E = 100;
-const BUCKET_COUNT = 2200;
-const FINEST_MS = 0.05;
-
-/** Percentiles to within 1%, in constant memory. */
-export class LatencyHistogram {
-  readonly #counts = new Float64Array(BUCKET_COUNT);
-  #count = 0;
+/** Percentiles to three digits, in constant memory. */
+export class LatencyRecorder {
+  /** Each value is a whole count of milliseconds plus 1, since the histogram takes no 0. */
+  readonly #histogram = createHistogram();
   #totalMs = 0;
-  #minMs = Number.POSITIVE_INFINITY;
   #maxMs = 0;
+  /** Of the first reply of all, which had the server to itself. */
+  firstMs: number | undefined;
 
   add(durationMs: number): void {
-    const bucket = Math.min(BUCKET_COUNT - 1, Math.round(Math.log1p(durationMs / FINEST_MS) * BUCKETS_PER_E));
-    this.#counts[bucket] = (this.#counts[bucket] ?? 0) + 1;
-    this.#count += 1;
+    this.#histogram.record(Math.max(0, Math.round(durationMs)) + 1);
     this.#totalMs += durationMs;
-    this.#minMs = Math.min(this.#minMs, durationMs);
     this.#maxMs = Math.max(this.#maxMs, durationMs);
+    this.firstMs ??= durationMs;
   }
 
   summary(): Latency | null {
-    if (this.#count === 0) return null;
+    const histogram = this.#histogram;
+    if (histogram.count === 0) return null;
+    const percentile = (percent: number): number => Math.min(this.#maxMs, histogram.percentile(percent) - 1);
     return {
-      min: tenths(this.#minMs),
-      mean: tenths(this.#totalMs / this.#count),
-      p50: this.#percentile(50),
-      p90: this.#percentile(90),
-      p95: this.#percentile(95),
-      p99: this.#percentile(99),
-      max: tenths(this.#maxMs),
+      min: histogram.min - 1,
+      mean: Number((this.#totalMs / histogram.count).toFixed(1)),
+      p50: percentile(50),
+      p90: percentile(90),
+      p95: percentile(95),
+      p99: percentile(99),
+      max: this.#maxMs,
     };
   }
-
-  #percentile(percent: number): number {
-    let left = Math.ceil((this.#count * percent) / 100);
-    const bucket = this.#counts.findIndex((count) => {
-      left -= count;
-      return left <= 0;
-    });
-    return tenths(Math.min(this.#maxMs, Math.max(this.#minMs, Math.expm1(bucket / BUCKETS_PER_E) * FINEST_MS)));
-  }
-}
-
-function tenths(ms: number): number {
-  return Math.round(ms * 10) / 10;
 }

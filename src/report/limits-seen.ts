@@ -1,10 +1,10 @@
-import type { LimitView } from '../pacing/pacer.js';
+import type { StoredLimit } from '../journal/records.js';
 import type { Limit } from './report.js';
 
 const MAX_LIMITS = 200;
 
 /** The share of a quota that is left, or Infinity if that is not known. */
-export function shareLeft({ remaining, limit }: LimitView): number {
+export function shareLeft({ remaining, limit }: StoredLimit): number {
   return remaining === null || !limit ? Number.POSITIVE_INFINITY : Math.min(1, Math.max(0, remaining / limit));
 }
 
@@ -12,7 +12,7 @@ export function shareLeft({ remaining, limit }: LimitView): number {
 export class LimitsSeen {
   readonly #limits = new Map<string, Limit>();
 
-  take(views: readonly LimitView[]): void {
+  take(views: readonly StoredLimit[]): void {
     const taken = new Set<string>();
     for (const { remaining, resetMs: _, ...view } of views) {
       // A window that is estimated drifts, so it tells limits apart only where they stand side by side.

@@ -1,6 +1,6 @@
 import { plainText } from '../text/plain-text.js';
 import { counted, formatCount } from '../text/units.js';
-import { formatDate } from './phrases.js';
+import { formatDate, shellWord } from './phrases.js';
 import type { Report } from './report.js';
 
 const MAX_RANGES = 20;
@@ -32,11 +32,9 @@ export function planNextSteps(report: Report, target: string): NextStep[] {
     ...reasonsToStop(report),
     ...stepsToGoOn(report, resume),
     ...stepsOutOfDoubt(report, folder),
-    ...report.errorBodies.map(({ rows, exampleRow, exampleBody, rule }) => ({
-      text:
-        `${counted(rows, 'ok row has a reply that looks like an error', 'ok rows have replies that look like errors')}` +
-        ` (row ${exampleRow}: ${exampleBody}). To count such replies as failed, without sending them again:`,
-      command: `${resume} --fail-if ${shellWord(rule)}`,
+    ...report.errorBodies.map(({ rows, rule }) => ({
+      text: `To count the ${counted(rows, 'ok row with an error in its reply', 'ok rows with errors in their replies')} as failed, without sending:`,
+      command: `${resume} --max-rows 0 --fail-if ${shellWord(rule)}`,
     })),
   ];
 }
@@ -70,8 +68,8 @@ function stepsToGoOn({ rows, state, causes }: Report, command: string): NextStep
     steps.push({ text: `${mend} send only the ${counted(total, `${outcomes} row`)}:`, command });
   } else if (state === 'killed') steps.push({ text: 'To finish, and write the result files:', command });
   if (applied > 0) {
-    const text = `The API took ${counted(applied, 'change')} that then failed by --fail-if. Such a row is sent again only`;
-    steps.push({ text: `${text} once it is corrected, or with:`, command: `${command} --resend-unknown` });
+    const text = `The API took ${counted(applied, 'write')} whose reply then said that it failed. Such a row goes again only`;
+    steps.push({ text: `${text} once it is corrected, or if you resume with --resend-unknown.` });
   }
   if (rows.invalid > 0) steps.push({ text: `Correct the ${counted(rows.invalid, 'invalid row')}, then:`, command });
   return steps;
@@ -82,32 +80,25 @@ function stepsOutOfDoubt({ rows, problemRows }: Report, folder: string): NextSte
   const numbers = problemRows.listed.filter(({ outcome }) => outcome === 'unknown').map(({ row }) => row);
   const ranges = rangesOf(numbers).slice(0, MAX_RANGES);
   const more = ranges.reduce((left, [first, last]) => left - (last - first + 1), rows.unknown);
-  const list = ranges.map(([first, last]) => (first === last ? first : `${first}-${last}`)).join(',');
+  const list = ranges.map(([first, last]) => (first === last ? first : `${first}-${last}`)).join(', ');
   const isOne = rows.unknown === 1;
   const them = isOne ? 'it' : 'them';
-  // In a sentence, 412,777 would read as one number.
-  const which = isOne
-    ? `Row ${list} is`
-    : `Rows ${list.replaceAll(',', ', ')}${more > 0 ? ` and ${formatCount(more)} more` : ''} are`;
+  const which = isOne ? `Row ${list} is` : `Rows ${list}${more > 0 ? ` and ${formatCount(more)} more` : ''} are`;
   const settle = `ratebatch settle ${folder}`;
-  const named = more > 0 ? 'ROWS' : list;
+  // The last two can do a write twice, so they are not offered as commands to paste.
   const choices = [
     {
-      text: `Check with the API. ${isOne ? 'If it went through' : 'Name only those that went through'}:`,
-      command: `${settle} --done ${named}`,
+      text: 'Check with the API, and name in place of ROWS those that went through:',
+      command: `${settle} --done ROWS`,
     },
+    { text: 'Name those that did not, for the next resume to send:', command: `${settle} --not-done ROWS` },
+    { text: 'To have ratebatch ask the API, resume with --verify-url and --verify-found.' },
     {
-      text: `${isOne ? 'If it did not' : 'Name those that did not'}, for the next resume to send:`,
-      command: `${settle} --not-done ${named}`,
+      text:
+        'If the API honours the Idempotency-Key header, resume with --idempotent. ' +
+        'Check its name (--idempotency-header) and how long the API keeps a key (--key-lifetime).',
     },
-    {
-      text: `If the API honours idempotency keys, it is safe to repeat ${them}:`,
-      command: `ratebatch resume ${folder} --idempotent`,
-    },
-    {
-      text: `If doing ${them} twice would do no harm:`,
-      command: `ratebatch resume ${folder} --resend-unknown`,
-    },
+    { text: `If doing ${them} twice would do no harm, resume with --resend-unknown.` },
   ];
   const text = `${which} unknown: ${isOne ? 'it' : 'they'} may have gone through, so ratebatch does not repeat ${them} unless you say so.`;
   return [{ text }, ...choices.map((choice) => ({ ...choice, isChoice: true as const }))];
@@ -122,9 +113,4 @@ function rangesOf(numbers: readonly number[]): [number, number][] {
     else ranges.push([number, number]);
   }
   return ranges;
-}
-
-function shellWord(word: string): string {
-  if (process.platform === 'win32') return /^[\w./:\\-]+$/.test(word) ? word : `"${word}"`;
-  return /^[\w./:@%+,-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

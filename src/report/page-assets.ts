@@ -3,7 +3,7 @@ export const STYLE = `
   color-scheme: light dark;
   --page: #f6f7f9; --card: #fff; --ink: #1a2230; --soft: #566174; --rule: #e0e4ea; --well: #eff2f6;
   --ok: #15805d; --failed: #c22f3b; --unknown: #9a5b00; --idle: #667185; --accent: #2a62c9;
-  --ok-fill: #3aa886; --throttled-fill: #f0a92b; --errors-fill: #cf3545; --paused-fill: #7a68d638;
+  --ok-fill: #3aa886; --warned-fill: #c2b535; --throttled-fill: #f0a92b; --errors-fill: #cf3545; --paused-fill: #7a68d638;
 }
 @media (prefers-color-scheme: dark) {
   :root {
@@ -29,6 +29,7 @@ header .why { margin-top: 10px; }
 .ok { --fill: var(--ok-fill); --tone: var(--ok); }
 .failed, .errors, .invalid { --fill: var(--errors-fill); --tone: var(--failed); }
 .unknown, .throttled { --fill: var(--throttled-fill); --tone: var(--unknown); }
+.warned { --fill: var(--warned-fill); }
 .skipped { --fill: var(--idle); --tone: var(--idle); }
 .pending { --fill: #8c97a866; --tone: var(--idle); }
 .paused { --fill: var(--paused-fill); }
@@ -38,6 +39,7 @@ rect { fill: var(--fill); }
 .key::before { content: ""; display: inline-block; width: 10px; height: 10px; margin-right: 6px; border-radius: 3px; background: var(--fill); }
 .key.resumed::before { width: 0; border-radius: 0; border-left: 2px dotted var(--ink); }
 .next { border-left: 4px solid var(--accent); }
+.next.warned { border-left-color: var(--fill); }
 .next li { list-style: none; margin-top: 10px; }
 .next .choice { margin: 6px 0 0 20px; list-style: disc; }
 code span { display: inline-block; }

@@ -1,6 +1,7 @@
 import type { Journal, RowState } from '../journal/journal.js';
 import { plainText } from '../text/plain-text.js';
 import type { Cause, Problem, ProblemRow, Report } from './report.js';
+import { WarningTally } from './warnings.js';
 
 /** The most pressing first. */
 const PROBLEM_OUTCOMES = ['unknown', 'failed', 'invalid', 'skipped'] as const;
@@ -13,7 +14,7 @@ const MIXED = '*'.repeat(200);
 type Group = Cause & { rows: number; exampleRows: number[] };
 
 /** The rows that are neither `ok` nor `pending`, one by one and grouped by cause. */
-export function findProblems(journal: Journal): Pick<Report, 'causes' | 'problemRows'> {
+export function findProblems(journal: Journal): Pick<Report, 'causes' | 'problemRows' | 'unsettled'> {
   const { ledger } = journal;
   const kinds = new Map<string, Map<string, Group>>();
   const lists: Record<(typeof PROBLEM_OUTCOMES)[number], ProblemRow[]> = {
@@ -22,19 +23,21 @@ export function findProblems(journal: Journal): Pick<Report, 'causes' | 'problem
     invalid: [],
     skipped: [],
   };
+  const unsettled = new WarningTally();
   let total = 0;
   ledger.layout.forEach((entry, index) => {
     const outcome = ledger.outcomeOf(entry);
     if (outcome === 'ok' || outcome === 'pending') return;
-    const standing = journal.stateOf(entry);
-    const row = index + 1;
-    const group = groupFor(kinds, standing);
+    const state = journal.stateOf(entry);
+    const row = ledger.rowNumberAt(index);
+    if (outcome === 'unknown' && state.unsettled) unsettled.add('unsettled', plainText(state.unsettled, 500), row);
+    const group = groupFor(kinds, state);
     total += 1;
     group.rows += 1;
     if (group.exampleRows.length < MAX_EXAMPLES) group.exampleRows.push(row);
     if (lists[outcome].length >= MAX_ROWS_PER_OUTCOME) return;
-    const url = standing.url === undefined ? null : plainText(standing.url);
-    lists[outcome].push({ row, ...problemOf(standing), attempts: standing.attempts, url });
+    const url = state.url === undefined ? null : plainText(state.url);
+    lists[outcome].push({ row, ...problemOf(state), attempts: state.attempts, url });
   });
   const groups = [...kinds.values()].flatMap((wordings) => [...wordings.values()]);
   groups.sort((one, other) => other.rows - one.rows);
@@ -42,6 +45,7 @@ export function findProblems(journal: Journal): Pick<Report, 'causes' | 'problem
   return {
     causes: PROBLEM_OUTCOMES.flatMap((outcome) => groups.filter((group) => group.outcome === outcome)),
     problemRows: { total, omitted: total - listed.length, listed },
+    unsettled: unsettled.list().map(({ code: _, ...reason }) => reason),
   };
 }
 
@@ -50,15 +54,15 @@ function problemOf({ outcome, reply, error }: RowState): Problem {
   return { outcome, status: reply?.status ?? null, code: error?.code ?? outcome, message };
 }
 
-function groupFor(kinds: Map<string, Map<string, Group>>, standing: RowState): Group {
-  const applied = standing.applied === true;
-  const kind = `${standing.outcome} ${standing.reply?.status} ${standing.error?.code} ${applied}`;
+function groupFor(kinds: Map<string, Map<string, Group>>, state: RowState): Group {
+  const applied = state.applied === true;
+  const kind = `${state.outcome} ${state.reply?.status} ${state.error?.code} ${applied} ${state.step}`;
   const wordings = kinds.get(kind) ?? new Map<string, Group>();
   kinds.set(kind, wordings);
-  const wording = wordingOf(standing.error?.message ?? '');
+  const wording = wordingOf(state.error?.message ?? '');
   const key = wordings.has(wording) || wordings.size < MAX_WORDINGS_PER_KIND ? wording : MIXED;
   const group = wordings.get(key) ?? {
-    ...problemOf(standing),
+    ...problemOf(state),
     rows: 0,
     exampleRows: [],
     applied,

@@ -1,5 +1,4 @@
-import type { Holder, Outcome, Saving, Stop } from '../journal/records.js';
-import type { LimitView } from '../pacing/pacer.js';
+import type { Holder, Outcome, Saving, Settler, Stop, StoredLimit, Warning } from '../journal/records.js';
 import type { WaitSource } from '../waits.js';
 
 /** What report.json holds. Its fields are public: add to them, and never rename one. */
@@ -19,6 +18,19 @@ export interface Report {
   readonly latencyMs: Latency | null;
   readonly causes: readonly Cause[];
   readonly errorBodies: readonly ErrorBodies[];
+  readonly warnings: readonly Warning[];
+  /** The `ok` rows that ended on a 202. */
+  readonly acceptedRows: number;
+  /** The rows in whose replies a credential was masked. */
+  readonly maskedRows: number;
+  /** The rows of the file that `--where` left out. They are not among `rows`. */
+  readonly leftOutRows: number;
+  readonly steps: readonly StepCounts[];
+  readonly settled: RowList<SettledRow> & { readonly byUser: number; readonly byVerify: number };
+  /** Why verifying left rows `unknown`. */
+  readonly unsettled: readonly Omit<Warning, 'code'>[];
+  /** Each `--sum`, by its name. */
+  readonly sums: Readonly<Record<string, number>>;
   readonly notices: readonly Notice[];
   readonly savings: SavingsReport;
   readonly limits: readonly Limit[];
@@ -84,6 +96,7 @@ export interface HeldBack {
     | 'concurrency'
     | 'redis'
     | 'workers'
+    | 'polls'
     | 'nothing';
   /** Of the running time. */
   readonly share: number;
@@ -140,6 +153,17 @@ export interface ErrorBodies {
   readonly exampleBody: string;
 }
 
+export interface StepCounts extends Readonly<Record<'ok' | 'passedOver' | 'pending' | 'failed' | 'unknown', number>> {
+  readonly name: string;
+}
+
+export interface SettledRow {
+  readonly row: number;
+  readonly outcome: Outcome;
+  readonly by: Settler;
+  readonly at: string;
+}
+
 export interface Notice {
   readonly code: string;
   readonly count: number;
@@ -156,7 +180,7 @@ export interface SavingsReport extends Readonly<Record<Saving, number>> {
 }
 
 /** A limit as it was last understood. */
-export interface Limit extends Omit<LimitView, 'remaining' | 'resetMs'> {
+export interface Limit extends Omit<StoredLimit, 'remaining' | 'resetMs'> {
   readonly lowestRemaining: number | null;
 }
 
@@ -172,10 +196,10 @@ export interface RetriedRow {
   readonly outcome: Outcome;
   readonly attempts: number;
   /** It lacks an attempt that a kill cut short, and the middle of a very long series. */
-  readonly history: readonly Attempt[];
+  readonly history: readonly ShownAttempt[];
 }
 
-export interface Attempt {
+export interface ShownAttempt {
   readonly at: string;
   readonly durationMs: number;
   readonly status: number | null;
@@ -192,10 +216,10 @@ export interface Timeline {
   readonly stepMs: number;
   /** Where each invocation after the first begins. */
   readonly resumedAtMs: readonly number[];
-  readonly steps: readonly Step[];
+  readonly steps: readonly Interval[];
 }
 
-export interface Step {
+export interface Interval {
   /** Requests that left in this step, by what came of them. */
   readonly ok: number;
   readonly throttled: number;

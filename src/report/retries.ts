@@ -1,11 +1,11 @@
 import type { Ledger } from '../journal/ledger.js';
 import type { AttemptRecord } from '../journal/records.js';
-import type { Attempt, RetriedRow, RowList } from './report.js';
+import type { RetriedRow, RowList, ShownAttempt } from './report.js';
 
 const MAX_ROWS = 10_000;
 const MAX_ROW_ATTEMPTS = 20;
 
-type KeptAttempt = Omit<Attempt, 'at'> & { readonly atMs: number };
+type KeptAttempt = Omit<ShownAttempt, 'at'> & { readonly atMs: number };
 
 /** The attempts of the rows that did not succeed at once. */
 export class Retries {
@@ -31,13 +31,17 @@ export class Retries {
     const listed: RetriedRow[] = [];
     let total = 0;
     ledger.layout.forEach((entry, index) => {
-      const attempts = ledger.attemptsOf(entry);
-      if (attempts < 2) return;
+      if (ledger.attemptsOf(entry) < 2) return;
+      // A row with steps has an attempt for each of them, though none is retried.
+      const own = ledger.steps.hasAny(entry) ? ledger.steps.of(entry) : [entry];
+      const retried = own.filter((one) => ledger.attemptsOf(one) > 1);
+      if (retried.length === 0) return;
       total += 1;
-      const kept = listed.length < MAX_ROWS && this.#histories.get(entry);
-      if (!kept) return;
+      const kept = listed.length < MAX_ROWS ? retried.flatMap((one) => this.#histories.get(one) ?? []) : [];
+      if (kept.length === 0) return;
       const history = kept.map(({ atMs, ...attempt }) => ({ at: new Date(atMs).toISOString(), ...attempt }));
-      listed.push({ row: index + 1, outcome: ledger.outcomeOf(entry), attempts, history });
+      const attempts = ledger.attemptsOf(entry);
+      listed.push({ row: ledger.rowNumberAt(index), outcome: ledger.outcomeOf(entry), attempts, history });
     });
     return { total, omitted: total - listed.length, listed };
   }

@@ -2,8 +2,8 @@ import { STATUS_CODES } from 'node:http';
 import { plainText } from '../text/plain-text.js';
 import { counted, formatCount, formatDuration } from '../text/units.js';
 import { WAIT_SOURCES } from '../waits.js';
-import { describeProblem, formatAmount, formatShare } from './phrases.js';
-import type { Attempt, Counts, Limit, Report } from './report.js';
+import { describeProblem, formatAmount, formatDate, formatShare, formatSum } from './phrases.js';
+import type { Counts, Limit, Report, ShownAttempt } from './report.js';
 import { WAIT_TRAITS } from './wait-traits.js';
 
 // The text and the page show the same figures in the same words, and differ only in how they lay these out.
@@ -25,7 +25,7 @@ export interface Figure {
   readonly flagged?: boolean;
 }
 
-export function figuresOf({ requests, time, waits, latencyMs, savings, retriedRows }: Report): Figure[] {
+export function figuresOf({ requests, time, waits, latencyMs, savings, retriedRows, sums }: Report): Figure[] {
   const rate = formatAmount((requests.sent * 1000) / Math.max(1, time.runningMs));
   const unsent = requests.unsent > 0 ? `; ${formatCount(requests.unsent)} more could not be sent` : '';
   const over = time.invocations > 1 ? `, over ${time.invocations} invocations` : '';
@@ -63,7 +63,12 @@ export function figuresOf({ requests, time, waits, latencyMs, savings, retriedRo
     }
     figures.push({ label: 'Requests saved', value: formatCount(savings.total), detail: ways.join(', ') });
   }
-  return figures;
+  const totals = Object.entries(sums).map(([name, sum]) => ({
+    label: `Total ${plainText(name)}`,
+    value: formatSum(sum),
+    detail: '',
+  }));
+  return [...figures, ...totals];
 }
 
 export function causesTable({ causes }: Report, maxRows: number): Table {
@@ -73,6 +78,33 @@ export function causesTable({ causes }: Report, maxRows: number): Table {
     `${cause.rows === 1 ? 'row' : 'rows'} ${cause.exampleRows.join(', ')}`,
     `${describeProblem(cause)}${cause.mixed && cause.rows > 1 ? ' (and other messages)' : ''}`,
   ]);
+}
+
+export function stepsTable({ steps }: Report): Table {
+  const figures = ['Ok', 'Passed over', 'Pending', 'Failed', 'Unknown'];
+  return table(
+    'Steps',
+    ['Step', ...figures],
+    figures,
+    steps,
+    steps.length,
+    ({ name, ok, passedOver, pending, failed, unknown }) => [
+      name,
+      ...[ok, passedOver, pending, failed, unknown].map(formatCount),
+    ],
+  );
+}
+
+export function settledTable({ settled }: Report, maxRows: number): Table {
+  const listed = table(
+    'Settled rows',
+    ['Row', 'Outcome', 'Settled', 'When'],
+    ['Row'],
+    settled.listed,
+    maxRows,
+    (row) => [String(row.row), row.outcome, row.by === 'user' ? 'by you' : 'by verifying', formatDate(row.at)],
+  );
+  return { ...listed, total: settled.total };
 }
 
 export function problemRowsTable({ problemRows }: Report, maxRows: number): Table {
@@ -170,7 +202,7 @@ function table<Item>(
   return { title, columns, figures, rows, total: items.length };
 }
 
-function describeAttempt({ status, error, throttled, waitedMs, waitSource }: Attempt): string {
+function describeAttempt({ status, error, throttled, waitedMs, waitSource }: ShownAttempt): string {
   const wait = waitedMs === null ? '' : `wait ${formatDuration(waitedMs)} (${waitSource}) → `;
   return `${wait}${status ?? error ?? 'no reply'}${throttled && status !== 429 ? ' (throttled)' : ''}`;
 }

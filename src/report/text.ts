@@ -1,9 +1,18 @@
 import { plainText } from '../text/plain-text.js';
 import { formatCount } from '../text/units.js';
 import { nextSteps } from './next-steps.js';
-import { verdictOf } from './phrases.js';
+import { describeWarning, remarksOn, verdictOf } from './phrases.js';
 import type { Report } from './report.js';
-import { causesTable, detailTables, figuresOf, retriedRowsTable, type Table, timeTable } from './tables.js';
+import {
+  causesTable,
+  detailTables,
+  figuresOf,
+  retriedRowsTable,
+  settledTable,
+  stepsTable,
+  type Table,
+  timeTable,
+} from './tables.js';
 
 const MAX_ROWS = 20;
 
@@ -12,13 +21,16 @@ export function renderText(report: Report, target: string): string {
   const steps = nextSteps(report, target);
   const figures = figuresOf(report).map(({ label, value, detail }) => [label, value, detail]);
   const tables = [
+    stepsTable(report),
     causesTable(report, MAX_ROWS),
+    settledTable(report, MAX_ROWS),
     timeTable(report),
     ...detailTables(report, MAX_ROWS),
     retriedRowsTable(report, MAX_ROWS),
   ];
   const paragraphs = [
-    [`${plainText(report.input || target)}: ${verdictOf(report)}`, report.heldBack.explanation],
+    [`${plainText(report.input || target)}: ${verdictOf(report)}`, report.heldBack.explanation, ...remarksOn(report)],
+    report.warnings.map((warning) => `Warning: ${describeWarning(warning)}`),
     steps.length > 0 ? ['What to do next', ...steps.map((step) => `  ${step}`)] : [],
     aligned(figures, (column) => column === 1),
     ...tables.map(linesOf),

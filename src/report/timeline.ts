@@ -1,7 +1,7 @@
 import type { AttemptRecord, SampleRecord } from '../journal/records.js';
 import { WAIT_SOURCES } from '../waits.js';
-import type { Step, Time, Timeline } from './report.js';
-import { resultOf } from './traffic.js';
+import type { Interval, Time, Timeline } from './report.js';
+import { classOf } from './traffic.js';
 import { WAIT_TRAITS } from './wait-traits.js';
 
 /** Doubles into whole seconds. */
@@ -55,7 +55,7 @@ export class TimelineRecorder {
     const toMs = this.reach(record.atMs + record.durationMs);
     const fromMs = this.reach(record.atMs);
     if (record.unsent) return;
-    this.#bucketAt(fromMs)[resultOf(record)] += 1;
+    this.#bucketAt(fromMs)[classOf(record)] += 1;
     this.#spread('flightMs', toMs - fromMs, fromMs, toMs);
   }
 
@@ -84,7 +84,7 @@ export class TimelineRecorder {
     const sent = buckets.reduce((total, { ok, throttled, errors }) => total + ok + throttled + errors, 0);
     const isTooFine = (): boolean => stepMs < SAMPLE_MS || buckets.length > sent / STEADY_REQUESTS;
     for (; buckets.length > FEW_STEPS && isTooFine(); stepMs *= 2) buckets = merged(buckets);
-    const steps = buckets.map(({ ok, throttled, errors, flightMs, pausedMs, quotaLeftShare }, at): Step => {
+    const steps = buckets.map(({ ok, throttled, errors, flightMs, pausedMs, quotaLeftShare }, at): Interval => {
       const lengthMs = Math.max(1, Math.min(stepMs, this.#endMs - at * stepMs));
       return {
         ok,

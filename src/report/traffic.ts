@@ -7,9 +7,9 @@ export const OTHERS = '(others)';
 const TOLERABLE_THROTTLED_SHARE = 0.01;
 const NO_REPLY = 0;
 
-export type Result = 'ok' | 'throttled' | 'errors';
+export type AttemptClass = 'ok' | 'throttled' | 'errors';
 
-export function resultOf({ throttled, status }: AttemptRecord): Result {
+export function classOf({ throttled, status }: AttemptRecord): AttemptClass {
   if (throttled) return 'throttled';
   return status === undefined || status >= 400 ? 'errors' : 'ok';
 }
@@ -20,11 +20,12 @@ export class Traffic {
   readonly notices = new Map<string, { count: number; message: string }>();
   readonly #hosts = new Map<string, Map<string, Counts>>();
   readonly #statuses = new Map<number, number>();
-  readonly #thrift = { cache: 0, revalidated: 0, dedupe: 0, batch: 0, cacheMiss: 0 };
+  readonly #savings = { cache: 0, revalidated: 0, dedupe: 0, batch: 0, cacheMiss: 0 };
   readonly #maxHosts: number;
   #routesLeft: number;
   #retried = 0;
   #unsent = 0;
+  #busyMs = 0;
 
   constructor(room: { readonly hosts: number; readonly routes: number }) {
     this.#maxHosts = room.hosts;
@@ -33,17 +34,26 @@ export class Traffic {
 
   take(record: JournalRecord, ledger: Ledger): void {
     if (record.type === 'attempt') {
-      const repeats = record.retry !== undefined || (!record.follows && ledger.attemptsOf(record.entries[0] ?? 0) > 1);
+      const [entry] = record.entries;
+      const repeats =
+        record.retry !== undefined || (!record.follows && entry !== undefined && ledger.attemptsOf(entry) > 1);
       if (record.unsent) this.#unsent += 1;
       else this.#count(record, repeats);
     }
     if (record.type === 'attempt' || record.type === 'answers') {
-      if (record.thrift) addUp<keyof Savings>(this.#thrift, record.thrift);
-    } else if (record.type === 'sample') addUp(this.heldMs, record.heldMs);
-    else if (record.type === 'notice') {
+      if (record.thrift) addUp<keyof Savings>(this.#savings, record.thrift);
+    } else if (record.type === 'sample') {
+      addUp(this.heldMs, record.heldMs);
+      this.#busyMs += (record.busy ?? 0) * (record.heldMs.concurrency ?? 0);
+    } else if (record.type === 'notice') {
       const count = (this.notices.get(record.code)?.count ?? 0) + 1;
       this.notices.set(record.code, { count, message: record.message });
     }
+  }
+
+  /** Of the time for which every slot was taken, the share for which this process was at work. */
+  get busyShare(): number {
+    return this.#busyMs / Math.max(1, this.heldMs.concurrency ?? 0);
   }
 
   requests(): Requests {
@@ -72,7 +82,7 @@ export class Traffic {
   }
 
   savings(): SavingsReport {
-    const { cacheMiss, ...saved } = this.#thrift;
+    const { cacheMiss, ...saved } = this.#savings;
     const hits = saved.cache + saved.revalidated;
     const cacheLookups = hits + cacheMiss;
     const cacheHitRate = cacheLookups === 0 ? null : hits / cacheLookups;
@@ -81,7 +91,7 @@ export class Traffic {
 
   #count(record: AttemptRecord, repeats: boolean): void {
     const counts = this.#countsFor(record.host, record.route);
-    const result = resultOf(record);
+    const result = classOf(record);
     const status = record.status ?? NO_REPLY;
     counts.sent += 1;
     counts.cost += record.cost ?? 1;

@@ -1,0 +1,79 @@
+import { closeSync, openSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { codeOf } from '../errors.js';
+
+const BUFFER_LENGTH = 64 * 1024;
+/** What Windows says when another program has the file open. */
+const HELD_OPEN = ['EPERM', 'EBUSY', 'EACCES'];
+
+interface Draft {
+  readonly path: string;
+  fd: number | undefined;
+  flush(): void;
+}
+
+/** Files that are written under other names, and replace the real ones only when all are whole. */
+export class DraftFiles {
+  readonly #folder: string;
+  readonly #drafts = new Map<string, Draft>();
+
+  constructor(folder: string) {
+    this.#folder = folder;
+  }
+
+  /** Returns the function that adds to the file. */
+  open(name: string): (piece: string | Uint8Array) => void {
+    const path = join(this.#folder, `.${name}.draft`);
+    const fd = openSync(path, 'w', 0o600);
+    let buffered = '';
+    const flush = (): void => {
+      if (buffered !== '') writeFileSync(fd, buffered);
+      buffered = '';
+    };
+    this.#drafts.set(name, { path, fd, flush });
+    return (piece) => {
+      if (typeof piece === 'string' && piece.length < BUFFER_LENGTH) {
+        buffered += piece;
+        if (buffered.length > BUFFER_LENGTH) flush();
+        return;
+      }
+      flush();
+      writeFileSync(fd, piece);
+    };
+  }
+
+  has(name: string): boolean {
+    return this.#drafts.has(name);
+  }
+
+  /** Returns the names of the files that another program kept from being replaced. */
+  publish(): string[] {
+    for (const draft of this.#drafts.values()) {
+      draft.flush();
+      close(draft);
+    }
+    const held: string[] = [];
+    for (const [name, { path }] of this.#drafts) {
+      try {
+        renameSync(path, join(this.#folder, name));
+      } catch (error) {
+        if (!HELD_OPEN.includes(codeOf(error) ?? '')) throw error;
+        held.push(name);
+      }
+    }
+    return held;
+  }
+
+  /** Removes whatever has not been published. */
+  discard(): void {
+    for (const draft of this.#drafts.values()) {
+      close(draft);
+      rmSync(draft.path, { force: true });
+    }
+  }
+}
+
+function close(draft: Draft): void {
+  if (draft.fd !== undefined) closeSync(draft.fd);
+  draft.fd = undefined;
+}
