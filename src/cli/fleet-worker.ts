@@ -6,10 +6,14 @@ import { redisStore, type Store } from '../fleet/shared-limit/store.js';
 import { type Allowance, PacedSender } from '../fleet/workers/paced-sender.js';
 import { type BatchSpec, QUEUE_TIMEOUT_MS, WORKER_FLAGS } from '../fleet/workers/protocol.js';
 import { Worker } from '../fleet/workers/worker.js';
+import { HttpSender } from '../http/http-sender.js';
+import { replyPolicyOf } from '../judge/policy.js';
 import type { Flags } from '../options/flags.js';
 import { readSettings } from '../options/settings.js';
-import { openSender } from '../run/connect.js';
+import type { Env } from '../request/template.js';
+import { httpOptions } from '../run/connect.js';
 import { EXIT } from './exit-codes.js';
+import type { Io } from './io.js';
 import { watchSignals } from './signals.js';
 
 export interface WorkerFlags extends Pick<Flags, 'concurrency' | 'quiet' | 'cacert' | 'cert' | 'key'> {
@@ -18,13 +22,13 @@ export interface WorkerFlags extends Pick<Flags, 'concurrency' | 'quiet' | 'cace
   readonly allowEnv?: readonly string[];
 }
 
-export async function work(flags: WorkerFlags): Promise<number> {
-  const allowance = readAllowance(flags);
+export async function work(flags: WorkerFlags, io: Io): Promise<number> {
+  const allowance = readAllowance(flags, io.env);
   const settings = readSettings(flags, {});
   // A bad certificate or proxy is refused now, and not with the first batch.
-  await openSender(settings).close();
+  httpOptions(settings, io.env);
   const address = redisAddress(flags.redis);
-  const warn = (line: string): void => void process.stderr.write(`${line}\n`);
+  const warn = (line: string): void => void io.stderr.write(`${line}\n`);
   const say = flags.quiet ? () => {} : warn;
 
   const queueRedis = await connectRedis(flags.redis, QUEUE_TIMEOUT_MS);
@@ -39,7 +43,7 @@ export async function work(flags: WorkerFlags): Promise<number> {
     const member = new Worker(queueRedis, {
       allowance,
       concurrency: settings.concurrency,
-      openPacedSender: (spec, retryNow) => openPacedSender(spec, retryNow, flags, allowance, store),
+      openPacedSender: (spec, retryNow) => openPacedSender(spec, retryNow, flags, allowance, store, io.env),
       say,
       warn,
       onRedisDown: (cause) => warn(`Redis at ${address} is out of reach: ${redisReason(cause)}. Waiting for it.`),
@@ -65,6 +69,7 @@ function openPacedSender(
   flags: WorkerFlags,
   allowance: Allowance,
   store: Store,
+  env: Env,
 ): PacedSender {
   const given = Object.fromEntries(WORKER_FLAGS.map((name) => [name, spec.flags[name]]));
   const settings = readSettings({ ...flags, ...given }, {});
@@ -72,15 +77,16 @@ function openPacedSender(
   const quiet = { pauses: [], onPause() {}, onRedisDown() {}, onRedisBack() {} };
   const pacing = { ...settings, ...quiet, retryNow, isWorker: true, budgetName: settings.flags.budget };
   return new PacedSender({
-    ...settings,
+    keyHeader: settings.keyHeader,
+    policy: replyPolicyOf(settings),
     allowance,
     clock,
-    sender: openSender(settings),
+    sender: new HttpSender(httpOptions(settings, env)),
     openPacer: (own) => new SharedPacer({ ...pacing, ...own }, store, clock, Math.random),
   });
 }
 
-function readAllowance({ allowOrigin, allowEnv = [] }: WorkerFlags): Allowance {
+function readAllowance({ allowOrigin, allowEnv = [] }: WorkerFlags, env: Env): Allowance {
   const listed = (texts: readonly string[]): string[] =>
     texts.flatMap((text) => text.split(',')).map((one) => one.trim());
   const origins = listed(allowOrigin).map((text) => {
@@ -94,7 +100,7 @@ function readAllowance({ allowOrigin, allowEnv = [] }: WorkerFlags): Allowance {
   });
   const variables = listed(allowEnv).map((name) => {
     if (name.includes('=')) throw new RatebatchError('--allow-env takes the name of a variable, without its value.');
-    const value = Object.hasOwn(process.env, name) ? process.env[name] : undefined;
+    const value = Object.hasOwn(env, name) ? env[name] : undefined;
     if (!value)
       throw new RatebatchError(`--allow-env: the environment variable ${name} is not set. Set and export it.`);
     return [name, value] as const;

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { OPTIONS, syntaxOf } from '../options/table.js';
 import type { WorkerFlags } from './fleet-worker.js';
+import type { Io } from './io.js';
 
 const EXAMPLES = `
 It serves every "run --distribute" on that Redis, until it is stopped. Limits and retries are set by the run.
@@ -9,7 +10,7 @@ Example:
   API_TOKEN=... ratebatch worker --redis redis://queue.internal:6379 \\
     --allow-origin https://api.example --allow-env API_TOKEN`;
 
-export function defineWorker(program: Command): void {
+export function defineWorker(program: Command, io: Io): void {
   const command = program
     .command('worker')
     .description('Send the requests that "run --distribute" puts in a Redis queue')
@@ -28,6 +29,6 @@ export function defineWorker(program: Command): void {
     command.option(syntaxOf(name, OPTIONS[name]), OPTIONS[name].help);
   }
   command.addHelpText('after', EXAMPLES).action(async (flags: WorkerFlags) => {
-    process.exitCode = await (await import('./fleet-worker.js')).work(flags);
+    io.exitCode = await (await import('./fleet-worker.js')).work(flags, io);
   });
 }

@@ -2,12 +2,13 @@ import { randomUUID } from 'node:crypto';
 import { basename } from 'node:path';
 import { systemClock as clock } from '../clock.js';
 import type { EnginePorts } from '../engine/ports.js';
+import type { RunStatus } from '../engine/status.js';
 import { RatebatchError } from '../errors.js';
 import type { Journal } from '../journal/journal.js';
+import type { Stop } from '../journal/records.js';
 import type { Settings } from '../options/settings.js';
 import { createPacer } from '../pacing/create-pacer.js';
 import type { PacingOptions } from '../pacing/pacer.js';
-import type { Runner } from '../run/send.js';
 import { digest } from '../scripts/keys.js';
 import type { TaskSource } from '../scripts/task.js';
 import { plainText } from '../text/plain-text.js';
@@ -25,7 +26,7 @@ export interface Run {
   readonly journal: Journal;
   readonly source: TaskSource;
   readonly pacing: PacingOptions;
-  readonly runner: Pick<Runner, 'stop' | 'status'>;
+  readonly runner: { stop(stop: Stop): void; status(): RunStatus };
   notice(code: string, message: string): void;
 }
 

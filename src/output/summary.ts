@@ -1,17 +1,14 @@
 import { join } from 'node:path';
-import type { Fault } from '../exchange.js';
 import type { Journal } from '../journal/journal.js';
 import type { Plan } from '../plan/plan.js';
 import { nextSteps } from '../report/next-steps.js';
 import { describeProblem, describeWarning, formatDate, formatSum, remarksOn, verdictOf } from '../report/phrases.js';
 import type { Report } from '../report/report.js';
-import type { PreparedRows } from '../request/prepared-row.js';
 import { plainText } from '../text/plain-text.js';
 import { counted, formatCount, formatDuration } from '../text/units.js';
 import type { Written } from './result-files.js';
 import { type Asked, describeTrial } from './trial.js';
 
-const PROBLEMS_LISTED = 20;
 const CAUSES_LISTED = 3;
 const WARNINGS_LISTED = 8;
 /** An invocation that `--max-rows` holds to so few is a trial. */
@@ -25,6 +22,7 @@ export interface Summarized extends Written {
 
 export interface SummaryOptions extends Asked {
   readonly maxRows: number;
+  readonly sync: boolean;
   readonly steps: readonly (Asked & { readonly name: string })[];
 }
 
@@ -37,7 +35,7 @@ export function summarize(run: Summarized, options: SummaryOptions): string {
       ? []
       : [`Items: ${formatCount(itemCount)} in ${join(folder, 'items.csv')} and items.ndjson.`];
   const lines = [
-    ...headline(run),
+    ...headline(run, options.sync),
     ...causes.map(
       (cause) =>
         `  ${formatCount(cause.rows)} ${cause.outcome}, such as row ${cause.exampleRows[0]}: ${describeProblem(cause)}`,
@@ -54,13 +52,13 @@ export function summarize(run: Summarized, options: SummaryOptions): string {
   return `${lines.join('\n')}\n`;
 }
 
-function headline({ report, plan, journal }: Summarized): string[] {
+function headline({ report, plan, journal }: Summarized, isSync: boolean): string[] {
   const { rows, requests, heldBack, savings, time } = report;
   const verdict = verdictOf(report);
   if (plan.selection.count === 0) {
     const { lastSentMs } = journal.ledger;
     const ran = lastSentMs === undefined ? '' : ` It ran on ${formatDate(new Date(lastSentMs).toISOString())}.`;
-    if (rows.total === 0 || rows.ok < rows.total) return [`Nothing was sent. ${verdict}`];
+    if (isSync || rows.total === 0 || rows.ok < rows.total) return [`Nothing was sent. ${verdict}`];
     return [`The batch was already finished, so nothing was sent.${ran} --fresh sends it all again.`, verdict];
   }
   const over = time.invocations > 1 ? `, over ${time.invocations} runs` : '';
@@ -92,23 +90,4 @@ function describeTrialRow({ journal, plan }: Summarized, options: SummaryOptions
   if (!reply) return [];
   const asked = options.steps.find(({ name }) => name === step) ?? options;
   return describeTrial(ledger.rowNumberAt(index), reply, asked).slice(0, outcome === 'ok' ? undefined : 1);
-}
-
-/** The rows that the check of the file found fault with, by their indexes. A dry run lists them all. */
-export function describeProblems(
-  faults: ReadonlyMap<number, Fault>,
-  prepared: PreparedRows,
-  isDryRun: boolean,
-): string {
-  const listed = [...faults].sort(([one], [other]) => one - other).slice(0, isDryRun ? undefined : PROBLEMS_LISTED);
-  const more = faults.size - listed.length;
-  return [
-    `${counted(faults.size, 'row has a problem', 'rows have problems')}, so nothing was sent.`,
-    ...listed.map(([index, { message }]) => {
-      const row = prepared.rowNumberAt(index);
-      return `  row ${row}: ${plainText(message, 500)} (line ${prepared.table.lineOf(row - 1)})`;
-    }),
-    ...(more > 0 ? [`  and ${formatCount(more)} more. --dry-run lists them all.`] : []),
-    'Rows count from 1, below the header. Correct them, or pass --skip-invalid to send the others.',
-  ].join('\n');
 }

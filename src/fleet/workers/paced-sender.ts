@@ -2,11 +2,12 @@ import type { Clock } from '../../clock.js';
 import type { Reply } from '../../exchange.js';
 import { PermitQueue } from '../../fetch/permit-queue.js';
 import type { Sender } from '../../http/sender.js';
+import { assess } from '../../judge/assess.js';
+import type { ReplyPolicy } from '../../judge/policy.js';
 import { scopeOf } from '../../lanes/lanes.js';
 import type { Backlog, Hold, Lane, StatedLimits } from '../../pacing/pacer.js';
 import type { Env } from '../../request/template.js';
 import { isCredentialName, MASK } from '../../secrets/secrets.js';
-import { readSignals } from '../../signals/read-signals.js';
 import type { SharedPacer, SharedPacingOptions } from '../shared-limit/shared-pacer.js';
 import type { Heartbeat, JobResult, RequestJob, Sent } from './protocol.js';
 import { type Filled, fillIn, type StandIns } from './stand-ins.js';
@@ -25,7 +26,7 @@ export interface PacedSenderOptions {
   readonly allowance: Allowance;
   readonly sender: Sender & { close(): unknown };
   readonly keyHeader: string;
-  readonly throttleIf: ((reply: Reply) => boolean) | undefined;
+  readonly policy: ReplyPolicy;
   readonly clock: Clock;
   openPacer(own: Pick<SharedPacingOptions, 'statedFor' | 'readyIn'>): SharedPacer;
 }
@@ -64,7 +65,7 @@ export class PacedSender {
 
   /** A request that has not left when `recall` is aborted goes back. */
   async deliver(job: RequestJob, standIns: StandIns, recall: AbortSignal): Promise<JobResult> {
-    const { allowance, sender, keyHeader, throttleIf, clock } = this.#options;
+    const { allowance, sender, keyHeader, policy, clock } = this.#options;
     const { origin, shownOrigin, path } = job.request;
     if (!allowance.origins.has(origin) || !path.startsWith('/')) {
       const message = `the worker may not send to ${shownOrigin}. Start the workers with --allow-origin ${shownOrigin}`;
@@ -82,9 +83,18 @@ export class PacedSender {
       return { kind: 'returned', source: turn.hold.source, forMs: sureWaitMs(turn.hold, clock.nowMs()) };
 
     const sentMs = clock.nowMs();
-    const { sent, reply, fault } = await sender.send(filled.request);
+    const { request } = filled;
+    const result = await sender.send(request);
+    const { sent, reply, fault } = result;
     const nowMs = clock.nowMs();
-    const heard = reply && { status: reply.status, signals: readSignals(reply, clock.wallMs(), throttleIf) };
+    const { signals } = assess(result, {
+      request,
+      policy,
+      mayRepeat: true,
+      tookMs: nowMs - sentMs,
+      wallMs: clock.wallMs(),
+    });
+    const heard = reply && signals && { status: reply.status, signals };
     turn.permit.settle(heard ?? (sent ? 'lost' : 'unsent'), nowMs);
     return {
       kind: 'sent',

@@ -9,7 +9,7 @@ import type { StandIns } from './stand-ins.js';
 // have lost something, the coordinator begins another, so that nothing old can be run or believed.
 
 /** Raise it when a release could misread another's jobs. */
-export const PROTOCOL = 1;
+export const PROTOCOL = 2;
 export const QUEUE_PREFIX = 'ratebatch:queue';
 /** The names of the open sessions. */
 export const SESSIONS_KEY = 'ratebatch:sessions';
@@ -24,6 +24,9 @@ export const WORKER_FLAGS = [
   'connectTimeout',
   'maxBody',
   'throttleIf',
+  'accept',
+  'retryOn',
+  'doubtOn',
   'pace',
   'reserve',
   'maxWait',
