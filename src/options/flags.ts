@@ -14,7 +14,10 @@ type TextOf<Option> = Option extends { listOf: infer Inner }
 export type FlagsOf<Table> = { readonly [Name in keyof Table]?: TextOf<Table[Name]> };
 
 interface Placed {
-  /** The folder that the paths in an option's templates are relative to: the job file's, or where it was typed. */
+  /**
+   * The folder that the paths in an option's templates are relative to: the job file's, or where it was typed. Under
+   * `input`, the same for paths in the cells of rows that have no file.
+   */
   readonly relativeTo?: Readonly<Partial<Record<OptionName, string>>>;
 }
 

@@ -16,15 +16,16 @@ export function placed<T extends Flags>(flags: T, folder: string): T {
     const takes = TABLE[name]?.takes;
     if (!takes) continue;
     const text = String(value);
-    if (takes === 'file' || takes === 'folder') paths[name] = resolve(folder, text);
+    const isPath = takes === 'file' || takes === 'folder';
+    if (isPath) paths[name] = resolve(folder, text);
     if ((takes === 'json' || takes === 'body') && text.startsWith('@'))
       paths[name] = `@${resolve(folder, text.slice(1))}`;
-    if (name === 'save' || name === 'uploadFile' || NAMES_FILE.test(text)) relativeTo[name] = folder;
+    if (name === 'save' || name === 'uploadFile' || (!isPath && NAMES_FILE.test(text))) relativeTo[name] = folder;
   }
   return {
     ...flags,
     ...paths,
-    ...(Object.keys(relativeTo).length > 0 && { relativeTo, cwd: folder }),
+    ...(Object.keys(relativeTo).length > 0 && { relativeTo }),
     ...(flags.steps && { steps: flags.steps.map((step) => placed(step, folder)) }),
   };
 }

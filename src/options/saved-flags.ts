@@ -33,7 +33,7 @@ function mayHoldCredential(flags: Flags, name: OptionName): boolean {
 
 export function savedFlags({ options: { cwd, ...options } }: StartRecord): Flags {
   // Format 1 kept the folder of `--save` as `cwd`.
-  return typeof cwd === 'string' ? { relativeTo: { save: cwd }, ...options, ...{ cwd } } : options;
+  return typeof cwd === 'string' ? { relativeTo: { save: cwd }, ...options } : options;
 }
 
 /** The saved flags, under those given now. */

@@ -5,6 +5,7 @@ import type { StartRecord } from '../journal/records.js';
 import { isRunFolder, type RunFolder, viewRunFolder } from '../journal/run-folder.js';
 import { isOn } from '../options/conflicts.js';
 import type { Flags } from '../options/flags.js';
+import { overlay } from '../options/layers.js';
 import { flagsToSave } from '../options/saved-flags.js';
 import type { Settings } from '../options/settings.js';
 import { describeDryRun } from '../output/dry-run.js';
@@ -50,10 +51,11 @@ export async function runBatch(invocation: Invocation): Promise<Ending> {
   try {
     if (isBeside && input.path && !settings.fresh) await refuseCopy(input.path, input);
     const places = {
-      inputFolder: input.path === undefined ? context.cwd : dirname(input.path),
+      cwd: context.cwd,
+      inputFolder: settings.flags.relativeTo?.input ?? (input.path ? dirname(input.path) : context.cwd),
       saveObjection: saveObjection(folderPath, [input.path, settings.config]),
     };
-    const prepared = await openRows(input.path ?? '', { ...settings.flags, ...places }, settings.env);
+    const prepared = await openRows(input, { ...settings.flags, ...places }, settings.env);
     const rowIndex = new RowIndex(prepared, settings);
     if (!settings.skipInvalid) await refuseInvalidRows(prepared, rowIndex, folderPath, settings);
     if (input.path) await refuseRepeatedWrites(input.path, prepared, rowIndex);
@@ -63,7 +65,7 @@ export async function runBatch(invocation: Invocation): Promise<Ending> {
       type: 'start',
       atMs,
       input: inputRecord(input, folderPath, atMs),
-      ...flagsToSave(given),
+      ...flagsToSave(input.path ? given : overlay(given, { relativeTo: { input: places.inputFolder } })),
       concurrency: settings.concurrency,
     };
     const batch = { input, prepared, rowIndex, start, settings, folderPath, beganMs, context };

@@ -7,8 +7,7 @@ import type { HttpOptions } from '../http/http-sender.js';
 import type { ReplyOptions } from '../judge/policy.js';
 import type { Flags } from '../options/flags.js';
 import type { Settings } from '../options/settings.js';
-import { readSave } from '../request/save-path.js';
-import { type Env, TemplateReader } from '../request/template.js';
+import type { Env } from '../request/template.js';
 import { BearerTokens } from '../scripts/bearer.js';
 import type { Fetch } from '../scripts/task.js';
 import type { Wrappers } from '../scripts/task-maker.js';
@@ -16,7 +15,6 @@ import { formatDuration } from '../text/units.js';
 import type { Context } from './context.js';
 import { maxIdleConnections } from './open-files.js';
 import { VERSION } from './version.js';
-import { makeWritableFolder } from './writable-folder.js';
 
 /** A reply is judged on this much, even when less of it is kept. */
 const MIN_READ_BYTES = 10e6;
@@ -36,17 +34,14 @@ export function httpOptions(settings: Settings, env: Env): HttpOptions {
   };
 }
 
-/** Readies the folder for downloads, the first token and the cache. `notice` is told of trouble later on. */
+/** Readies the first token and the cache. `notice` is told of trouble later on. */
 export async function openWrappers(
   settings: Settings,
   context: Context,
   notice: (code: string, message: string) => void,
 ): Promise<Wrappers> {
-  const { authCommand, save, relativeTo } = settings.flags;
+  const { authCommand } = settings;
   const { clock } = context;
-  const cwd = relativeTo?.save ?? context.cwd;
-  if (save !== undefined)
-    makeWritableFolder('--save', readSave(save, cwd, new TemplateReader(context.env, false)).folder);
   const renew = (command: string): Promise<string | undefined> =>
     mintToken(command, context).catch((error: unknown) => void notice('auth-command', messageOf(error)));
   const tokens =

@@ -22,6 +22,7 @@ import type { OpenFolder } from './folders.js';
 import { noteInputDigest } from './guards.js';
 import { keepCopy } from './input.js';
 import { type Ports, wire } from './wiring.js';
+import { makeWritableFolder } from './writable-folder.js';
 
 const FILE_CHECK_INTERVAL_MS = 250;
 
@@ -69,6 +70,7 @@ export async function send(batch: CheckedBatch, open: () => Promise<OpenFolder>)
   };
   try {
     const sender = context.sender ?? (await openSender());
+    for (const folder of prepared.saveFolders) makeWritableFolder('--save', folder);
     const wrappers = await openWrappers(settings, context, notice);
     const { redis } = settings;
     const fleet =

@@ -163,8 +163,13 @@ async function openSavedRows({ folder }: OpenFolder, context: Context): Promise<
   try {
     const settings = readSettings((await withJobFile(savedFlags(start), true)).flags, context.env);
     input = await openInput(path, settings);
-    const options = { ...settings.flags, inputFolder: dirname(path), withoutCredentials: true };
-    const prepared = await openRows(path, options, {});
+    const options = {
+      ...settings.flags,
+      cwd: context.cwd,
+      inputFolder: settings.flags.relativeTo?.input ?? dirname(path),
+      withoutCredentials: true,
+    };
+    const prepared = await openRows(input, options, {});
     let rowCount = 0;
     for (const _ of prepared.check()) rowCount += 1;
     if (rowCount === layout.length) return { input, prepared, settings };
