@@ -1,19 +1,16 @@
-import { z } from 'zod';
 import { withoutQuery } from '../lanes/route-pattern.js';
 import { parsedJson } from '../text/json-text.js';
 import type { Answer } from './options.js';
 
 const CHARACTERS_PER_TOKEN = 4;
 
-const textParts = z
-  .array(z.object({ text: z.string().default('') }))
-  .transform((parts) => parts.map(({ text }) => text).join(''));
-const requestSchema = z.object({
-  model: z.string(),
-  messages: z.array(z.object({ content: z.union([z.string(), textParts]).nullish() })).min(1),
-  stream: z.boolean().nullish(),
-  stream_options: z.object({ include_usage: z.boolean().nullish() }).nullish(),
-});
+/** As a caller may send it: any member may be missing, or of another type. */
+interface ChatRequest {
+  readonly model?: unknown;
+  readonly messages?: unknown;
+  readonly stream?: unknown;
+  readonly stream_options?: { readonly include_usage?: unknown } | null;
+}
 
 const BAD_REQUEST: Answer = {
   status: 400,
@@ -28,10 +25,11 @@ export function isChatCompletion(method: string, path: string): boolean {
 
 /** Answers in OpenAI's shape, whole or as server-sent events. The text repeats the last message, so it can be checked. */
 export function chatCompletion(body: string, number: number, wallMs: number): Answer {
-  const request = requestSchema.safeParse(parsedJson(body)).data;
-  if (!request) return BAD_REQUEST;
-  const content = `You said: ${request.messages.at(-1)?.content ?? ''}`;
-  const prompt = tokensIn(request.messages.map((message) => message.content ?? '').join(''));
+  const request: ChatRequest = parsedJson(body) ?? {};
+  const texts = Array.isArray(request.messages) ? request.messages.map((message) => textOf(message?.content)) : [];
+  if (typeof request.model !== 'string' || texts.length === 0) return BAD_REQUEST;
+  const content = `You said: ${texts.at(-1)}`;
+  const prompt = tokensIn(texts.join(''));
   const completion = tokensIn(content);
   const usage = { prompt_tokens: prompt, completion_tokens: completion, total_tokens: prompt + completion };
   const head = { id: `chatcmpl-${number}`, created: Math.floor(wallMs / 1000), model: request.model };
@@ -50,6 +48,12 @@ export function chatCompletion(body: string, number: number, wallMs: number): An
   ].map((event) => JSON.stringify({ ...head, object: 'chat.completion.chunk', ...event }));
   const stream = [...events, '[DONE]'].map((data) => `data: ${data}\n\n`).join('');
   return { status: 200, headers: { 'Content-Type': 'text/event-stream' }, body: stream };
+}
+
+/** A message's content is text, or a list of parts. */
+function textOf(content: unknown): string {
+  if (Array.isArray(content)) return content.map((part) => textOf(part?.text)).join('');
+  return typeof content === 'string' ? content : '';
 }
 
 function tokensIn(text: string): number {

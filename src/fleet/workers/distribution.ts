@@ -5,7 +5,7 @@ import type { Flags } from '../../options/flags.js';
 import { dashed } from '../../options/table.js';
 import { isCredentialHeader } from '../../request/headers.js';
 import type { PreparedRow } from '../../request/prepared-row.js';
-import { readRequestTemplate } from '../../request/request-template.js';
+import { RowTemplate } from '../../request/row-template.js';
 import { withoutCredentials } from '../../request/saved-options.js';
 import type { Env } from '../../request/template.js';
 import { secretsOf } from '../../secrets/credentials.js';
@@ -31,16 +31,16 @@ export function readDistribution(flags: Flags): Distribution {
   });
   const holdsWord = (text: string): boolean => Object.values(words).some((word) => text.includes(word));
 
-  const { credentials, credentialCells, keyHeader } = readRequestTemplate(flags, env);
+  const { reader, steps } = new RowTemplate(flags, env);
+  const keyHeader = steps[0]?.request.keyHeader ?? '';
+  const cell = reader.secretCells[0]?.cell;
   // Some APIs take their key as the user name, with a dummy for the password.
-  const isTyped = credentials.some((credential) => credential.length > 1 && !holdsWord(credential));
+  const isTyped = reader.credentials('masked').some((credential) => credential.length > 1 && !holdsWord(credential));
   if (isTyped || withoutCredentials({ json: flags.batchBody }).withheld.length > 0) {
     throw new RatebatchError(`--distribute would put a credential that is typed into a flag in Redis. ${WAY}.`);
   }
-  if (credentialCells[0]) {
-    throw new RatebatchError(
-      `--distribute would put the credentials of ${credentialCells[0].source} in Redis. ${WAY}.`,
-    );
+  if (cell) {
+    throw new RatebatchError(`--distribute would put the credentials of ${cell.source} in Redis. ${WAY}.`);
   }
   return {
     env,
@@ -67,8 +67,8 @@ function refuseVariablesNeededHere(flags: Flags): void {
   for (const name of ['method', 'idempotencyKey', 'cost', 'tokens'] as const) {
     if (new RegExp(ENV).test(flags[name] ?? '')) throw refuse(name, 'cannot use one. Write the value out');
   }
-  for (const name of ['url', 'baseUrl', 'json', 'form'] as const) {
-    const hasFilter = new RegExp(String.raw`${ENV}[^{}]*\|\s*(raw|number|bool|json)`, 'i').test(String(flags[name]));
+  for (const name of ['url', 'baseUrl', 'header', 'user', 'json', 'form', 'body', 'batchBody'] as const) {
+    const hasFilter = new RegExp(String.raw`${ENV}[^{}]*\|(?!\s*omit\s*\})`, 'i').test(String(flags[name]));
     if (hasFilter) throw refuse(name, 'cannot give one a filter. Take the filter out, or write the value out');
   }
 }
