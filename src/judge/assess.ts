@@ -1,18 +1,17 @@
 import { type Fault, isSuccess, type Reply, type Request } from '../exchange.js';
 import type { SendResult } from '../http/sender.js';
-import { type BodyEvidence, effectOf, effectOfSilence, type Problem, type Verdict } from '../retry/effect.js';
+import { type BodyEvidence, effectOf, effectOfSilence, type Verdict } from '../retry/effect.js';
 import { isCredentialName } from '../secrets/credentials.js';
 import { mask } from '../secrets/mask.js';
 import { readSignals } from '../signals/read-signals.js';
 import type { Signals } from '../signals/signals.js';
-import { plainText } from '../text/plain-text.js';
 import { type BodyError, errorIn } from './body-error.js';
 import { echoesOf, type IsEcho } from './echoes.js';
-import { JsonDocument } from './json-document.js';
 import { hasPasswordField, isLoginRedirect } from './login-page.js';
 import type { ReplyPolicy } from './policy.js';
-import { type BodyFormat, bodyOf, type ReplyBody } from './reply-body.js';
-import { jsonWords, statusFault, wordsOf } from './server-words.js';
+import { errorWords, problemFault, UNREADABLE } from './problems.js';
+import { bodyOf, type ReplyBody } from './reply-body.js';
+import { statusFault } from './server-words.js';
 import { warning } from './warnings.js';
 
 /** What was asked, and how it stood when the reply came. */
@@ -43,13 +42,6 @@ export interface Assessment extends Verdict {
   readonly isJson?: boolean;
 }
 
-const UNREADABLE: Partial<Record<BodyFormat, string>> = {
-  html: 'HTML',
-  xml: 'XML',
-  broken: 'broken JSON',
-  binary: 'not text in its charset',
-};
-
 /** Reads what an attempt brought, and asks `effectOf` what it means. */
 export function assess(result: SendResult, circumstances: Circumstances): Assessment {
   const { request, policy, tookMs, wallMs, redirectedFrom, wasInDoubt } = circumstances;
@@ -66,7 +58,7 @@ export function assess(result: SendResult, circumstances: Circumstances): Assess
   const { acted, kind, problem } = effectOf({ effect, status, headers, tookMs, signals, body: facts }, policy);
 
   let fault: Fault | undefined;
-  if (problem) fault = { code: problem, message: problemText(problem, reply, error, circumstances) };
+  if (problem) fault = problemFault(problem, { status, body, error, secrets: request.secrets });
   else if (kind === 'throttled' || kind === 'out-of-credit')
     fault = { ...statusFault(reply, request.secrets), code: kind };
   else if (kind !== 'answered' || (acted === 'maybe' && isSuccess(status))) {
@@ -80,7 +72,7 @@ export function assess(result: SendResult, circumstances: Circumstances): Assess
     // The verdict outranks a word in the body: a 500 that speaks of limits is no throttle.
     signals: throttled === signals.throttled || kind === 'out-of-credit' ? signals : { ...signals, throttled },
     fault,
-    warning: lost ? warning('reply-broke-off') : warningOf(body, error, facts, request.secrets),
+    warning: fault ? undefined : lost ? warning('reply-broke-off') : warningOf(body, error, facts, request.secrets),
     isJson: body.format === 'json',
   };
 }
@@ -114,31 +106,6 @@ function isLoginPage(status: number, body: ReplyBody, circumstances: Circumstanc
   if (first.effect === 'read' && !hasCredentials && !policy.takesContent) return false;
   if (redirectedFrom) return isLoginRedirect(redirectedFrom, request, body);
   return status === 200 && hostSpeaksJson && hasPasswordField(body);
-}
-
-function problemText(problem: Problem, reply: Reply, error: BodyError | undefined, { request }: Circumstances): string {
-  const body = bodyOf(reply);
-  const { status } = reply;
-  const words = errorWords(body, error, request.secrets);
-  switch (problem) {
-    case 'error-in-body':
-      return `${status}, but the body says that it failed: ${words}`;
-    case 'limit-in-body':
-      return `${status} with part of an answer, and a limit error: ${words}`;
-    case 'login-page':
-      return `a login page came in place of the answer, from ${plainText(request.shownOrigin + request.shownPath.replace(/\?.*/s, ''))}. Check the credentials`;
-    case 'unreadable-reply':
-      return `${status}, but JSON is needed and the reply is ${UNREADABLE[body.format] ?? 'cut'}${words && `: ${words}`}`;
-    case 'reply-too-long':
-      return 'the reply is longer than was read of it. Raise --max-body, or stream it to a file with --save';
-    case 'partly-done':
-      return `${statusFault(reply, request.secrets).message}, but it lists results, so some rows may have gone through`;
-  }
-}
-
-function errorWords(body: ReplyBody, error: BodyError | undefined, secrets: readonly string[]): string {
-  if (!error || body.format === 'xml') return wordsOf(body, secrets);
-  return jsonWords(new JsonDocument(JSON.stringify(error.account)), secrets);
 }
 
 function warningOf(

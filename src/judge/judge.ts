@@ -1,10 +1,12 @@
 import { type Effect, type Fault, isSuccess, type Reply, type Request } from '../exchange.js';
 import type { Answer, StoredReply } from '../journal/records.js';
 import type { Assessment } from './assess.js';
+import { errorIn } from './body-error.js';
 import { itemsOf, shortListWarning, statedTotal } from './items.js';
 import type { Content } from './json-path.js';
 import type { ReplyOptions } from './policy.js';
-import { bodyOf } from './reply-body.js';
+import { problemFault } from './problems.js';
+import { bodyOf, replyWith } from './reply-body.js';
 import { jsonWords, statusFault, wordsOf } from './server-words.js';
 import { contentOf, storeReply } from './stored-reply.js';
 
@@ -62,15 +64,27 @@ export function judgePage({ entries, request }: Asker, exchange: Judged, options
   return { entries, outcome: isUnknown ? 'unknown' : 'failed', error, reply, applied: isTaken || undefined };
 }
 
-/** What `--fail-if` makes of a wanted reply that an earlier invocation stored. A body that was cut passes. */
+/**
+ * What the rules make of a wanted reply that an earlier invocation stored. A body that was cut passes. A row that was
+ * `ok` fails only by `--fail-if`, while one that had failed does not become `ok` over a body that says it failed.
+ */
 export function judgeStored(
   stored: StoredReply,
   effect: Effect,
-  options: Pick<ReplyOptions, 'failIf'>,
+  options: Pick<ReplyOptions, 'failIf' | 'accept'>,
+  wasFailed = false,
 ): Pick<Answer, 'error' | 'applied'> {
-  const error = options.failIf.length > 0 ? ruleFault(contentOf(stored), [], options) : undefined;
+  const { status } = stored;
+  const content = contentOf(stored);
+  let error = ruleFault(content, [], options);
+  if (!error && wasFailed && content.document && isSuccess(status) && !options.accept.has(status)) {
+    const body = bodyOf(replyWith(content.document, status, {}));
+    const found = errorIn(body, () => false);
+    if (found && found.kind !== 'beside')
+      error = problemFault('error-in-body', { status, body, error: found, secrets: [] });
+  }
   // An accepted 404 or 409 made no change.
-  return { error, applied: (error && effect !== 'read' && stored.status < 400) || undefined };
+  return { error, applied: (error && effect !== 'read' && status < 400) || undefined };
 }
 
 /** Why a reply that is the server's final word does not make its row `ok`. */

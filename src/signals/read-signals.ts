@@ -30,7 +30,9 @@ export function readShouldRetry(headers: Headers): boolean | undefined {
 
 function isThrottle(status: number, complaints: ReadonlySet<Complaint>, quotas: readonly Quota[]): boolean {
   if (status === 429) return !complaints.has('contention');
-  if (status === 403 && quotas.some(({ remaining, limit }) => remaining === 0 && limit !== 0)) return true;
+  // A counter with neither a limit nor a reset is stuck, and explains nothing.
+  if (status === 403 && quotas.some(({ remaining, limit, resetMs }) => remaining === 0 && (limit || resetMs)))
+    return true;
   return status < 500 && (complaints.has('limit') || complaints.has('cap'));
 }
 

@@ -114,8 +114,8 @@ describe('quotas are read from', () => {
 
   test("the cost report in a GraphQL reply's body", () => {
     const throttleStatus = { maximumAvailable: 2000, currentlyAvailable: 1400, restoreRate: 100 };
-    const { quotas } = read({}, 200, { data: {}, extensions: { cost: { throttleStatus } } });
-    expect(quotas).toMatchObject([{ unit: 'points', limit: 2000, remaining: 1400, refillPerMs: 0.1 }]);
+    const { quotas } = read({}, 200, { data: {}, extensions: { cost: { requestedQueryCost: 30, throttleStatus } } });
+    expect(quotas).toMatchObject([{ unit: 'points', limit: 2000, remaining: 1400, refillPerMs: 0.1, required: 30 }]);
   });
 });
 
@@ -157,6 +157,7 @@ test.each([
 describe('a refusal', () => {
   const throttle = { throttled: true, retryable: true, outOfCredit: false };
   const final = { throttled: false, retryable: false };
+  const SALESFORCE_LIMIT = [{ errorCode: 'REQUEST_LIMIT_EXCEEDED' }];
   const broke = { retryable: false, outOfCredit: true };
   test.each([
     ['a bare 429', 429, {}, '', throttle],
@@ -166,7 +167,24 @@ describe('a refusal', () => {
     ["403 with Google's reason", 403, {}, { error: { errors: [{ reason: 'userRateLimitExceeded' }] } }, throttle],
     ["400 with Stripe's code", 400, {}, { error: { code: 'rate_limit' } }, throttle],
     ['200 with a GraphQL error', 200, {}, { errors: [{ extensions: { code: 'THROTTLED' } }] }, throttle],
-    ['200 whose data only mentions one', 200, {}, { id: 4, error: { code: 'rate_limit' } }, final],
+    ['200 whose data only mentions one', 200, {}, { id: 4, title: 'rate_limit' }, final],
+    ['201 with a note of one', 201, {}, { id: 4, error: { code: 'rate_limit' } }, final],
+    ['403 with a counter that is stuck at 0', 403, trio('x-ratelimit', '0', '0', '0'), '', final],
+    ["GitHub's secondary limit", 403, {}, { message: 'A secondary rate limit' }, { ...throttle, retryAfterMs: 60_000 }],
+    ["Meta's code", 400, {}, { error: { message: 'Later', type: 'OAuthException', code: 4 } }, throttle],
+    ["AWS's type", 400, {}, { __type: 'com.amazon#ThrottlingException' }, throttle],
+    ["AWS's header", 400, { 'x-amzn-errortype': 'ThrottlingException:http://internal' }, '', throttle],
+    ["YouTube's day", 403, {}, { error: { errors: [{ domain: 'youtube.quota', reason: 'quotaExceeded' }] } }, broke],
+    ["Anthropic's spend limit", 400, {}, { error: { message: 'You have reached your API usage limits.' } }, broke],
+    [
+      "Gemini's minute",
+      429,
+      {},
+      { error: { message: 'You exceeded your current quota.', details: [{ retryDelay: '2.5s' }] } },
+      { ...throttle, retryAfterMs: 2500 },
+    ],
+    ["Salesforce's day", 403, { 'sforce-limit-info': 'api-usage=9/9' }, SALESFORCE_LIMIT, broke],
+    ["Salesforce's long calls", 403, { 'sforce-limit-info': 'api-usage=1/9' }, SALESFORCE_LIMIT, throttle],
     ['503, which is capacity', 503, {}, '', { throttled: false, retryable: true }],
     ['429 for a locked object', 429, {}, { error: { code: 'lock_timeout' } }, { throttled: false, retryable: true }],
     ['429 for an empty balance', 429, {}, { error: { type: 'insufficient_quota' } }, broke],
