@@ -26,6 +26,7 @@ export class JournalFile implements Disk {
   readonly #formerDisks: FileDisk[] = [];
   #sizeBytes: number;
   #trouble: Stop | undefined;
+  onTrouble: ((stop: Stop) => void) | undefined;
 
   /** `onReplaced` is told of each new file that takes the journal's place. */
   constructor(folder: string, onReplaced: (path: string) => void) {
@@ -66,7 +67,9 @@ export class JournalFile implements Disk {
 
   async sync(): Promise<void> {
     await this.#disk.sync();
-    if (!this.#isInPlace() && !this.#putBack()) throw new Error(this.#trouble?.message);
+    if (this.#isInPlace()) return;
+    if (!this.#putBack()) throw new Error(this.#trouble?.message);
+    if (this.#trouble) this.onTrouble?.(this.#trouble);
   }
 
   whenIdle(callback: () => void): void {

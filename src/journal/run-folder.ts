@@ -20,6 +20,8 @@ export interface RunFolder {
   readonly live: boolean;
   /** Why sending must stop, if the journal has been removed or replaced. Asking puts the true one back. */
   check(): Stop | undefined;
+  /** Tells the same as soon as a sync finds it, which is before the write that waits on that sync leaves. */
+  onTrouble?(listener: (stop: Stop) => void): void;
   /** May be called again. */
   close(): void;
 }
@@ -63,7 +65,10 @@ export async function openRunFolder(path: string, listeners: readonly Listener[]
       journal.log.close();
       lock.release();
     };
-    return { path, journal, live: false, check: () => (isOpen ? file.check() : undefined), close };
+    const onTrouble = (listener: (stop: Stop) => void): void => {
+      file.onTrouble = listener;
+    };
+    return { path, journal, live: false, check: () => (isOpen ? file.check() : undefined), onTrouble, close };
   } catch (error) {
     lock.release();
     throw explained(error, path);

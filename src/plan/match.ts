@@ -4,6 +4,7 @@ import { NONE, WordIndex } from './word-index.js';
 
 const { request, cells, owner, looseId, exactId } = WORDS;
 const ALL_ALIKE = [...request, ...cells, ...owner];
+const ANY_ID = [...looseId, ...exactId];
 /** What a row and an entry must share, from the surest match down. */
 const LIKENESSES = [ALL_ALIKE, [...request, ...cells], [...request, ...owner], request];
 
@@ -108,7 +109,7 @@ export class Match {
    */
   #findComebacks(): void {
     const { ledger, known, rows } = this;
-    const isBack = (entry: number): boolean => entry !== NONE && !ledger.isInLayout(entry) && known.has(entry, looseId);
+    const isBack = (entry: number): boolean => entry !== NONE && !ledger.isInLayout(entry) && known.has(entry, ANY_ID);
     if (!this.entries.some(isBack)) return;
     const lastPlaceOf = (entry: number): number => ledger.placeOf(ledger.activeEntryOf(entry));
     const [byExactId, byLooseId] = [exactId, looseId].map((words) => new WordIndex(known, words, ledger.entryCount));

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { appendFileSync } from 'node:fs';
+import { appendFileSync, renameSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { startApi } from '../support/api.js';
@@ -68,6 +68,17 @@ test('a second process is kept out of a folder in use', async () => {
   expect([(await ended).code, api.seen.length]).toEqual([0, 20]);
 });
 
+test('a journal that is replaced under a run stops it, and is put back', async () => {
+  const { path, write, read, release, ended, exits, api } = await runUnderWay();
+  write('older', read('jobs.ratebatch/journal').replace(/(.*\n){4}$/, ''));
+  renameSync(path('older'), path('jobs.ratebatch/journal'));
+  release();
+  expect(await ended).toMatchObject({ code: 3, stderr: expect.stringContaining('has been put back') });
+  expect(api.seen).toHaveLength(6);
+  await exits(0, ['resume', 'jobs.csv']);
+  expect(api.seen.map(({ nth }) => nth)).toEqual(Array(20).fill(1));
+});
+
 test('a file that changes during the run stops it, and the run goes on afterwards', async () => {
   const { write, release, ended, exits, api, output } = await runUnderWay();
   write('jobs.csv', urlList(api.origin, 21));
@@ -80,18 +91,20 @@ test('a file that changes during the run stops it, and the run goes on afterward
 
 test('a disk that fills stops the run, and no change goes twice once there is room', async () => {
   const api = await startApi();
-  const { write, dir, start, outcomes } = workspace();
+  const { write, dir, call, outcomes } = workspace();
   write('jobs.csv', urlList(api.origin, 300));
-  const limited = ['-c', 'trap "" XFSZ; ulimit -f 40; exec "$@"', 'bash', process.execPath, BIN, ...POST];
+  const limited = ['-c', 'trap "" XFSZ; ulimit -f 40; exec "$@"', 'bash', process.execPath, BIN, ...POST, '-c', '4'];
   const child = spawn('bash', limited, { cwd: dir, env: { ...process.env, no_proxy: '*' } });
   const [stderr, [code]] = await Promise.all([text(child.stderr), once(child, 'exit')]);
   expect([code, stderr]).toEqual([3, expect.stringContaining('Make room, then resume')]);
   expect(api.seen.length).toBeLessThan(300);
 
-  await start(['resume', 'jobs.csv']).ended;
+  await call(['resume', 'jobs.csv']);
   expect(api.seen.filter(({ nth }) => nth > 1)).toEqual([]);
   const wrong = outcomes().filter(
     (outcome, row) => outcome !== 'unknown' && !(outcome === 'ok' && api.urls().includes(`/items/${row + 1}`)),
   );
   expect(wrong).toEqual([]);
+  // Only a write that was in flight, or whose answer found no room, can be in doubt.
+  expect(outcomes().filter((outcome) => outcome === 'unknown').length).toBeLessThanOrEqual(2 * 4);
 });

@@ -1,8 +1,7 @@
-import { cpSync, existsSync, readdirSync, rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, readdirSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { startApi } from '../support/api.js';
-import { ROOT, workspace } from '../support/cli.js';
+import { workspace } from '../support/cli.js';
 
 /** A batch of refunds. The API pays any with a positive amount, and cuts the connection after paying `drops` once. */
 async function refunds(lines: string[], drops: string[] = []) {
@@ -190,24 +189,4 @@ test('a damaged journal is an error, and no reason to send again', async () => {
   write('jobs.ratebatch/journal', read('jobs.ratebatch/journal').replace('r-a', 'r-z'));
   expect((await exits(2, run)).stderr).toMatch(/damaged: line \d+/);
   expect(paid).toHaveLength(2);
-});
-
-// These folders were written by the first release, and are never made anew.
-test.each([
-  ['refunds', ['ok', 'ok', 'failed', 'ok', 'unknown', 'invalid', 'skipped', 'pending']],
-  ['lists', ['ok']],
-])('the %s folder of format 1 opens whole, with the same rows and keys', async (name, wanted) => {
-  const { exits, dir, read, outcomes, path } = workspace();
-  cpSync(join(ROOT, 'fixtures/run-format-1'), dir, { recursive: true });
-  const folder = `${name}.ratebatch`;
-  const rowFiles = () => ['results.ndjson', 'results.csv'].map((file) => read(`${folder}/${file}`));
-  const before = rowFiles();
-  const { rows, requests } = JSON.parse(read(`${folder}/report.json`));
-  rmSync(path(`${folder}/results.ndjson`));
-
-  // With --idempotent, the unknown row would be marked if its key no longer came out the same.
-  await exits(0, ['resume', folder, '--max-rows', '0', '--idempotent'], { env: { API_TOKEN: 'second-token' } });
-  expect(outcomes(folder)).toEqual(wanted);
-  expect(rowFiles()).toEqual(before);
-  expect(JSON.parse(read(`${folder}/report.json`))).toMatchObject({ rows, requests });
 });

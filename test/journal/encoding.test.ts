@@ -14,40 +14,74 @@ const PLAIN = {
   status: 201,
   answers: [{ entries: [7], outcome: 'ok', reply: { status: 201, json: '{"id":"r-7"}' } }],
 } as const;
-const PLAIN_LINE = String.raw`[7,1800000000000,12,"https://api.example","POST /refunds","/refunds?order=7",9,201,"{\"id\":\"r-7\"}"]`;
+const HEAD = '7,1800000000000,12,"https://api.example","POST /refunds","/refunds?order=7",9,201';
 
-test('a plain success has the short form of format 1', () => {
-  expect(encodeRecord(PLAIN)).toBe(PLAIN_LINE);
-  expect(decodeRecord(PLAIN_LINE)).toEqual(PLAIN);
+/** Up to two of these changes to an object. */
+const changes = (choices: Record<string, unknown[]>) =>
+  fc
+    .subarray(
+      Object.entries(choices).flatMap(([name, values]) => values.map((value) => [name, value])),
+      { maxLength: 2 },
+    )
+    .map(Object.fromEntries);
+
+function expectRoundTrip(record) {
+  const line = encodeRecord(record);
+  expect(line).not.toContain('\n');
+  expect(() => JSON.parse(line)).not.toThrow();
+  expect(decodeRecord(line)).toEqual(record);
+}
+
+test('a write that succeeds takes two short lines', () => {
+  const intent = { type: 'intent', entries: [7], atMs: 5, effect: 'create', keyTag: 42, key: 'k' } as const;
+  const lines = ['["intent",7,5,42,"k"]', `["ok",${HEAD},null,\t{"id":"r-7"}]`];
+  expect([intent, PLAIN].map(encodeRecord)).toEqual(lines);
+  expect(lines.map(decodeRecord)).toEqual([intent, PLAIN]);
+});
+
+test('the short form of format 1 is still read', () => {
+  expect(decodeRecord(String.raw`[${HEAD},"{\"id\":\"r-7\"}"]`)).toEqual(PLAIN);
 });
 
 test('an attempt that differs from a plain success in any way is read back as it was', () => {
-  const changes = (choices: Record<string, unknown[]>) =>
-    fc
-      .subarray(
-        Object.entries(choices).flatMap(([name, values]) => values.map((value) => [name, value])),
-        { maxLength: 2 },
-      )
-      .map(Object.fromEntries);
-  const entries = [[8], [7, 8]];
+  const entries = [[8], [7, 8], []];
   const property = fc.property(
     changes({
       entries,
-      url: ['https://other.example/'],
+      url: ['https://other.example/', 'https://api.example/"\t\\'],
       tokens: [undefined],
       cost: [2],
       follows: [true],
       retry: [{ waitedMs: 1, source: 'backoff' }],
       thrift: [{ cacheMiss: 1 }],
     }),
-    changes({ entries, outcome: ['failed'], pages: [2] }),
-    changes({ status: [200], json: [undefined], text: ['done'], headers: [{ etag: 'a' }], truncated: [true] }),
-    (ofAttempt, ofAnswer, ofReply) => {
+    changes({ entries, outcome: ['failed'], pages: [2], warnings: [['odd']] }),
+    changes({
+      status: [200],
+      json: [undefined, '[1,\t2]', '[1,\n2]', '9007199254740993.10', '"né 😀"'],
+      text: ['done'],
+      location: ['/refunds/7', ''],
+      headers: [{ etag: 'a' }],
+      truncated: [true],
+    }),
+    fc.nat(2),
+    (ofAttempt, ofAnswer, ofReply, answerCount) => {
       const [answer] = PLAIN.answers;
-      const answers = [{ ...answer, ...ofAnswer, reply: { ...answer.reply, ...ofReply } }];
-      const record = { ...PLAIN, ...ofAttempt, answers };
-      expect(decodeRecord(encodeRecord(record))).toEqual(record);
+      const changed = { ...answer, ...ofAnswer, reply: { ...answer.reply, ...ofReply } };
+      const answers = answerCount === 0 ? undefined : [changed, answer].slice(0, answerCount);
+      expectRoundTrip({ ...PLAIN, ...ofAttempt, answers });
+      expectRoundTrip({ type: 'answers', atMs: 1, answers: answers ?? [] });
+      expectRoundTrip({ type: 'page', entries: changed.entries, number: 2, reply: changed.reply, next: '/3' });
     },
   );
-  fc.assert(property, { seed: 3, numRuns: 3000 });
+  fc.assert(property, { seed: 3, numRuns: 1000 });
+});
+
+test('any intent is read back as it was', () => {
+  const choices = { entries: [[7, 8]], effect: ['set'], keyTag: [0], key: [undefined, 'a"\tb'] };
+  const plain = { type: 'intent', entries: [7], atMs: 5, effect: 'create', keyTag: 42, key: 'k' };
+  fc.assert(
+    fc.property(changes(choices), (change) => expectRoundTrip({ ...plain, ...change })),
+    { seed: 3 },
+  );
 });

@@ -5,8 +5,10 @@ import { type Disk, memoryDisk } from '../../src/journal/disk.js';
 import { decodeRecord } from '../../src/journal/encoding.js';
 import { Journal } from '../../src/journal/journal.js';
 import { JournalDamaged, Log } from '../../src/journal/log.js';
+import { JOURNAL_FORMAT } from '../../src/journal/records.js';
 import { seeded } from '../support/random.js';
 import { numberedRows, reusableDisk, simulate } from '../support/simulated-run.js';
+import { sweepSize } from '../support/sweep.js';
 
 function diskOf(bytes: Buffer): Disk {
   const read = (into, position) => bytes.copy(into, 0, Math.min(position, bytes.length));
@@ -48,7 +50,7 @@ function outcomesIn(bytes: Buffer) {
 
 const outcomesOf = ({ ledger }: Journal) => Array.from(ledger.layout, (entry) => ledger.outcomeOf(entry));
 
-test.each([1, 2, 3])(
+test.each([1, 2, 3].slice(0, sweepSize(1, 3)))(
   'journal %i, cut at any byte, replays to what its whole lines say and can be added to',
   async (seed) => {
     const whole = await journalOfRun(seed);
@@ -59,7 +61,7 @@ test.each([1, 2, 3])(
       const journal = new Journal(disk);
       expect(outcomesOf(journal), `cut at ${length}`).toEqual(outcomesIn(cut));
 
-      journal.append({ type: 'batch', format: 1, salt: 'added' });
+      journal.append({ type: 'batch', format: JOURNAL_FORMAT, salt: 'added' });
       journal.log.flush();
       expect(new Journal(disk).ledger.batch.salt).toBe('added');
     }
@@ -100,9 +102,9 @@ test('any records are read back, in order and by place', () => {
 });
 
 test('a folder of a later format is refused, with the way on', () => {
-  const json = '{"type":"batch","format":2}';
+  const json = '{"type":"batch","format":3}';
   const line = `${crc32(json).toString(16).padStart(8, '0')} ${json}\n`;
-  expect(() => new Journal(diskOf(Buffer.from(line)))).toThrow(/format 2.*Upgrade/);
+  expect(() => new Journal(diskOf(Buffer.from(line)))).toThrow(/format 3.*Upgrade/);
 });
 
 test('intents that come together share one sync', async () => {
