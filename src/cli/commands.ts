@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { setFlagsFromString } from 'node:v8';
 import { systemClock } from '../clock.js';
 import type { Flags } from '../options/flags.js';
@@ -8,7 +9,7 @@ import { verdictOf } from '../report/phrases.js';
 import { renderText } from '../report/text.js';
 import { report, resume, run } from '../run/commands.js';
 import type { Context, Sending } from '../run/context.js';
-import type { Ending } from '../run/send.js';
+import type { Ending } from '../run/ending.js';
 import { type Findings, settle } from '../run/settle.js';
 import { EXIT } from './exit-codes.js';
 import type { Io } from './io.js';
@@ -47,17 +48,18 @@ function contextOf({ env, cwd, stderr }: Io): Context {
 async function showBatch(io: Io, command: (context: Context) => Promise<Ending>): Promise<void> {
   const stop = new AbortController();
   let signals: SignalWatch | undefined;
-  const watch = ({ settings, prepared, journal, plan, status }: Sending): (() => void) => {
+  const watch = ({ settings, prepared, journal, plan, status, holdUntil }: Sending): (() => void) => {
     // V8 would let garbage reach three times what is live. Set this late, because a flag slows the loading of modules.
     setFlagsFromString('--heap-growing-percent=50');
     const isShown = !settings.quiet && plan.selection.count > 0;
     const progress = isShown
-      ? startProgress({ ledger: journal.ledger, status, stream: io.stderr, clock: systemClock })
+      ? startProgress({ ledger: journal.ledger, status, stream: io.stderr, term: io.env.TERM, clock: systemClock })
       : undefined;
     if (progress) journal.listen(progress.listener);
     if (settings.print) {
+      const print = writingAtReadersPace(io.stdout, holdUntil);
       const sharesTerminal = progress && io.stdout.isTTY && io.stderr.isTTY;
-      const write = (line: string): unknown => (sharesTerminal ? progress.note(line.trimEnd()) : io.stdout.write(line));
+      const write = (line: string): unknown => (sharesTerminal ? progress.note(line.trimEnd()) : print(line));
       journal.listen(printResults(journal, prepared, settings, write));
     }
     signals = watchSignals({
@@ -84,6 +86,23 @@ async function showBatch(io: Io, command: (context: Context) => Promise<Ending>)
   } finally {
     signals?.close();
   }
+}
+
+/** Holds the run back while the reader is behind, so that lines do not pile up in memory. */
+function writingAtReadersPace(stream: NodeJS.WriteStream, holdUntil: Sending['holdUntil']): (line: string) => void {
+  let isHeld = false;
+  let isGone = false;
+  stream.once('error', () => {
+    isGone = true;
+  });
+  return (line) => {
+    if (isGone || stream.write(line) || isHeld) return;
+    isHeld = true;
+    const release = (): void => {
+      isHeld = false;
+    };
+    holdUntil(once(stream, 'drain').then(release, release));
+  };
 }
 
 /** The one line that `--quiet` still prints. */

@@ -83,8 +83,8 @@ export function createProgram(io: Io = processIo()): Command {
     .description('Run a sample batch against a built-in, rate-limited API')
     .option('--out <folder>', 'the run folder (default: a temporary one)')
     .action(async ({ out }: { out?: string }) => (await import('./demo.js')).demo(io, out));
-  defineServe(program);
-  defineWorker(program);
+  defineServe(program, io);
+  defineWorker(program, io);
   defineCompletion(program, io);
   defineHelp(program, io);
   return program;

@@ -2,6 +2,9 @@ import { isAbsolute, relative, sep } from 'node:path';
 import type { Clock, Random } from '../clock.js';
 import type { RunStatus } from '../engine/status.js';
 import { messageOf, RatebatchError } from '../errors.js';
+import type { Input } from '../input/input.js';
+import type { StartRecord } from '../journal/records.js';
+import type { RowIndex } from '../plan/row-index.js';
 import type { Sender } from '../http/sender.js';
 import type { Journal, Listener } from '../journal/journal.js';
 import type { RunFolder } from '../journal/run-folder.js';
@@ -17,6 +20,8 @@ export interface Sending {
   readonly journal: Journal;
   readonly plan: Plan;
   status(): RunStatus;
+  /** Sends nothing more until this has settled. */
+  holdUntil(ready: Promise<unknown>): void;
 }
 
 /** All that the application knows of the world. The command, the library and the simulations each bring their own. */
@@ -35,6 +40,19 @@ export interface Context {
   readonly sender?: Sender;
   /** In place of the disk: gives the journal, and then no file of the run folder is written. */
   openFolder?(path: string, listeners: readonly Listener[]): RunFolder;
+}
+
+/** An input whose every row has been checked. */
+export interface CheckedBatch {
+  readonly input: Input;
+  readonly prepared: PreparedRows;
+  readonly rowIndex: RowIndex;
+  readonly start: StartRecord;
+  readonly settings: Settings;
+  readonly folderPath: string;
+  /** When the invocation began, by `Clock.nowMs`. */
+  readonly beganMs: number;
+  readonly context: Context;
 }
 
 /** A path as the user would type it. */
