@@ -17,12 +17,12 @@ import { RowIndex } from '../plan/row-index.js';
 import { openRows } from '../request/open-rows.js';
 import type { PreparedRows } from '../request/prepared-row.js';
 import type { CheckedBatch, Context } from './context.js';
+import type { Ending } from './ending.js';
 import { type OpenFolder, openFolder, rivalFolders } from './folders.js';
 import { refuseCopy, refuseRepeatedWrites, saveObjection } from './guards.js';
 import { inputRecord } from './input.js';
 import { withinOpenFileLimit } from './open-files.js';
 import { send } from './send.js';
-import type { Ending } from './ending.js';
 import { keepLast, ledgerIn, startAgainIfFinished, startFresh, unlessDamaged } from './set-aside.js';
 
 export interface Invocation {

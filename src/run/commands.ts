@@ -9,11 +9,11 @@ import { readSettings } from '../options/settings.js';
 import type { Report } from '../report/report.js';
 import { runBatch } from './batch.js';
 import { type Context, nearPath, refusing } from './context.js';
+import type { Ending } from './ending.js';
 import { existingFolder, newFolder, openFolder } from './folders.js';
 import { refuseLinkToBatch, refuseOwnOutput } from './guards.js';
 import { isCopy, locateInput } from './input.js';
 import { readJob, type Target, withJobFile } from './job.js';
-import type { Ending } from './ending.js';
 
 /** Sends the rows of an input. If it has been run before, only what is left is sent. */
 export function run(target: Target, flags: Flags, context: Context): Promise<Ending> {

@@ -2,14 +2,14 @@ import { isAbsolute, relative, sep } from 'node:path';
 import type { Clock, Random } from '../clock.js';
 import type { RunStatus } from '../engine/status.js';
 import { messageOf, RatebatchError } from '../errors.js';
-import type { Input } from '../input/input.js';
-import type { StartRecord } from '../journal/records.js';
-import type { RowIndex } from '../plan/row-index.js';
 import type { Sender } from '../http/sender.js';
+import type { Input } from '../input/input.js';
 import type { Journal, Listener } from '../journal/journal.js';
+import type { StartRecord } from '../journal/records.js';
 import type { RunFolder } from '../journal/run-folder.js';
 import type { Settings } from '../options/settings.js';
 import type { Plan } from '../plan/plan.js';
+import type { RowIndex } from '../plan/row-index.js';
 import type { PreparedRows } from '../request/prepared-row.js';
 import type { Env } from '../request/template.js';
 

@@ -29,7 +29,12 @@ export interface Ending {
 }
 
 /** Ends the journal, and writes the result files unless the disk or the input has been lost. */
-export async function finish(batch: CheckedBatch, opened: OpenFolder, plan: Plan, stops: readonly Stop[]): Promise<Ending> {
+export async function finish(
+  batch: CheckedBatch,
+  opened: OpenFolder,
+  plan: Plan,
+  stops: readonly Stop[],
+): Promise<Ending> {
   const { prepared, settings, folderPath, context } = batch;
   const { journal } = opened.folder;
   journal.append({ type: 'end', atMs: context.clock.wallMs(), stops });
@@ -39,7 +44,13 @@ export async function finish(batch: CheckedBatch, opened: OpenFolder, plan: Plan
   const failed = (failure: Stop, summary = stops.map(({ message }) => `${message}\n`).join('')): Ending => {
     const message = withNearPaths(failure.message, context);
     const told = summary.includes(failure.message) ? summary : `${summary}${message}\n`;
-    return { ...facts, verdict: 'stopped', hasResults: false, stops: [{ ...failure, message }, ...stops], summary: told };
+    return {
+      ...facts,
+      verdict: 'stopped',
+      hasResults: false,
+      stops: [{ ...failure, message }, ...stops],
+      summary: told,
+    };
   };
   if (journal.log.failure) return failed(diskFailed(journal.log.failure.message));
   if (prepared.table.hasChanged()) return failed(INPUT_CHANGED);
@@ -50,7 +61,14 @@ export async function finish(batch: CheckedBatch, opened: OpenFolder, plan: Plan
     const summary = summarize({ ...written, folder: nearPath(folderPath, context), journal, plan }, settings);
     if (written.failure) return failed(written.failure, summary);
     const verdict = verdictOf(journal.ledger, plan, stops);
-    return { ...facts, verdict, hasResults: true, stops: verdict === 'stopped' ? stops : [], report: written.report, summary };
+    return {
+      ...facts,
+      verdict,
+      hasResults: true,
+      stops: verdict === 'stopped' ? stops : [],
+      report: written.report,
+      summary,
+    };
   } catch (error) {
     return failed(stopFor(error));
   }

@@ -79,8 +79,12 @@ async function record(
   if (journal.log.failure) throw journal.log.failure;
   if (saved && !context.openFolder) {
     const report = opened.recorder.report(journal, false);
-    const { failure } = await writeResultFiles({ folder: path, journal, report, prepared: saved.prepared }, saved.settings);
-    if (failure) throw new RatebatchError(`The rows are settled, but the results are not up to date. ${failure.message}`);
+    const { failure } = await writeResultFiles(
+      { folder: path, journal, report, prepared: saved.prepared },
+      saved.settings,
+    );
+    if (failure)
+      throw new RatebatchError(`The rows are settled, but the results are not up to date. ${failure.message}`);
   }
   if (ledger.counts().pending > 0) context.say(`To send what is pending: ${resume}`);
   else if (!saved) context.say(`To bring the results up to date: ${resume}`);
