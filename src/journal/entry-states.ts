@@ -243,8 +243,7 @@ export class EntryStates {
     if (answer.applied) this.#mark(entry, APPLIED, true);
     else if ((outcome === 'ok' || outcome === 'pending') && !this.#doubts.has(entry)) this.#mark(entry, APPLIED, false);
     if (poll) this.#pollPlaces.set(entry, place);
-    else if (outcome === 'ok' || settled || (outcome === 'failed' && this.#endsPoll(entry, answer)))
-      this.#pollPlaces.set(entry, 0);
+    else if (this.#endsPoll(entry, answer)) this.#pollPlaces.set(entry, 0);
     if (answer.pages === 1) this.#lastPage.set(entry, 0);
     if (answer.pages) this.#mark(entry, ALL_PAGES_IN, true);
     if (settled) this.#settle(entry, { by: settled, atMs });
@@ -252,8 +251,9 @@ export class EntryStates {
   }
 
   /** A write that was accepted is polled until the server says how it ended, so that it is never submitted again. */
-  #endsPoll(entry: number, { applied }: Answer): boolean {
-    return applied === true || this.intentPlaceOf(entry) === 0;
+  #endsPoll(entry: number, { outcome, settled, endsPoll, applied }: Answer): boolean {
+    if (outcome === 'ok' || settled || endsPoll) return true;
+    return outcome === 'failed' && (applied === true || this.intentPlaceOf(entry) === 0);
   }
 
   #settle(entry: number, settlement: Settlement): void {

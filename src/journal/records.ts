@@ -54,6 +54,8 @@ export interface Answer {
   readonly warnings?: readonly string[];
   /** With `pending`: the request is done, `reply` is what it got, and polling goes on from here. */
   readonly poll?: OpenPoll;
+  /** The job was seen to end, so there is nothing more to poll, whatever the outcome. */
+  readonly endsPoll?: true;
   /** Ends the doubt: with `ok` the write happened, and with `pending` it did not. */
   readonly settled?: Settler;
   /** With `unknown`: why verifying did not end the doubt. */

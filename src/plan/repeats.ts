@@ -4,7 +4,7 @@ import type { Answer, IntentRecord } from '../journal/records.js';
 import { type Hop, mayRepeat } from '../scripts/task.js';
 import type { RowIndex } from './row-index.js';
 
-const KEY_CHANGED: Fault = {
+export const KEY_CHANGED: Fault = {
   code: 'key-changed',
   message:
     'it may have gone through, and its request, idempotency key, key header or pack is no longer what it was, so a ' +

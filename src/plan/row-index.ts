@@ -109,8 +109,8 @@ export class RowIndex {
     return (this.#marks.get(row) & DATE_AS_ID) !== 0;
   }
 
-  #identify(row: number, checked: CheckedRow & { otherCellsWord?: number }): void {
-    const { fingerprint, formerFingerprint, id, idDigest, requestDigest, otherCellsWord = 0 } = checked;
+  #identify(row: number, checked: CheckedRow): void {
+    const { fingerprint, formerFingerprint, id, idDigest, requestDigest, otherCellsWord } = checked;
     const idWords =
       idDigest === 0
         ? undefined
