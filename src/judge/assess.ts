@@ -40,6 +40,8 @@ export interface Assessment extends Verdict {
   /** What looks wrong, should the row be `ok`. */
   readonly warning?: string;
   readonly isJson?: boolean;
+  /** The body of a success says that it failed, and nothing else. */
+  readonly isBareError?: boolean;
 }
 
 /** Reads what an attempt brought, and asks `effectOf` what it means. */
@@ -74,6 +76,7 @@ export function assess(result: SendResult, circumstances: Circumstances): Assess
     fault,
     warning: fault ? undefined : lost ? warning('reply-broke-off') : warningOf(body, error, facts, request.secrets),
     isJson: body.format === 'json',
+    isBareError: error?.kind === 'bare',
   };
 }
 
@@ -85,7 +88,9 @@ function bodyEvidence(
 ): BodyEvidence {
   const { policy, mayRepeat } = circumstances;
   const body = bodyOf(reply);
-  const needsJson = policy.needs === 'json';
+  // A rule on a download is for the JSON that may come in the file's place.
+  const isFile = policy.saves && (body.format === 'binary' || body.format === 'text');
+  const needsJson = policy.needs === 'json' && !isFile;
   return {
     meetsThrottleRule: policy.throttleIf.some((rule) => rule.holds(body)),
     hasResults: policy.hasResults?.(body, isSuccess(reply.status) || policy.accept.has(reply.status)) ?? false,
@@ -94,7 +99,7 @@ function bodyEvidence(
     isLoginPage: body.format === 'html' && isLoginPage(reply.status, body, circumstances),
     isUnreadable: needsJson && (reply.truncated || body.format in UNREADABLE),
     isWantedWhole: brokeOff && (mayRepeat || policy.needs !== 'status'),
-    isTooLong: reply.truncated && !brokeOff && (needsJson || !policy.mayCut),
+    isTooLong: reply.truncated && !brokeOff && (needsJson || !(policy.saves || policy.isMaxBodyGiven)),
   };
 }
 
@@ -103,7 +108,7 @@ function isLoginPage(status: number, body: ReplyBody, circumstances: Circumstanc
   const first = redirectedFrom ?? request;
   // Someone who fetches pages with no credentials may well be after this one.
   const hasCredentials = first.secrets.length > 0 || Object.keys(first.headers).some(isCredentialName);
-  if (first.effect === 'read' && !hasCredentials && !policy.takesContent) return false;
+  if (first.effect === 'read' && !hasCredentials && !policy.saves && !policy.hasPicks) return false;
   if (redirectedFrom) return isLoginRedirect(redirectedFrom, request, body);
   return status === 200 && hostSpeaksJson && hasPasswordField(body);
 }

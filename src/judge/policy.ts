@@ -28,10 +28,9 @@ export interface ReplyPolicy extends StatusRules {
   readonly throttleIf: readonly Rule[];
   /** What the outcome depends on. */
   readonly needs: 'status' | 'body' | 'json';
-  /** Something is saved or picked, so a login page will not do for a read. */
-  readonly takesContent: boolean;
-  /** A long reply may be cut with no harm: the user chose the size, or the body goes to a file. */
-  readonly mayCut: boolean;
+  readonly saves: boolean;
+  readonly hasPicks: boolean;
+  readonly isMaxBodyGiven: boolean;
   /** A reply is read this far, unless it is being saved. At 0, the headers of a success are the answer. */
   readonly readLimitBytes: number;
   /** For a pack: whether a reply holds results. */
@@ -53,8 +52,9 @@ export function replyPolicyOf(options: ReplyOptions, uses: ReplyUses = {}): Repl
     doubtOn,
     throttleIf,
     needs: needsJson ? 'json' : needsBody ? 'body' : 'status',
-    takesContent: saves || picks.length > 0,
-    mayCut: saves || options.isMaxBodyGiven,
+    saves,
+    hasPicks: picks.length > 0,
+    isMaxBodyGiven: options.isMaxBodyGiven,
     readLimitBytes: maxBodyBytes === 0 && !isBodyUsed ? 0 : Math.max(MIN_READ_BYTES, maxBodyBytes),
     hasResults: pack && ((content, isSuccess) => hasResults(pack.results, content, isSuccess)),
   };

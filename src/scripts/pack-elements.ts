@@ -1,12 +1,14 @@
 import { STATUS_CODES } from 'node:http';
 import type { Headers, Reply, Request } from '../exchange.js';
-import type { Assessment } from '../judge/assess.js';
-import { assess } from '../judge/assess.js';
+import { type Assessment, assess } from '../judge/assess.js';
 import { echoesOf, type IsEcho } from '../judge/echoes.js';
 import type { JsonDocument } from '../judge/json-document.js';
 import type { ReplyPolicy } from '../judge/policy.js';
 import { replyWith } from '../judge/reply-body.js';
 import { textOfValue } from '../text/json-text.js';
+
+const NONE: ReadonlySet<number> = new Set();
+const OK: ReadonlySet<number> = new Set([200]);
 
 /** One row's share of a pack's reply. */
 export interface Element {
@@ -34,13 +36,9 @@ export function readElement(
     ...rule,
     holds: () => rule.holds({ headers, document: result }),
   }));
-  // The pack's own status has been through the user's lists already.
-  const ownPolicy = {
-    ...policy,
-    throttleIf,
-    hasResults: undefined,
-    ...(status === undefined && { retryOn: new Set<number>() }),
-  };
+  // With no status of its own it counts as a 200, and the pack's status has been through the user's lists already.
+  const lists = { accept: policy.accept.has(pack.status) ? OK : NONE, retryOn: NONE, doubtOn: NONE };
+  const ownPolicy = { ...policy, ...(status === undefined && lists), throttleIf, hasResults: undefined };
   const assessment = assess(
     { sent: true, reply: replyWith(inner, status ?? 200, headers), fault: undefined },
     { request, policy: ownPolicy, mayRepeat: false, tookMs: 0, wallMs, isEcho },

@@ -1,5 +1,5 @@
 import type { Clock, Random } from '../clock.js';
-import type { Fault, Request } from '../exchange.js';
+import { defaultEffect, type Fault, type Request } from '../exchange.js';
 import type { Journal } from '../journal/journal.js';
 import type { Answer } from '../journal/records.js';
 import { JsonDocument } from '../judge/json-document.js';
@@ -50,9 +50,11 @@ interface Share {
 }
 
 export function packObjection({ request, ownKey }: PreparedRow): Fault | undefined {
-  const problem = !isJson(request.body ?? '')
-    ? 'packs JSON bodies, and this row has none. Give it one, or send it in a run of its own'
-    : ownKey !== undefined && 'sends many rows under one key, and this row has its own. Drop it, and pass --idempotent';
+  const problem =
+    defaultEffect(request.method) === 'read' || !isJson(request.body ?? '')
+      ? 'packs JSON bodies that are sent by POST or its like, and this row has none. Give it one, or send it in a run of its own'
+      : ownKey !== undefined &&
+        'sends many rows under one key, and this row has its own. Drop it, and pass --idempotent';
   return problem ? { code: 'not-packable', message: `--batch ${problem}` } : undefined;
 }
 
@@ -141,11 +143,13 @@ function sharesOf(
     const element = readElement(result, { ...request, body: members[at]?.body }, reply, hop.policy, clock.wallMs());
     const { kind, acted, fault, signals } = element.assessment;
     const isFinal = kind === 'answered';
-    const doubtful = exchange.doubtful || (needsProof && acted === 'maybe');
-    const answer = judge(asker, { ...exchange, ...element, fault: isFinal ? undefined : fault, doubtful }, options);
-    const goesAgain = !isFinal && kind !== 'out-of-credit' && !(needsProof && doubtful);
-    return goesAgain
-      ? { answer: { ...answer, outcome: 'failed', applied: undefined }, waitMs: signals?.retryAfterMs ?? 0 }
-      : { answer };
+    const doubtful = needsProof && (exchange.doubtful || acted === 'maybe');
+    const own = { ...exchange, ...element, fault: isFinal ? undefined : fault, doubtful, applied: undefined };
+    const answer = judge(asker, own, options);
+    if (answer.outcome === 'ok') return { answer };
+    // A pack that was submitted and then polled is never submitted again, not even in part.
+    if (exchange.applied) return { answer: { ...answer, applied: true } };
+    const goesAgain = !isFinal && kind !== 'out-of-credit' && !doubtful;
+    return { answer, waitMs: goesAgain ? (signals?.retryAfterMs ?? 0) : undefined };
   });
 }

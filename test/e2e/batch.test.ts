@@ -57,6 +57,69 @@ it.each([
   expect(api.seen).toHaveLength(1);
 });
 
+it('sends only the refused rows again, under a new key each time, and gives each row its own status', async () => {
+  const statuses = { 1: [201], 2: [429, 429, 201], 3: [404], 4: [500], 5: [429, 429, 429, 429] };
+  const { api, w, args } = await packed(5, 5, (seen) => ({
+    body: numbersIn(seen).map((n) => ({
+      status: statuses[n].shift() ?? 429,
+      headers: { 'Retry-After': '0.01' },
+      body: {},
+    })),
+  }));
+  await w.exits(1, [...args, '--max-attempts', '3']);
+  expect(api.seen.map((seen) => numbersIn(seen).join())).toEqual(['1,2,3,4,5', '2,5', '2,5', '5', '5']);
+  expect(w.results().map(({ outcome, status }) => `${outcome} ${status}`)).toEqual([
+    'ok 201',
+    'ok 201',
+    'failed 404',
+    'unknown 500',
+    'failed 429',
+  ]);
+  statuses[5] = [201];
+  statuses[3] = [201];
+  await w.exits(1, ['resume', 'jobs.csv']);
+  expect(numbersIn(api.seen[5])).toEqual([3, 5]);
+  expect(new Set(api.seen.map(keyOf)).size).toBe(6);
+});
+
+it('fails a row by a bare error in its result, takes an echo for none, and lets no rule resend the pack', async () => {
+  const { api, w, args } = await packed(3, 3, () => ({
+    body: {
+      slow: true,
+      out: [
+        { n: 1, error: 'bad' },
+        { n: 2, status: 429 },
+        { n: 3, id: 7, errors: ['late'] },
+      ],
+    },
+  }));
+  const rules = ['--batch-results', '$.out', '--throttle-if', '$.slow', '--retry-on', '200'];
+  await w.exits(1, [...args, ...rules, '--json', '{"n":"{{n|number}}","status":429}']);
+  expect([api.seen.length, w.outcomes(), w.results()[0].error.code]).toEqual([
+    1,
+    ['failed', 'ok', 'ok'],
+    'error-in-body',
+  ]);
+});
+
+it('pairs results in another order only by --batch-match', async () => {
+  const { w, args } = await packed(3, 3, (seen) => ({
+    body: numbersIn(seen)
+      .map((n) => ({ n, id: n * 10 }))
+      .reverse(),
+  }));
+  expect((await w.exits(1, args)).stderr).toContain('--batch-match');
+  expect(w.outcomes()).toEqual(['unknown', 'unknown', 'unknown']);
+  await w.exits(0, [...args, '--fresh', '--batch-match', '$.n=$.n']);
+  expect(w.results().map(({ body }) => body.id)).toEqual([10, 20, 30]);
+});
+
+it.each([422, 429])('neither splits nor repeats a pack whose %i lists results', async (status) => {
+  const { api, w, args } = await packed(2, 2, () => ({ status, body: { out: [{ id: 1 }] } }));
+  await w.exits(1, [...args, '--batch-results', '$.out', '--idempotent']);
+  expect([api.seen.length, w.outcomes()]).toEqual([1, ['unknown', 'unknown']]);
+});
+
 it('packs only rows that are equal in all else', async () => {
   const api = await startApi();
   const w = workspace();
@@ -118,7 +181,7 @@ it('does not split a pack in doubt, nor repeat it without one of its rows', asyn
 });
 
 it.each([
-  [['-X', 'GET'], /row 1: --batch packs JSON bodies of changes/],
+  [['-X', 'GET'], /row 1.*--batch packs JSON bodies/],
   [['--batch-body', '{"inputs":[]}'], /--batch-body: it must be JSON that holds "\{\{items\}\}" once/],
   [['--batch-body', '{"a":"{{n}}","b":"{{items}}"}'], /--batch-body: \{\{n\}\} has no meaning here/],
 ])('refuses %j before sending', async (flags, message) => {

@@ -14,7 +14,7 @@ async function cached(answer: (seen: Seen) => Scripted | Promise<Scripted>, path
   const args = ['run', 'jobs.csv', '--fresh', '--cache', 'cache'];
   const entries = () =>
     readdirSync(w.path('cache'), { recursive: true, withFileTypes: true })
-      .filter((entry) => entry.isFile())
+      .filter((entry) => entry.isFile() && !entry.name.endsWith('.written'))
       .map((entry) => join(entry.parentPath, entry.name));
   return { api, w, args, entries, run: (...flags: string[]) => w.exits(0, [...args, ...flags]) };
 }
@@ -68,7 +68,7 @@ it.each([
   expect(api.seen).toHaveLength(2);
 });
 
-it('keeps no reply that forbids it, fails or is not to a GET', async () => {
+it('keeps no reply that forbids it, fails or is to a write', async () => {
   const replies = {
     '/no-store': { headers: { 'cache-control': 'no-store' } },
     '/vary-all': { headers: { vary: '*' } },
@@ -135,7 +135,42 @@ it('pages through cached lists, also where the links hold the key', async () => 
     await run('--paginate', '--url', `${api.origin}/a?api_key=the-secret-key`);
     expect(w.results()[0].body).toEqual([[1], [true]]);
   }
-  expect(api.seen).toHaveLength(3);
+  expect(api.seen).toHaveLength(4);
+});
+
+it('never takes the last page from the cache, though its ETag still holds', async () => {
+  let last = 2;
+  const { api, w, run } = await cached(
+    ({ url, headers }) => {
+      const page = Number(url.slice(1));
+      const link = page < last ? { link: `</${page + 1}>; rel=next` } : {};
+      return headers['if-none-match'] ? { status: 304 } : { headers: { ...HOUR, etag: '"v1"', ...link }, body: [page] };
+    },
+    ['/1'],
+  );
+  await run('--paginate');
+  last = 3;
+  await run('--paginate');
+  expect([w.results()[0].body, api.urls()]).toEqual([
+    [[1], [2], [3]],
+    ['/1', '/2', '/2', '/3'],
+  ]);
+});
+
+it('keeps the replies to a POST that reads, by its body', async () => {
+  const { w, run } = await cached(({ nth }) => ({ headers: HOUR, body: { nth } }));
+  const answers: number[] = [];
+  for (const query of ['a', 'b', 'a']) {
+    await run('--json', `{"q":"${query}"}`, '--effect', 'read');
+    answers.push(w.results()[0].body.nth);
+  }
+  expect(answers).toEqual([1, 2, 1]);
+});
+
+it('does not outlive a write by an earlier run, whatever its headers', async () => {
+  const { w, run } = await cached(({ nth }) => ({ headers: HOUR, body: { nth } }));
+  for (const flags of [[], ['-X', 'PATCH', '--json', '{}'], [], []]) await run(...flags);
+  expect(w.results()[0].body).toEqual({ nth: 3 });
 });
 
 it('follows a redirect that has moved on, however long its old target may be kept', async () => {

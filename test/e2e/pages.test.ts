@@ -167,3 +167,76 @@ it('does not doubt --next when it found a second page that then failed', async (
   const { stderr } = await w.exits(1, [...args, '--next', '$.next']);
   expect(stderr).not.toContain('second page');
 });
+
+const ALL = [1, 2, 3, 4, 5];
+const from = (start: unknown) => ALL.slice(Number(start), Number(start) + 2);
+const queryOf = ({ url }: Seen) => Object.fromEntries(new URLSearchParams(url.split('?')[1]));
+const ITEMS = ['--items', '$.data'];
+const itemsIn = (w) =>
+  w
+    .read('jobs.ratebatch/items.ndjson')
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line).item);
+
+// biome-ignore format: a kind of paging to a few lines
+it.each([
+  ['page numbers', '/l?p=0', ['--next', 'count:page', '--next-param', 'p'], 4,
+    (seen) => ({ body: { data: from(Number(queryOf(seen).p) * 2) } })],
+  ['offsets', '/l', ['--next', 'count:offset', '--next-param', 'skip'], 4,
+    (seen) => ({ body: { data: from(queryOf(seen).skip ?? 0) } })],
+  ['offsets in the body', '/l', ['--json', '{"of":{"at":"0"}}', '--effect', 'read', '--next', 'count:offset', '--next-field', 'of.at'], 4,
+    ({ body }) => ({ body: { data: from(/"at":"(\d)"/.exec(body)?.[1]) } })],
+  ['a header', '/l', ['--next', 'header:X-Next', '--next-param', 'at', '--last-if', 'empty'], 4,
+    (seen) => ({ body: { data: from(queryOf(seen).at ?? 0) }, headers: { 'x-next': Number(queryOf(seen).at ?? 0) + 2 } })],
+  ['a list in the body', '/l', ['--json', '{"v":null}', '--effect', 'read', '--next', '$.sort', '--next-field', 'v.after', '--last-if', '$.end'], 3,
+    ({ body }) => { const [at] = JSON.parse(body).v?.after ?? [0]; return { body: { data: from(at), sort: [at + 2], end: at === 4 } }; }],
+  ['links that drop the key', '/l?api_key=the-secret-key', [], 3,
+    (seen) => { const { at = 0, api_key } = queryOf(seen); return { status: api_key ? 200 : 400, body: { data: from(at) }, headers: { link: `</l?at=${Number(at) + 2}>; rel=next; results="${Number(at) < 4}"` } }; }],
+])('follows %s, and after a failure goes on with no item twice', async (_, path, flags, requests, answer) => {
+  const { api, w, args } = await listed((seen) => (api.seen.length === 3 ? { status: 403 } : answer(seen)), path);
+  await w.exits(1, [...args, ...ITEMS, ...flags]);
+  await w.exits(0, ['resume', 'jobs.csv']);
+  expect([itemsIn(w), api.seen.length]).toEqual([ALL, requests + 1]);
+});
+
+it.each([
+  ['a page that repeats', { data: [1] }, 'page-loop', /page 2 repeats.*--last-if/],
+  ['a page with no list', { message: 'Back soon' }, 'no-items', /page 2: --items \$\.data finds no list in Back soon/],
+  ['a page that is no JSON', '<h1>Back soon</h1>', 'unreadable-reply', /page 2: .*HTML: Back soon/],
+])('fails the row at %s', async (_, second, code, message) => {
+  const { w, args } = await listed((seen) => ({ body: pageOf(seen) === 1 ? { data: [1] } : second }), '/l?page=1');
+  await w.exits(1, [...args, ...ITEMS, '--next', 'count:page', '--next-param', 'page']);
+  expect(w.results()[0].error).toEqual({ code, message: expect.stringMatching(message) });
+});
+
+it('refuses to count pages with no number to start from', async () => {
+  const { api, w, args } = await listed(() => ({}));
+  const { stderr } = await w.exits(2, [...args, ...ITEMS, '--next', 'count:page', '--next-param', 'page']);
+  expect([stderr, api.seen]).toEqual([expect.stringContaining('page=N'), []]);
+});
+
+it.each([2, 3, 4, 5])('begins a list whose cursor the server keeps again, when page %i is lost', async (lostPage) => {
+  let at = 0;
+  const { api, w, args } = await listed(({ url }) => {
+    at = url.includes('scroll') ? at + 1 : 1;
+    return api.seen.length === lostPage
+      ? 'drop'
+      : { body: { data: ALL.slice(at - 1, at), id: at < 5 ? 'same' : null } };
+  });
+  await w.exits(0, [...args, ...ITEMS, '--next', '$.id', '--next-param', 'scroll']);
+  expect(itemsIn(w)).toEqual(ALL);
+});
+
+it('names a list that ends short of its total', async () => {
+  const { w, args } = await listed((seen) => ({
+    ...linked(seen, 2),
+    headers: { ...linked(seen, 2).headers, 'x-total-count': 642 },
+  }));
+  expect((await w.exits(0, args)).stderr).toContain('2 of 642');
+});
+
+it('names a cursor that came percent-encoded as the cause of a rejection', async () => {
+  const { w, args } = await listed(({ url }) => (url === '/list' ? { body: { next: 'YQ%3D%3D' } } : { status: 400 }));
+  expect((await w.exits(1, [...args, '--next', '$.next', '--next-param', 'c'])).stderr).toContain('percent-encoded');
+});

@@ -36,6 +36,15 @@ it('saves each ok body byte for byte, past --max-body, and keeps it out of the r
   expect(gone.error.message).toContain('no such file');
 });
 
+it('saves an archive as it was served, and saves no bare error', async () => {
+  const archive = gzipSync('tar');
+  const { w, args, files } = await downloads(['a.tar.gz', 'b.tgz'], ({ url }) =>
+    url === '/1' ? { body: archive, headers: { 'content-encoding': 'gzip' } } : { body: { error: 'expired' } },
+  );
+  await w.exits(1, args);
+  expect([files(), readFileSync(w.path('files/a.tar.gz'))]).toEqual([['a.tar.gz'], archive]);
+});
+
 it('leaves an older file as it was when the body breaks off, and replaces it once one is whole', async () => {
   const { w, args, files } = await downloads(['a.txt'], ({ nth }, response) => {
     if (nth > 2) return { body: 'whole' };
@@ -68,12 +77,12 @@ it('has no half file under the final name after a kill, and none at all after th
 it('bounds only silences by --timeout', async () => {
   const { w, args } = await downloads(['slow.txt', 'silent.txt'], async ({ url }, response) => {
     response.write('.');
-    for (let count = 1; url === '/1' && count < 80; count++) response.write(await sleep(50, '.'));
+    for (let count = 1; url === '/1' && count < 30; count++) response.write(await sleep(50, '.'));
     if (url === '/1') response.end();
     return 'manual';
   });
-  await w.exits(1, [...args, '--timeout', '3s', '--max-attempts', '1']);
-  expect(w.read('files/slow.txt')).toHaveLength(80);
+  await w.exits(1, [...args, '--timeout', '1s', '--max-attempts', '1']);
+  expect(w.read('files/slow.txt')).toHaveLength(30);
   expect(w.results()[1].error.code).toBe('timeout');
 });
 

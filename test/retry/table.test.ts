@@ -10,7 +10,8 @@ async function meeting(replies: SimulatedReply[], method: string, flags = {}) {
     return replies[timesMs.push(clock.nowMs()) - 1];
   };
   const { outcomes } = await simulate({ rows: [{ url: '/one', method }], server, flags });
-  expect(keys.size).toBe(1);
+  // Every try of a write has the same key, and a read has none.
+  expect([...keys]).toEqual([method === 'GET' ? undefined : expect.stringMatching(/^[\da-f-]{36}$/)]);
   return { timesMs, verdict: `${outcomes[0]} after ${timesMs.length}` };
 }
 
@@ -25,7 +26,7 @@ describe.each([
     RETRIED,
     RETRIED,
   ],
-  ['408', { status: 408 }, RETRIED, RETRIED],
+  ['408', { status: 408 }, RETRIED, 'unknown after 1'],
   ['425', { status: 425 }, RETRIED, RETRIED],
   ['529', { status: 529 }, RETRIED, RETRIED],
   ['503 with Retry-After', { status: 503, headers: { 'retry-after': 1 } }, RETRIED, RETRIED],
@@ -54,7 +55,8 @@ test.each([301, 302, 303])('a change answered by %i with no Location is unknown'
   expect((await meeting([{ status }], 'POST')).verdict).toBe('unknown after 1');
 });
 
-test('--retry-on and --accept change the table', async () => {
+test('--retry-on, --doubt-on and --accept change the table', async () => {
+  expect((await meeting([{ status: 409 }], 'POST', { doubtOn: ['409'] })).verdict).toBe('unknown after 1');
   expect((await meeting([{ status: 502 }], 'POST', { retryOn: ['502'] })).verdict).toBe(RETRIED);
   expect((await meeting([{ status: 404 }], 'POST', { accept: ['404'] })).verdict).toBe('ok after 1');
 });
