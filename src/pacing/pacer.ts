@@ -48,6 +48,8 @@ export interface Hold {
   readonly gate: string;
   /** When to ask again. Infinity if only a reply can help. */
   readonly untilMs: number;
+  /** When to ask again instead, if the wait may end sooner with no reply to say so. */
+  readonly recheckMs?: number;
   readonly source: WaitSource;
 }
 
@@ -132,7 +134,7 @@ export interface PacingOptions {
   readonly pauses: readonly Pause[];
   /** Told of each server's wait that is worth remembering. */
   readonly onPause: (pause: Pause) => void;
-  /** What earlier invocations sent, about oldest first. Asked once at most, and only if a limit is stated. */
+  /** What earlier invocations sent, about oldest first. Asked once for each set of stated limits. */
   readonly earlierSends?: () => Iterable<EarlierSend>;
   /** Told in a plain sentence, once for each host and cause, when a header is overruled. */
   readonly onNotice?: (message: string) => void;

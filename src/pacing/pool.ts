@@ -1,29 +1,28 @@
 import type { Random } from '../clock.js';
 import { backoffMs } from '../retry/backoff.js';
 import type { Signals } from '../signals/signals.js';
-import type { Meter } from './advertised/meter.js';
-import { CONCURRENCY_UNIT, explainsRefusal, observeAll } from './advertised/meters.js';
-import { type Arrival, type ClockOffset, newClockOffset, readClock } from './advertised/reading.js';
-import { holdMeter, takeMeter } from './advertised/spend.js';
-import { holdLearner, type Learner, learnAccepted, learnRefused, newLearner, takeLearner } from './learned/learner.js';
-import { probeAtMs } from './learned/probe.js';
-import { type Ask, later, NEVER, type Rules, type Wait, waitUntil } from './step.js';
-import { aloneAtMs, depart, type Flight, inFlight, land, newTraffic, type Traffic, timeReply } from './traffic.js';
+import { type Counters, explainsRefusal, followAll, type Overruling } from './advertised/counters.js';
+import { type Arrival, type ClockOffset, narrowOffset } from './advertised/reading.js';
+import { type Ask, later, NEVER, type Rules, type Wait, waitUntil } from './ask.js';
+import { type CapLimit, CONCURRENCY_UNIT } from './enforce/cap.js';
+import { counterEnforcer } from './enforce/counter.js';
+import { type Limited, settleUnder, waitUnder } from './enforce/limits.js';
+import { isClosed, type Learner, learnAccepted, learnRefused, newLearner, probeAtMs } from './learned/learner.js';
+import { aloneAtMs, newTraffic, noteLatency, type SentRequest, type Traffic } from './traffic.js';
 
-/** The requests that draw on the same quotas, and all that holds them back. The strictest limit wins. */
+/** The requests that draw on the same quotas, and all that the server has shown of those. */
 export interface Pool {
   traffic: Traffic;
-  meters: Meter[];
+  counters: Counters;
+  /** An advertised cap on requests in flight. */
+  cap: CapLimit | null;
   learner: Learner;
   offset: ClockOffset;
-  /** An advertised cap on requests in flight. */
-  cap: number;
+  /** A wait that the server named, or that a refusal backs. */
   pause: Wait | null;
-  /** Refusals in a row of requests that knew of the one before, and the last guessed wait. */
-  strikes: number;
+  /** When to probe a server that refuses and names no wait, and the last such wait that was drawn at random. */
+  probeMs: number;
   backoffMs: number;
-  /** Requests up to this number left before the last refusal came. */
-  lastUnaware: number;
 }
 
 export interface Outcome {
@@ -32,99 +31,97 @@ export interface Outcome {
   readonly rules: Rules;
   readonly random: Random;
   readonly nowMs: number;
+  readonly overrule: (why: Overruling) => void;
 }
 
 export function newPool(): Pool {
   return {
     traffic: newTraffic(),
-    meters: [],
+    counters: { obeyed: [], dormant: [], overruled: [] },
+    cap: null,
     learner: newLearner(),
-    offset: newClockOffset(),
-    cap: NEVER,
+    offset: { leastMs: -NEVER, mostMs: NEVER },
     pause: null,
-    strikes: 0,
+    probeMs: 0,
     backoffMs: 0,
-    lastUnaware: 0,
   };
 }
 
-export function holdQuotas(pool: Pool, ask: Ask): Wait | undefined {
-  let wait: Wait | undefined;
-  for (const meter of pool.meters) wait = later(wait, holdMeter(meter, pool.traffic, ask));
-  return wait;
+export function limitsOf({ traffic, counters, cap, learner }: Pool): Limited {
+  const learned = learner.beliefs.limits;
+  const isSimple = learned.length === 0 && cap === null;
+  return { traffic, limits: isSimple ? counters.obeyed : [...counters.obeyed, ...learned, ...(cap ? [cap] : [])] };
 }
 
 export function holdPool(pool: Pool, ask: Ask): Wait | undefined {
-  const { traffic, pause } = pool;
+  const { traffic, pause, learner } = pool;
   const { nowMs } = ask;
   if (pause && pause.untilMs > nowMs) return pause;
-  const wait = holdQuotas(pool, ask) ?? holdLearner(pool.learner, traffic, nowMs);
-  if (wait) return wait;
-  if (inFlight(traffic) >= pool.cap) return { untilMs: NEVER, source: 'quota' };
-  return pool.strikes > 0 ? waitUntil(aloneAtMs(traffic), 'backoff', nowMs) : undefined;
+  if (!isClosed(learner)) return waitUnder(limitsOf(pool), ask);
+  // `Retry-After` outranks a reset: when it is over, the probe goes whatever the counters say.
+  const isInvited = pause?.source === 'retry-after' && traffic.lastSentMs < pause.untilMs && !ask.rules.reserve;
+  const wait = isInvited ? undefined : waitUnder(limitsOf(pool), ask);
+  return later(wait, waitUntil(Math.max(pool.probeMs, aloneAtMs(traffic)), 'backoff', nowMs));
 }
 
-export function takePool(pool: Pool, ask: Ask): Flight {
-  for (const meter of pool.meters) takeMeter(meter, pool.traffic, ask);
-  const flight = depart(pool.traffic, ask, ask.nowMs);
-  takeLearner(pool.learner, pool.traffic, flight);
-  return flight;
-}
-
-function pauseUntil(pool: Pool, wait: Wait): void {
-  pool.pause = later(pool.pause ?? undefined, wait) ?? null;
-}
-
-/** The pause after a refusal that named no wait. One refusal of many sent together speaks for them all. */
-function guessPause(pool: Pool, flight: Flight, isExplained: boolean, outcome: Outcome): Wait | undefined {
-  const { signals, rules, random, nowMs } = outcome;
+/** What the counters say of a refusal that named no wait. */
+function pauseForReset(pool: Pool, request: SentRequest, isExplained: boolean, outcome: Outcome): Wait | undefined {
+  const { signals, rules, nowMs } = outcome;
+  const { obeyed, overruled } = pool.counters;
   if (isExplained) {
     const backlog = { requests: NEVER, cost: NEVER, tokens: NEVER };
-    const wait = holdQuotas(pool, { cost: flight.cost, tokens: flight.tokens, backlog, rules, nowMs });
-    if (wait && (wait.source === 'reset' || pool.strikes === 1)) return wait.source === 'reset' ? wait : undefined;
+    const ask = { cost: request.cost, tokens: request.tokens, backlog, rules, nowMs };
+    // A reset that is still in doubt is not waited out in one go.
+    const waits = obeyed.map((counter) => counter.evidence.returns && counterEnforcer.wait(counter, pool.traffic, ask));
+    return waits.reduce<Wait | undefined>(
+      (one, other) => later(one, other && other.source === 'reset' ? other : undefined),
+      undefined,
+    );
   }
-  const spentMs = isExplained ? 0 : (signals.quotas.find((quota) => quota.remaining === 0)?.resetMs ?? 0);
-  if (spentMs > 0) return { untilMs: nowMs + spentMs, source: 'reset' };
-  const probeMs = probeAtMs(pool.learner, pool.traffic, rules.backoff, nowMs);
-  // An outage looks the same as a 503 for speed. Its probes are the circuit breaker's to space.
-  const longestMs = signals.throttled ? NEVER : nowMs + rules.backoff.baseMs;
-  if (probeMs !== undefined) return { untilMs: Math.min(probeMs, longestMs), source: 'backoff' };
-  if (!signals.throttled) return undefined;
-  pool.backoffMs = backoffMs(rules.backoff, pool.strikes, pool.backoffMs, random);
-  return { untilMs: nowMs + pool.backoffMs, source: 'backoff' };
+  const spentMs = overruled.length > 0 ? 0 : signals.quotas.find((quota) => quota.remaining === 0)?.resetMs;
+  return spentMs ? { untilMs: nowMs + spentMs, source: 'reset' } : undefined;
 }
 
 function settleRefused(pool: Pool, arrival: Arrival, outcome: Outcome): void {
-  const { flight, traffic, retryAfterMs, nowMs } = arrival;
-  const { signals } = outcome;
-  const isExplained = signals.throttled && explainsRefusal(pool.meters, signals, arrival);
+  const { request, traffic, retryAfterMs, nowMs } = arrival;
+  const { signals, rules, random } = outcome;
+  const { learner, counters } = pool;
+  const isExplained = signals.throttled && explainsRefusal(counters, signals.quotas, arrival);
   // A counter that shows 0 only because some other limit refused says nothing about its own.
-  if (isExplained || signals.quotas.every((quota) => quota.remaining !== 0)) {
-    pool.meters = observeAll(pool.meters, signals, arrival);
-  }
-  if (retryAfterMs) pauseUntil(pool, { untilMs: nowMs + retryAfterMs, source: 'retry-after' });
-  const counts = isExplained || learnRefused(pool.learner, traffic, flight, signals);
-  if (!counts || flight.number <= pool.lastUnaware) return;
-  pool.strikes += 1;
-  pool.lastUnaware = traffic.sent.requests;
-  const pause = retryAfterMs ? undefined : guessPause(pool, flight, isExplained, outcome);
-  if (pause) pauseUntil(pool, pause);
+  if (isExplained || signals.quotas.every((quota) => quota.remaining !== 0))
+    followAll(counters, signals.quotas, arrival, outcome.overrule);
+  const isNews = learnRefused(learner, traffic, request, { retryAfterMs, isExplained, nowMs });
+  const pause: Wait | undefined = retryAfterMs
+    ? { untilMs: nowMs + retryAfterMs, source: 'retry-after' }
+    : isNews
+      ? pauseForReset(pool, request, isExplained, outcome)
+      : undefined;
+  pool.pause = later(pool.pause ?? undefined, pause) ?? null;
+  if (pause || !isNews || !learner.run) return;
+  const probeMs = probeAtMs(learner, traffic, rules.backoff, nowMs);
+  if (probeMs === undefined) pool.backoffMs = backoffMs(rules.backoff, learner.run.probes + 1, pool.backoffMs, random);
+  // An outage looks the same as a 503 for speed. Its probes are the circuit breaker's to space.
+  const longestMs = signals.throttled ? NEVER : probeMs === undefined ? nowMs : nowMs + rules.backoff.baseMs;
+  pool.probeMs = Math.min(probeMs ?? nowMs + pool.backoffMs, longestMs);
 }
 
-export function settlePool(pool: Pool, flight: Flight, outcome: Outcome): void {
+export function settlePool(pool: Pool, request: SentRequest, outcome: Outcome): void {
   const { status, signals, nowMs } = outcome;
-  const { traffic, offset } = pool;
+  const { traffic, counters } = pool;
+  const { quotas, dateMs, retryAfterMs } = signals;
   const refused = signals.throttled || status === 503 || status === 529;
-  land(traffic, flight);
-  if (signals.dateMs !== undefined) readClock(offset, signals.dateMs, flight.sentMs, nowMs);
-  const arrival = { flight, traffic, offset, refused, retryAfterMs: signals.retryAfterMs, nowMs };
-  // No pace cures an empty balance.
-  if (refused && !signals.outOfCredit) settleRefused(pool, arrival, outcome);
-  else if (!refused) {
-    timeReply(traffic, flight, nowMs);
-    if (flight.number > pool.lastUnaware) pool.strikes = 0;
-    learnAccepted(pool.learner, traffic, flight, nowMs);
-    if (signals.quotas.length + pool.meters.length > 0) pool.meters = observeAll(pool.meters, signals, arrival);
+  if (!refused) noteLatency(traffic, nowMs - request.sentMs);
+  settleUnder(limitsOf(pool), request, !refused, nowMs);
+  if (dateMs !== undefined) narrowOffset(pool.offset, dateMs, request.sentMs, nowMs);
+  const offset = dateMs === undefined ? undefined : pool.offset;
+  const arrival = { request, traffic, offset, refused, retryAfterMs, nowMs };
+  if (!refused) {
+    learnAccepted(pool.learner, traffic, request, nowMs);
+    if (quotas.length + counters.obeyed.length > 0) followAll(counters, quotas, arrival, outcome.overrule);
+    // No pace cures an empty balance.
+  } else if (!signals.outOfCredit) settleRefused(pool, arrival, outcome);
+  for (const { unit, limit } of quotas) {
+    if (unit === CONCURRENCY_UNIT && limit)
+      pool.cap = { kind: 'cap', id: 'advertised cap', basis: 'advertised', guard: null, count: Math.ceil(limit) };
   }
-  for (const { unit, limit } of signals.quotas) if (unit === CONCURRENCY_UNIT && limit) pool.cap = Math.ceil(limit);
 }

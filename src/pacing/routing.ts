@@ -1,60 +1,75 @@
 import type { Signals } from '../signals/signals.js';
-import { meterId } from './advertised/observe.js';
+import { counterId } from './advertised/counter.js';
+import { counted } from './advertised/counters.js';
+import { SECOND_MS } from './ask.js';
 import type { Pool } from './pool.js';
-import type { ScopeState, Ticket } from './scope.js';
+import type { SentRequest } from './traffic.js';
 
-/** Works out which routes share a quota. A route is the method and shape of a path, with the model if there is one. */
+/** Works out from replies which routes share a quota. */
+
+export interface Routing {
+  pools: Record<string, Pool>;
+  /** The pool of each route, or null until a reply tells. Until `firstReplyByMs`, a request is finding that out. */
+  routes: Record<string, { pool: string | null; firstReplyByMs: number }>;
+}
+
+/** What of a request may decide its quota. */
+export interface Destination {
+  /** The method and shape of the path, with the model and the partition if there are any. */
+  readonly route: string;
+  readonly model: string;
+  readonly partition: string | undefined;
+}
+
+export interface Ticket {
+  readonly destination: Destination;
+  readonly pool: string;
+  readonly request: SentRequest;
+}
 
 /** The pool of every route until its replies show that it has another. */
 export const COMMON_POOL = '';
 /** Past this, a server that names ever new resources gets no more state. */
-const MOST_POOLS = 64;
+const MOST_POOLS = 256;
 
-function limitsOf(signals: Signals): string {
-  return signals.quotas.map(meterId).join(',');
+export function poolKeyOf({ routes }: Routing, route: string): string {
+  return routes[route]?.pool ?? COMMON_POOL;
 }
 
-/**
- * Two routes can have the same limit and separate counters. Then one's reply shows more left than the other's did,
- * in a window that has not ended.
- */
-function hasOwnCounter(pool: Pool, ticket: Ticket, signals: Signals, nowMs: number): boolean {
-  return signals.quotas.some((quota) => {
-    const meter = pool.meters.find(({ id }) => id === meterId(quota));
-    if (meter?.kind !== 'window' || meter.measure !== 'cost' || quota.remaining === null) return false;
-    const { flight } = ticket;
-    const isSameWindow = nowMs < meter.edge.earliestMs && (quota.resetMs ?? 0) <= (meter.last.resetMs ?? 0) + 1000;
-    const unseen = pool.traffic.sent.cost - flight.through.cost + flight.beside.cost;
-    return isSameWindow && flight.cost === 1 && meter.isExact && quota.remaining - unseen > meter.balance + 0.5;
+/** Two routes can have one limit and two counters. Then one shows more left than the other did in the same window. */
+function hasOwnCounter({ counters, traffic }: Pool, request: SentRequest, signals: Signals, nowMs: number): boolean {
+  return counted(signals.quotas).some((quota) => {
+    const counter = counters.obeyed.find(({ id }) => id === counterId(quota));
+    if (counter?.best !== 'fixed' || counter.measure !== 'cost' || request.cost !== 1) return false;
+    const { edge, lowest } = counter.models.fixed;
+    const isSameWindow = nowMs < edge.earliestMs && nowMs + (quota.resetMs ?? 0) <= edge.latestMs + 2 * SECOND_MS;
+    const overlap = traffic.sent.cost - request.through.cost + request.beside.cost;
+    return isSameWindow && (quota.remaining ?? 0) - overlap >= lowest;
   });
 }
 
-function poolNamedBy(state: ScopeState, ticket: Ticket, signals: Signals, nowMs: number): string {
-  const { route, model } = ticket;
-  const known = state.routes[route]?.pool ?? null;
-  if (signals.resource !== undefined) return `resource ${signals.resource}`;
-  if (signals.quotas.length === 0) return known ?? ticket.pool;
+function poolNamedBy(routing: Routing, ticket: Ticket, signals: Signals, nowMs: number): string {
+  const { pools, routes } = routing;
+  const { route, model, partition } = ticket.destination;
+  const known = routes[route]?.pool ?? null;
+  if (signals.resource !== undefined) return `resource ${signals.resource}${partition ? ` ${partition}` : ''}`;
   // Language models are limited one by one. Elsewhere a `model` field may be only data.
   if (model !== '' && signals.quotas.some((quota) => quota.refills || quota.unit.includes('token')))
     return `model ${model}`;
 
-  let key = known ?? COMMON_POOL;
-  const common = state.pools[COMMON_POOL];
-  if (known === null && common?.meters.length) {
-    const isAlike = signals.quotas.every(
-      (quota) => quota.remaining === null || common.meters.some(({ id }) => id === meterId(quota)),
-    );
-    if (!isAlike) key = `limits ${limitsOf(signals)}`;
-  }
-  const pool = state.pools[key];
-  const isShared = Object.entries(state.routes).some(([other, { pool: its }]) => other !== route && its === key);
-  return pool && isShared && key === ticket.pool && hasOwnCounter(pool, ticket, signals, nowMs)
-    ? `route ${route}`
-    : key;
+  const ids = counted(signals.quotas).map(counterId);
+  const { obeyed = [], overruled = [] } = pools[COMMON_POOL]?.counters ?? {};
+  const common = [...obeyed, ...overruled].map(({ id }) => id);
+  const isUnlike = known === null && common.length > 0 && ids.some((id) => !common.includes(id));
+  const key = isUnlike ? `limits ${ids}` : (known ?? COMMON_POOL);
+  const pool = pools[key];
+  const isShared = Object.entries(routes).some(([other, { pool: its }]) => other !== route && its === key);
+  const isApart = pool && isShared && key === ticket.pool && hasOwnCounter(pool, ticket.request, signals, nowMs);
+  return isApart ? `route ${route}` : key;
 }
 
-/** The pool that a reply describes. */
-export function poolOfReply(state: ScopeState, ticket: Ticket, signals: Signals, nowMs: number): string {
-  const key = poolNamedBy(state, ticket, signals, nowMs);
-  return key in state.pools || Object.keys(state.pools).length < MOST_POOLS ? key : ticket.pool;
+/** The pool that a reply with quotas describes. */
+export function poolOfReply(routing: Routing, ticket: Ticket, signals: Signals, nowMs: number): string {
+  const key = poolNamedBy(routing, ticket, signals, nowMs);
+  return key in routing.pools || Object.keys(routing.pools).length < MOST_POOLS ? key : ticket.pool;
 }

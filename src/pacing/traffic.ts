@@ -1,40 +1,47 @@
+import { CLOCK_GRAIN_MS, clamp, NEVER, type Weight } from './ask.js';
 import type { Backlog } from './pacer.js';
-import { clamp, NEVER, PATIENCE_MS, type Weight } from './step.js';
 
 type Tally = Backlog;
 
-/** What has been sent under one limit, what is still in flight, and how long replies take. */
+/** What has been sent under some limits, what is still in flight, and how long replies take. */
 export interface Traffic {
   sent: Tally;
-  /** In flight, in two generations: those sent since the last turn, and those before it, which the next turn forgets. */
+  /** In flight, in two generations, so that a dead process's requests can be forgotten: see `forgetOldest`. */
   young: Tally;
   old: Tally;
-  turns: number;
+  generation: number;
   lastSentMs: number;
+  /** Since then, something has always been in flight. */
+  busySinceMs: number;
   replies: number;
   fastestMs: number;
   typicalMs: number;
 }
 
 /** One request's place in the traffic. */
-export interface Flight extends Weight {
+export interface SentRequest extends Weight {
   /** From 1, in the order of sending. */
   readonly number: number;
   readonly sentMs: number;
-  readonly turn: number;
-  /** Totals sent, this request included. */
+  readonly generation: number;
+  /** The totals sent, this request included. */
   readonly through: Weight;
   /** What else was in flight when it left. */
   readonly beside: Readonly<Tally>;
+  /** The ids of the limits that it went in spite of, as a trial. */
+  defies?: readonly string[];
 }
 
-/** Until there are this many, the fastest reply may still include a handshake. */
+/** Until there are this many replies, the fastest may still include a handshake. */
 const REPLIES_TO_KNOW_LATENCY = 3;
 /** Leaves room for a request and a reply that are each faster than any pair so far. */
 const LEAD_SHARE_OF_FASTEST = 0.8;
-const LATENCY_SMOOTHING = 0.1;
-const LEAST_JITTER_MS = 1.5;
-const MOST_JITTER_MS = 250;
+/** The typical latency is a mean over about this many replies. */
+const LATENCY_MEMORY = 10;
+/** Latencies that differ by more do so because of the server's work, which comes after it has counted the request. */
+export const MOST_JITTER_MS = 250;
+/** A request that was sent alone keeps the next waiting this long at most, or two round trips: it may hang. */
+export const PATIENCE_MS = 2000;
 
 const nothing = (): Tally => ({ requests: 0, cost: 0, tokens: 0 });
 
@@ -43,8 +50,9 @@ export function newTraffic(): Traffic {
     sent: nothing(),
     young: nothing(),
     old: nothing(),
-    turns: 0,
+    generation: 0,
     lastSentMs: -NEVER,
+    busySinceMs: 0,
     replies: 0,
     fastestMs: NEVER,
     typicalMs: 0,
@@ -61,32 +69,36 @@ export function inFlight(traffic: Traffic, measure: keyof Tally = 'requests'): n
   return traffic.young[measure] + traffic.old[measure];
 }
 
-/** Forgets the requests that were in flight at the last turn and still are. */
-export function turn(traffic: Traffic): void {
-  Object.assign(traffic, { old: traffic.young, young: nothing(), turns: traffic.turns + 1 });
+/** Forgets the requests that were in flight at the last call and still are. */
+export function forgetOldest(traffic: Traffic): void {
+  Object.assign(traffic, { old: traffic.young, young: nothing(), generation: traffic.generation + 1 });
 }
 
-export function depart(traffic: Traffic, weight: Weight, nowMs: number): Flight {
-  const { sent } = traffic;
+export function noteSent(traffic: Traffic, weight: Weight, nowMs: number): SentRequest {
+  const { sent, generation } = traffic;
   const beside = { requests: inFlight(traffic), cost: inFlight(traffic, 'cost'), tokens: inFlight(traffic, 'tokens') };
   add(sent, weight, 1);
   add(traffic.young, weight, 1);
   traffic.lastSentMs = Math.max(traffic.lastSentMs, nowMs);
-  const { cost, tokens } = weight;
+  if (beside.requests === 0) traffic.busySinceMs = nowMs;
   const through = { cost: sent.cost, tokens: sent.tokens };
-  return { cost, tokens, number: sent.requests, sentMs: nowMs, turn: traffic.turns, through, beside };
+  const { cost, tokens } = weight;
+  return { cost, tokens, number: sent.requests, sentMs: nowMs, generation, through, beside };
 }
 
-export function land(traffic: Traffic, flight: Flight): void {
-  const age = traffic.turns - flight.turn;
-  if (age < 2) add(age === 0 ? traffic.young : traffic.old, flight, -1);
+export function noteEnded(traffic: Traffic, request: SentRequest): void {
+  const age = traffic.generation - request.generation;
+  if (age <= 1) add(age === 0 ? traffic.young : traffic.old, request, -1);
 }
 
-export function timeReply(traffic: Traffic, flight: Flight, nowMs: number): void {
-  const tookMs = nowMs - flight.sentMs;
+export function noteLatency(traffic: Traffic, tookMs: number): void {
   traffic.replies += 1;
   traffic.fastestMs = Math.min(traffic.fastestMs, tookMs);
-  traffic.typicalMs += (tookMs - traffic.typicalMs) * Math.max(LATENCY_SMOOTHING, 1 / traffic.replies);
+  traffic.typicalMs += (tookMs - traffic.typicalMs) / Math.min(LATENCY_MEMORY, traffic.replies);
+}
+
+export function isLatencyKnown(traffic: Traffic): boolean {
+  return traffic.replies >= REPLIES_TO_KNOW_LATENCY;
 }
 
 /**
@@ -94,15 +106,15 @@ export function timeReply(traffic: Traffic, flight: Flight, nowMs: number): void
  * from a reply can be met by a request that leaves this much earlier.
  */
 export function leadMs(traffic: Traffic): number {
-  return traffic.replies < REPLIES_TO_KNOW_LATENCY ? 0 : traffic.fastestMs * LEAD_SHARE_OF_FASTEST;
+  return isLatencyKnown(traffic) ? traffic.fastestMs * LEAD_SHARE_OF_FASTEST : 0;
 }
 
-/** How much two requests' times of travel may differ. A slow reply is mostly the server's work, which comes after. */
+/** How much two requests' times of travel may differ. */
 export function jitterMs({ typicalMs, fastestMs }: Traffic): number {
-  return clamp(typicalMs - fastestMs, 0, MOST_JITTER_MS) + LEAST_JITTER_MS;
+  return clamp(typicalMs - fastestMs, 0, MOST_JITTER_MS) + CLOCK_GRAIN_MS / 2;
 }
 
-/** When a request may go that should go alone. One that hangs must not stop everything. */
+/** When a request may go that should go alone. */
 export function aloneAtMs(traffic: Traffic): number {
   return inFlight(traffic) === 0 ? -NEVER : traffic.lastSentMs + Math.max(PATIENCE_MS, 2 * traffic.typicalMs);
 }

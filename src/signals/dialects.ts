@@ -130,6 +130,20 @@ function zendeskEndpoint([, name = '']: RegExpExecArray): HeaderReader {
   };
 }
 
+/** `{"call_count":28,"total_time":25,"total_cputime":25}`: percentages of a rolling hour, of which the highest binds. */
+const readMetaUsage: HeaderReader = (value, sheet) => {
+  const shares = [...value.matchAll(/"(?:call_count|total_\w*time)"\s*:\s*(\d{1,4})\b/g)].map(([, share]) =>
+    Number(share),
+  );
+  if (shares.length > 0)
+    Object.assign(sheet.draft('meta'), {
+      unit: 'percent',
+      limit: 100,
+      used: Math.max(...shares),
+      windowMs: PERIOD_MS.get('hour'),
+    });
+};
+
 const readResource: HeaderReader = (value, sheet) => {
   sheet.resource = value;
 };
@@ -167,6 +181,11 @@ const DIALECTS: readonly Dialect[] = [
     header: /^sforce-limit-info$/,
     source: 'https://developer.salesforce.com/docs/atlas.en-us.api_rest.meta/api_rest/headers_api_usage.htm',
     reader: () => usedOverLimit({}),
+  },
+  {
+    header: /^x-app-usage$/,
+    source: 'https://developers.facebook.com/docs/graph-api/overview/rate-limiting',
+    reader: () => readMetaUsage,
   },
   {
     header: /^zendesk-ratelimit-(.+)$/,

@@ -50,12 +50,19 @@ function readDictionary(text: string, sheet: Sheet): void {
   Object.assign(sheet.draft('ietf'), { limit: countOf(limit), remaining: countOf(remaining) }, resetOf(reset, sheet));
 }
 
+function partitionOf(parameters: Parameters): Draft {
+  const key = parameters.get('pk');
+  if (key === undefined) return {};
+  return { partition: key instanceof ArrayBuffer ? Buffer.from(key).toString('base64') : String(key) };
+}
+
 /** Drafts 8 to 11: `"name";r=40;t=20`. Draft 12 renames these to `a` and `w`. */
 function readNamedCounters(text: string, sheet: Sheet): Draft[] {
   const counters = (parsed(parseList, text) ?? []).map(([name, parameters]) => ({
     name: String(name),
     remaining: countOf(parameters.get('r') ?? parameters.get('a')),
     ...resetOf(parameters.get('t') ?? parameters.get('w'), sheet),
+    ...partitionOf(parameters),
   }));
   return counters.some((counter) => counter.remaining === null) ? [] : counters;
 }

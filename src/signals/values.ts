@@ -43,7 +43,15 @@ function instantMs(day: string, time: string, zone: string): number | null {
   return Number.isNaN(ms) || new Date(day).getUTCDate() !== Number(day.slice(-2)) ? null : ms;
 }
 
+/** All the replies of one second have the same `Date`. */
+let lastDate: { readonly text: string | undefined; readonly ms: number | null } = { text: undefined, ms: null };
+
 export function readHttpDateMs(text: string | undefined, wallMs: number): number | null {
+  if (text !== lastDate.text) lastDate = { text, ms: parseHttpDateMs(text, wallMs) };
+  return lastDate.ms;
+}
+
+function parseHttpDateMs(text: string | undefined, wallMs: number): number | null {
   for (const form of HTTP_DATES) {
     const { day, month = '', year = '', time = '' } = form.exec(text?.trim() ?? '')?.groups ?? {};
     if (day === undefined) continue;

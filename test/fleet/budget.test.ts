@@ -77,9 +77,7 @@ function setUp(latencyMs = 20, answer: (count: number) => SimulatedReply = () =>
   };
 }
 
-const capOf = (concurrency: number) => ({
-  config: { hosts: [{ matches: () => true, limits: { concurrency } }], routes: [] },
-});
+const capOf = (concurrency: number) => ({ hosts: { 'api.test': { concurrency: String(concurrency) } } });
 
 describe('processes that share a budget', () => {
   it.each(SERVERS.map(([spec, ...bounds]) => [spec.name, spec, ...bounds] as const))(
@@ -99,18 +97,18 @@ describe('processes that share a budget', () => {
   });
 
   it.each([
-    ['--qps', { qps: '40' }, {}],
-    ['a fast --qps', { qps: '300' }, {}],
-    ['a slow --qps', { qps: '2' }, {}],
-    ['--limit', { limit: ['40/s'] }, {}],
-    ['a cap on concurrency', {}, capOf(3)],
-    ['a cap of one', {}, capOf(1)],
-  ])('take fair turns under %s, near or far, greedy or not', async (_, flags, more) => {
+    ['--qps', { qps: '40' }],
+    ['a fast --qps', { qps: '300' }],
+    ['a slow --qps', { qps: '2' }],
+    ['--limit', { limit: ['40/s'] }],
+    ['a cap on concurrency', capOf(3)],
+    ['a cap of one', capOf(1)],
+  ])('take fair turns under %s, near or far, greedy or not', async (_, flags) => {
     const { start, finish, arrivals } = setUp();
     await finish(
-      start('greedy', 300, { ...flags, concurrency: '64' }, more),
-      start('modest', 300, flags, more),
-      start('far', 300, flags, { ...more, roundTripMs: 5 }),
+      start('greedy', 300, { ...flags, concurrency: '64' }),
+      start('modest', 300, flags),
+      start('far', 300, flags, { roundTripMs: 5 }),
     );
     for (const one of ['greedy', 'modest', 'far']) {
       expect(arrivals.slice(0, 600).filter(({ name }) => name === one).length / 200, one).toBeGreaterThan(0.75);
@@ -136,8 +134,8 @@ describe('processes that share a budget', () => {
 
   it('get back the places that a dead process held, and never lose count of their own slow requests', async () => {
     const { start, finish, arrivals, clock, between } = setUp(20_000);
-    const doomed = start('doomed', 100, {}, capOf(4));
-    const living = start('living', 30, {}, capOf(4));
+    const doomed = start('doomed', 100, capOf(4));
+    const living = start('living', 30, capOf(4));
     clock.after(59_000, () => doomed.kill());
     await finish(living);
     expect(Math.max(...arrivals.filter(({ atMs }) => atMs < 59_000).map(({ inFlight }) => inFlight))).toBe(4);
@@ -195,7 +193,7 @@ describe.each([
   it('each keeps to its share of a cap', async () => {
     const fleet = setUp(200);
     outage(fleet);
-    await fleet.finish(...['a', 'b'].map((name) => fleet.start(name, 300, {}, capOf(4))));
+    await fleet.finish(...['a', 'b'].map((name) => fleet.start(name, 300, capOf(4))));
     expect(Math.max(...fleet.arrivals.map(({ inFlight }) => inFlight))).toBe(4);
     expect(fleet.between(9000, 15_000)).toBeGreaterThan(100);
   });

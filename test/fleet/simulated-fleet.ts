@@ -6,7 +6,7 @@ import { seeded } from '../support/random.js';
 import { numberedRows, type SimulatedReply, type Simulation, startSimulation } from '../support/simulated-run.js';
 import { VirtualClock } from '../support/virtual-clock.js';
 
-export interface Process extends Pick<Simulation, 'rows' | 'server' | 'flags' | 'config'> {
+export interface Process extends Pick<Simulation, 'rows' | 'server' | 'flags'> {
   roundTripMs?: number;
 }
 
@@ -89,7 +89,7 @@ export async function playTogether(
       rows: rows.filter((_, row) => row % count === index),
       server: ({ path }) =>
         new Promise<SimulatedReply>((resolve) =>
-          receive(tokens[Number(path.slice('/items/'.length)) - 1], (status, headers) => resolve({ status, headers })),
+          receive(Number(path.slice('/items/'.length)) - 1, (status, headers) => resolve({ status, headers })),
         ),
       flags: { concurrency: String(spec.concurrency), ...flags },
       roundTripMs,

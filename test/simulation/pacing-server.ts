@@ -19,8 +19,20 @@ export interface ServerSpec {
   mostInFlight?: number;
   /** The share of requests refused by chance. */
   strays?: number;
-  /** At this time, another program spends all that is left. */
-  raidAtMs?: number;
+  /** At these times, another program spends this share of what is left. */
+  raids?: { atMs: number; share: number }[];
+  /** The counter always shows this share of the limit, and a reset that is always as far off. */
+  stuck?: { share: number; resetMs: number };
+  /** The counter is brought up to date only this often. */
+  staleMs?: number;
+  /** The reset counts milliseconds where the dialect has seconds. */
+  resetInMs?: boolean;
+  /** Each node has the limiters to itself. A balancer takes them in turn. */
+  nodes?: number;
+  /** Each so-manyth row is refused whenever it comes. */
+  failingRows?: { every: number; status: number };
+  /** The client stands still for `forMs` in each `everyMs`. */
+  freezes?: { everyMs: number; forMs: number };
   /** Everything is refused for this stretch. */
   spellMs?: [number, number];
   /** The share of requests and replies that are held up on their way, and the most that they are. */
@@ -32,7 +44,7 @@ export interface ServerSpec {
   price?: number;
 }
 
-type Shown = RowState & LimiterSpec;
+type Shown = RowState & Pick<LimiterSpec, 'windowMs' | 'unit'>;
 type Dialect = (quotas: Shown[], waitMs: number, clockMs: number) => Record<string, string | number>;
 
 const seconds = (ms: number) => Math.ceil(ms / 1000 - 1e-9);
@@ -40,21 +52,22 @@ const retryAfter = (waitMs: number) => (waitMs > 0 ? { 'retry-after': seconds(wa
 const tightest = (quotas: Shown[]) => quotas.reduce((one, other) => (other.remaining < one.remaining ? other : one));
 const each = (quotas: Shown[], fields: (quota: Shown, unit: string) => object) =>
   Object.assign({}, ...quotas.map((quota) => fields(quota, quota.unit ?? 'requests')));
-const trio =
-  (prefix: string, reset: (resetMs: number, clockMs: number) => string | number): Dialect =>
-  (quotas, waitMs, clockMs) => {
+function trio(prefix: string, reset: (resetMs: number, clockMs: number) => string | number): Dialect {
+  const names = ['limit', 'remaining', 'reset'].map((field) => `${prefix}-${field}`);
+  return (quotas, waitMs, clockMs) => {
     const { limit, remaining, resetMs } = tightest(quotas);
-    const fields = { limit, remaining, reset: reset(resetMs, clockMs) };
-    return {
-      ...Object.fromEntries(Object.entries(fields).map(([key, value]) => [`${prefix}-${key}`, value])),
-      ...retryAfter(waitMs),
-    };
+    const headers: Record<string, string | number> = retryAfter(waitMs);
+    for (const [index, value] of [limit, remaining, reset(resetMs, clockMs)].entries()) headers[names[index]] = value;
+    return headers;
   };
+}
+
+const epochTrio = trio('x-ratelimit', (resetMs, clockMs) => seconds(clockMs + resetMs));
 
 export const DIALECTS = {
   seconds: trio('ratelimit', seconds),
   'seconds-down': trio('x-ratelimit', (resetMs) => Math.floor(resetMs / 1000)),
-  epoch: (quotas, _waitMs, clockMs) => trio('x-ratelimit', (resetMs) => seconds(clockMs + resetMs))(quotas, 0, clockMs),
+  epoch: (quotas, _waitMs, clockMs) => epochTrio(quotas, 0, clockMs),
   'epoch-ms': trio('x-acme-rate-limit', (resetMs, clockMs) => Math.ceil(clockMs + resetMs)),
   fraction: trio('x-ratelimit', (resetMs) => (Math.ceil(resetMs) / 1000).toFixed(3)),
   policy: (quotas, waitMs) => ({
@@ -105,23 +118,31 @@ export function rowTokens(spec: ServerSpec) {
 }
 
 /** Admits a request under all the limiters, or under none. */
-function createGate(spec: ServerSpec) {
-  const limiters = spec.limiters.map(createLimiter);
-  let raidAtMs = spec.raidAtMs ?? Number.POSITIVE_INFINITY;
+function createGate(spec: ServerSpec, node = 0) {
+  const shifted = (limiter: LimiterSpec) => ((limiter.phaseMs ?? 0) * (1 + node)) % limiter.windowMs;
+  const limiters = spec.limiters.map((limiter) => createLimiter({ ...limiter, phaseMs: shifted(limiter) }));
+  const raids = node === 0 ? [...(spec.raids ?? [])] : [];
   return (nowMs: number, tokens: number, onlyLooks = false) => {
-    if (nowMs >= raidAtMs) {
-      limiters[0].spend(nowMs, limiters[0].look(nowMs, 0).remaining);
-      raidAtMs = Number.POSITIVE_INFINITY;
+    while (raids.length > 0 && nowMs >= raids[0].atMs) {
+      const { atMs, share } = raids.shift();
+      limiters[0].spend(atMs, Math.floor(limiters[0].look(atMs, 0).remaining * share));
     }
     const costs = spec.limiters.map(({ unit }) =>
       unit === 'tokens' ? Math.round(tokens * (spec.tokenFactor ?? 1)) : (spec.price ?? 1),
     );
     const waitMs = Math.max(0, ...limiters.map((limiter, i) => limiter.look(nowMs, costs[i]).waitMs));
     if (waitMs === 0 && !onlyLooks) for (const [i, limiter] of limiters.entries()) limiter.spend(nowMs, costs[i]);
-    const quotas = limiters.map((limiter, i) => ({ ...spec.limiters[i], ...limiter.look(nowMs, 0) }));
-    return { waitMs, quotas: quotas.filter(({ hidden }) => !hidden) };
+    const quotas: Shown[] = [];
+    for (const [i, { hidden, windowMs, unit }] of spec.limiters.entries())
+      if (!hidden) quotas.push(Object.assign(limiters[i].look(nowMs, 0), { windowMs, unit }));
+    return { waitMs, quotas };
   };
 }
+
+const createGates = (spec: ServerSpec) => Array.from({ length: spec.nodes ?? 1 }, (_, node) => createGate(spec, node));
+
+export const alwaysFails = ({ failingRows }: ServerSpec, row: number) =>
+  failingRows !== undefined && row % failingRows.every === failingRows.every - 1;
 
 function spellLeftMsAt({ spellMs: [fromMs, toMs] = [0, 0] }: ServerSpec, nowMs: number) {
   return nowMs >= fromMs && nowMs < toMs ? toMs - nowMs : 0;
@@ -134,15 +155,18 @@ export function idealMs(spec: ServerSpec) {
       ? limiter
       : { ...limiter, rivals: 0, limit: limiter.limit - Math.floor(limiter.limit * limiter.rivals) },
   );
-  const admit = createGate({ ...spec, limiters });
+  const gates = createGates({ ...spec, limiters });
+  let served = 0;
   const latencyMs = (spec.latencyMs[0] + spec.latencyMs[1]) / 2;
   const freeAtMs = Array(Math.min(spec.concurrency, spec.mostInFlight ?? spec.concurrency)).fill(0);
   let nowMs = 0;
   for (const [row, tokens] of rowTokens(spec).entries()) {
-    nowMs = Math.max(nowMs, freeAtMs[row % freeAtMs.length]);
+    if (alwaysFails(spec, row)) continue;
+    const admit = gates[served % gates.length];
+    nowMs = Math.max(nowMs, freeAtMs[served % freeAtMs.length]);
     nowMs += spellLeftMsAt(spec, nowMs);
     for (let { waitMs } = admit(nowMs, tokens); waitMs > 0; { waitMs } = admit(nowMs, tokens)) nowMs += waitMs + 1e-6;
-    freeAtMs[row % freeAtMs.length] = nowMs + latencyMs;
+    freeAtMs[served++ % freeAtMs.length] = nowMs + latencyMs;
   }
   return nowMs + latencyMs / 2;
 }
@@ -156,15 +180,20 @@ interface Timeline {
 /** A server on a virtual clock. Its limiters start with the first request. */
 export function createServer(spec: ServerSpec, clock: Timeline) {
   const random = seeded(spec.name);
-  const admit = createGate(spec);
-  const ledger = { requests: 0, refused: 0, early: 0, spanMs: 0 };
+  const gates = createGates(spec);
+  const tokensOf = rowTokens(spec);
+  /** `unavoidable` are the refusals by chance and those of rows that always fail. `refused` leaves them out. */
+  const ledger = { requests: 0, refused: 0, unavoidable: 0, early: 0, spanMs: 0 };
+  let turn = 0;
+  let snapshot: { atMs: number; quotas: Shown[] } | undefined;
   let startMs: number | undefined;
   let lockedUntilMs = 0;
   let toldUntilMs = 0;
   let inFlight = 0;
 
-  function judge(nowMs: number, tokens: number, isCrowded: boolean) {
-    if (isCrowded || random.chance(spec.strays ?? 0)) return { ...admit(nowMs, 0, true), waitMs: 1 };
+  function judge(nowMs: number, tokens: number, isTurnedAway: boolean) {
+    const admit = gates[turn++ % gates.length];
+    if (isTurnedAway) return { ...admit(nowMs, 0, true), waitMs: 1 };
     const spellLeftMs = spellLeftMsAt(spec, nowMs);
     if (spellLeftMs > 0) return { ...admit(nowMs, 0, true), waitMs: spellLeftMs };
     if (nowMs < lockedUntilMs) return locked(nowMs);
@@ -179,7 +208,20 @@ export function createServer(spec: ServerSpec, clock: Timeline) {
     return { waitMs, quotas: [{ ...spec.limiters[0], remaining: 0, resetMs: waitMs, waitMs }] };
   }
 
-  function receive(tokens: number, respond: (status: number, headers: Record<string, string>) => void) {
+  /** The counters as the server tells of them. */
+  function told(quotas: Shown[], nowMs: number, waitMs: number) {
+    if (!snapshot || nowMs >= snapshot.atMs + (spec.staleMs ?? 0) || waitMs > 0) snapshot = { atMs: nowMs, quotas };
+    const { stuck, resetInMs } = spec;
+    for (const [index, quota] of quotas.entries()) {
+      quota.remaining = stuck ? Math.floor(quota.limit * stuck.share) : (snapshot.quotas[index] ?? quota).remaining;
+      quota.resetMs = stuck?.resetMs ?? quota.resetMs;
+      if (resetInMs) quota.resetMs = Math.ceil(quota.resetMs) * 1000;
+    }
+    return quotas;
+  }
+
+  /** `row` counts from 0. */
+  function receive(row: number, respond: (status: number, headers: Record<string, string>) => void) {
     const [upMs, downMs] = [0, 0].map(
       () =>
         random.between(...spec.latencyMs) / 2 +
@@ -192,19 +234,25 @@ export function createServer(spec: ServerSpec, clock: Timeline) {
     clock.after(upMs, () => {
       startMs ??= clock.nowMs();
       const nowMs = clock.nowMs() - startMs;
-      const { waitMs, quotas } = judge(nowMs, tokens, isCrowded);
+      const fails = alwaysFails(spec, row);
+      const isUnavoidable = fails || random.chance(spec.strays ?? 0);
+      const verdict = judge(nowMs, tokensOf[row], isCrowded || isUnavoidable);
+      const { waitMs } = verdict;
+      const quotas = told(verdict.quotas, nowMs, waitMs);
       const workMs = spec.reckonsLate ? downMs : 0;
       const clockMs = clock.wallMs() + workMs + (spec.skewMs ?? 0);
       for (const quota of quotas) quota.resetMs = Math.max(0, quota.resetMs - workMs);
-      const fields = { date: new Date(clockMs).toUTCString(), ...DIALECTS[spec.dialect](quotas, waitMs, clockMs) };
-      const headers = Object.fromEntries(Object.entries(fields).map(([name, value]) => [name, String(value)]));
-      if (waitMs > 0) ledger.refused += 1;
+      const fields = DIALECTS[spec.dialect](quotas, isUnavoidable ? 0 : waitMs, clockMs);
+      const headers: Record<string, string> = { date: new Date(clockMs).toUTCString() };
+      for (const name in fields) headers[name] = String(fields[name]);
+      if (isUnavoidable) ledger.unavoidable += 1;
+      else if (waitMs > 0) ledger.refused += 1;
       else ledger.spanMs = nowMs + downMs;
       clock.after(downMs, () => {
         if (!isCrowded) inFlight -= 1;
         if (headers['retry-after'])
           toldUntilMs = Math.max(toldUntilMs, clock.nowMs() + Number(headers['retry-after']) * 1000 - 0.01);
-        respond(waitMs > 0 ? (spec.refusalStatus ?? 429) : 200, headers);
+        respond(fails ? spec.failingRows.status : waitMs > 0 ? (spec.refusalStatus ?? 429) : 200, headers);
       });
     });
   }

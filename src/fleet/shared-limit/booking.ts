@@ -11,17 +11,17 @@ export interface Lease {
   dueMs: number;
   /** What keeps it until then. */
   readonly source: WaitSource;
-  /** The replica's, when it was booked. */
+  /** The local copy's, when it was booked. */
   readonly generation: number;
 }
 
-export interface Order {
+export interface BookingRequest {
   readonly demand: Demand;
   /** The lane as the shared state is to see it. */
   readonly lane: FleetLane;
   readonly count: number;
   /** Each request is paid for this many times, on behalf of processes that are out of touch. */
-  readonly standsFor: number;
+  readonly paysFor: number;
   /** How far ahead the first may be booked. The rest may go twice as far, so that they come in runs. */
   readonly leadMs: number;
   readonly generation: number;
@@ -50,37 +50,37 @@ export const TURN_GATE = 'turn';
 const LEAST_STEP_MS = 0.01;
 
 /** Runs the pacer's own steps a little ahead of time, and takes each permit for the moment that it falls due. */
-export function book(pacer: Pacer, state: BudgetState, order: Order, nowMs: number): Booking {
-  const { demand, lane, standsFor, leadMs, generation } = order;
-  const paid = { lane, cost: demand.cost * standsFor, tokens: demand.tokens * standsFor };
+export function book(pacer: Pacer, state: BudgetState, request: BookingRequest, nowMs: number): Booking {
+  const { demand, lane, paysFor, leadMs, generation } = request;
+  const paid = { lane, cost: demand.cost * paysFor, tokens: demand.tokens * paysFor };
   const leases: Lease[] = [];
-  let { source } = order;
-  for (let atMs = Math.max(nowMs, state.steppedMs); ; ) {
+  let { source } = request;
+  for (let atMs = Math.max(nowMs, state.lastStepMs); ; ) {
     const hold = pacer.hold(paid, atMs);
     const horizonMs = nowMs + (leases.length > 0 ? 2 : 1) * leadMs;
-    if (leases.length === order.count || (hold && hold.untilMs > horizonMs)) return { leases, hold };
+    if (leases.length === request.count || (hold && hold.untilMs > horizonMs)) return { leases, hold };
     if (hold) {
       atMs = Math.max(hold.untilMs, atMs + LEAST_STEP_MS);
       source = hold.source;
       continue;
     }
-    const untilMs = leases.length === 0 ? order.yieldsUntilMs(atMs) : undefined;
+    const untilMs = leases.length === 0 ? request.yieldsUntilMs(atMs) : undefined;
     if (untilMs) return { leases, hold: { owner: lane.scope, gate: TURN_GATE, untilMs, source }, yields: true };
     leases.push({ demand, permit: pacer.take(paid, atMs), bookedMs: atMs, dueMs: atMs, source, generation });
-    state.steppedMs = atMs;
+    state.lastStepMs = atMs;
     for (const backlog of [lane.backlog, lane.scopeBacklog]) {
-      backlog.requests -= standsFor;
+      backlog.requests -= paysFor;
       backlog.cost -= paid.cost;
       backlog.tokens -= paid.tokens;
     }
   }
 }
 
-export function fleetLaneOf(lane: Lane, crowding: number): FleetLane {
+export function fleetLaneOf(lane: Lane, loadFactor: number): FleetLane {
   const scaled = ({ requests, cost, tokens }: Backlog): Backlog => ({
-    requests: requests * crowding,
-    cost: cost * crowding,
-    tokens: tokens * crowding,
+    requests: requests * loadFactor,
+    cost: cost * loadFactor,
+    tokens: tokens * loadFactor,
   });
   return { ...lane, backlog: scaled(lane.backlog), scopeBacklog: scaled(lane.scopeBacklog) };
 }

@@ -1,9 +1,10 @@
 import type { Clock, Random } from '../../clock.js';
 import { createPacer } from '../../pacing/create-pacer.js';
 import type { Demand, Feedback, Hold, Lane, LimitView, Pacer, Permit } from '../../pacing/pacer.js';
+import { SheddingMap } from '../../pacing/shedding-map.js';
 import { digest } from '../../scripts/keys.js';
 import type { Signals } from '../../signals/signals.js';
-import { Budget, type BudgetOptions, type Host } from './budget.js';
+import { Budget, type BudgetOptions, type ProcessContext } from './budget.js';
 import { BUDGET_PREFIX, type Store } from './store.js';
 
 const BUDGETS_SHOWN = 8;
@@ -35,11 +36,11 @@ export class SharedPacer implements Pacer {
   onChange?: (owner: string) => void;
   readonly #options: SharedPacingOptions;
   readonly #clock: Clock;
-  readonly #host: Host;
+  readonly #process: ProcessContext;
   /** Keeps what is this process's alone: its hours, its earlier pauses, and a host's stated limits over all its budgets. */
   readonly #own: Pacer;
-  readonly #budgets = new Map<string, Budget>();
-  readonly #budgetOfLane = new WeakMap<Lane, Budget>();
+  readonly #budgets = new SheddingMap<Budget>((budget) => budget.isIdle);
+  readonly #keyOfLane = new WeakMap<Lane, string>();
   readonly #recent = new Set<Budget>();
   #isRedisDown = false;
   #isAnyWithoutSlot = false;
@@ -48,17 +49,17 @@ export class SharedPacer implements Pacer {
     this.#options = options;
     this.#clock = clock;
     this.#own = createPacer(options, clock, random);
-    this.#host = {
+    this.#process = {
       store,
       random,
       freeSlots: options.concurrency,
       changed: (lanes) => {
         for (const { scope } of lanes) this.onChange?.(scope);
-        if (!this.#isAnyWithoutSlot || this.#host.freeSlots <= 0) return;
+        if (!this.#isAnyWithoutSlot || this.#process.freeSlots <= 0) return;
         this.#isAnyWithoutSlot = false;
         this.onChange?.(FULL.owner);
       },
-      reached: (failure) => {
+      onConnection: (failure) => {
         if (failure && !this.#isRedisDown) options.onRedisDown(failure.cause, failure.count);
         if (!failure && this.#isRedisDown) options.onRedisBack();
         this.#isRedisDown = failure !== undefined;
@@ -116,16 +117,12 @@ export class SharedPacer implements Pacer {
   }
 
   get #offsetMs(): number {
-    return this.#host.store.clock.nowMs() - this.#clock.nowMs();
+    return this.#process.store.clock.nowMs() - this.#clock.nowMs();
   }
 
   #budgetOf(lane: Lane): Budget {
-    const known = this.#budgetOfLane.get(lane);
-    if (known) return known;
-    const key = budgetKey(lane, this.#options.budgetName);
-    const budget = this.#budgets.get(key) ?? new Budget(key, this.#options, this.#host);
-    this.#budgets.set(key, budget);
-    this.#budgetOfLane.set(lane, budget);
-    return budget;
+    const key = this.#keyOfLane.get(lane) ?? budgetKey(lane, this.#options.budgetName);
+    this.#keyOfLane.set(lane, key);
+    return this.#budgets.obtain(key, () => new Budget(key, this.#options, this.#process));
   }
 }

@@ -1,17 +1,16 @@
 import { randomUUID } from 'node:crypto';
-import { ageFlights, type PacingStates } from '../../pacing/create-pacer.js';
+import { forgetLostRequests, type PacingStates } from '../../pacing/create-pacer.js';
 import { newScope } from '../../pacing/scope.js';
-import { newStated } from '../../pacing/stated.js';
 
 /** All that processes share of one budget. Times are on Redis's clock. */
 export interface BudgetState extends PacingStates {
-  /** Changes when the state is replaced and not carried on. A permit means nothing to another lineage. */
-  lineage: string;
+  /** Changes when the state is replaced and not carried on. A permit means nothing under another id. */
+  stateId: string;
   /** The time of the last step. Permits are booked a little ahead, and no step may go back before them. */
-  steppedMs: number;
-  agedMs: number;
+  lastStepMs: number;
+  sweptMs: number;
   /** The end of the longest window or pause so far. */
-  matterUntilMs: number;
+  usefulUntilMs: number;
   /** A process other than a worker has drawn on it, so it does not end with a distributed batch. */
   outlivesBatch: boolean;
   members: Record<string, Member>;
@@ -34,18 +33,19 @@ export interface Member {
 }
 
 export const HEARTBEAT_MS = 1000;
-const LAPSE_MS = 4 * HEARTBEAT_MS;
+/** A process that has not been heard of for this long has ended. */
+export const SILENCE_MS = 4 * HEARTBEAT_MS;
 /** Members reckon one turn differently, by their requests' weights and by when they last looked. */
 const SAME_TURN_MS = 50;
 
 export function newBudgetState(): BudgetState {
   return {
     scope: newScope(),
-    stated: newStated(),
-    lineage: randomUUID(),
-    steppedMs: 0,
-    agedMs: 0,
-    matterUntilMs: 0,
+    stated: {},
+    stateId: randomUUID(),
+    lastStepMs: 0,
+    sweptMs: 0,
+    usefulUntilMs: 0,
     outlivesBatch: false,
     members: {},
   };
@@ -54,6 +54,7 @@ export function newBudgetState(): BudgetState {
 /** In place, because the pacer and its permits hold on to `scope` and `stated`. */
 export function loadState(state: BudgetState, { scope, stated, ...rest }: BudgetState): void {
   Object.assign(state.scope, scope);
+  for (const gate in state.stated) if (!(gate in stated)) delete state.stated[gate];
   Object.assign(state.stated, stated);
   Object.assign(state, rest);
 }
@@ -66,13 +67,13 @@ export function othersIn(state: BudgetState, id: string): Member[] {
  * Drops the members that have gone silent, and then their requests in flight. Those are counted in two generations:
  * once no living member has a request from before the last turn, all that is left in the older one is the dead's.
  */
-export function lapseDead(state: BudgetState, nowMs: number): void {
-  const living = Object.entries(state.members).filter(([, { seenMs }]) => seenMs > nowMs - LAPSE_MS);
+export function dropSilentMembers(state: BudgetState, nowMs: number): void {
+  const living = Object.entries(state.members).filter(([, { seenMs }]) => seenMs > nowMs - SILENCE_MS);
   state.members = Object.fromEntries(living);
-  const isOld = ({ inFlight, busySinceMs }: Member): boolean => inFlight > 0 && busySinceMs <= state.agedMs;
-  if (nowMs < state.agedMs + HEARTBEAT_MS || living.some(([, member]) => isOld(member))) return;
-  ageFlights(state);
-  state.agedMs = Math.max(nowMs, state.steppedMs);
+  const isOld = ({ inFlight, busySinceMs }: Member): boolean => inFlight > 0 && busySinceMs <= state.sweptMs;
+  if (nowMs < state.sweptMs + HEARTBEAT_MS || living.some(([, member]) => isOld(member))) return;
+  forgetLostRequests(state);
+  state.sweptMs = Math.max(nowMs, state.lastStepMs);
 }
 
 /** A member that has fallen behind is owed no more than two such runs, however long it has been idle. */
@@ -105,6 +106,6 @@ export function isOthersPlace(state: BudgetState, id: string, inFlight: number):
 }
 
 /** How many requests all the members will send for each of this one's, when they take turns until it is done. */
-export function crowding(state: BudgetState, id: string, backlog: number): number {
+export function loadFactor(state: BudgetState, id: string, backlog: number): number {
   return othersIn(state, id).reduce((sum, other) => sum + Math.min(1, other.backlog / Math.max(1, backlog)), 1);
 }

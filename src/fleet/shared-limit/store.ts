@@ -1,9 +1,12 @@
 import type { Redis } from 'ioredis';
 import type { Clock } from '../../clock.js';
-import { clamp } from '../../pacing/step.js';
+import { clamp } from '../../pacing/ask.js';
 
-/** Raise the number when a release could misread the states that another has stored. */
+/** The same in every release, or two would each spend the whole quota. See `StoredBudget`. */
 export const BUDGET_PREFIX = 'ratebatch:budget:1:';
+
+/** Never the stored version. A swap that expects it writes a mark, so it fails where Redis can only be read. */
+export const PROBE_VERSION = '?';
 
 export interface Write {
   /** Never used before, so that no version can come back after Redis has lost data. */
@@ -37,6 +40,10 @@ local writer, expected, version, json, keepMs, claimMs = unpack(ARGV)
 local time = redis.call('TIME')
 local now = time[1] * 1000 + time[2] / 1000
 local stored, claimant, claimEnds = unpack(redis.call('HMGET', KEYS[1], 'version', 'claimant', 'claimEnds'))
+if expected == '${PROBE_VERSION}' then
+  redis.call('HSET', KEYS[1], 'probed', 1)
+  if not stored then redis.call('PEXPIRE', KEYS[1], 1000) end
+end
 local isClaimed = claimant and claimant ~= writer and tonumber(claimEnds) > now
 if (stored or '') ~= expected or (version and isClaimed) then
   if stored and version and claimMs ~= '0' and not isClaimed then
@@ -83,7 +90,7 @@ export async function redisStore(redis: Redis, local: Clock): Promise<Store> {
     const atMs = Number(seconds) * 1000 + Number(micros) / 1000;
     return { atMs, stored: version === undefined ? undefined : { version, json } };
   });
-  // Sets the clock.
-  await store.swap(BUDGET_PREFIX, '', '');
+  // Sets the clock, and throws if this Redis is a replica or is full.
+  await store.swap(BUDGET_PREFIX, '', PROBE_VERSION);
   return store;
 }

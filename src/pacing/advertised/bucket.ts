@@ -1,72 +1,91 @@
-import { NEVER, type Wait, waitUntil } from '../step.js';
-import { aloneAtMs, type Traffic } from '../traffic.js';
-import { keptForLooks, type Meter, nextLookMs } from './meter.js';
-import type { Claim, Model } from './model.js';
+import { clamp, NEVER } from '../ask.js';
+import { leadMs } from '../traffic.js';
+import { type Model, outside, type Scale } from './model.js';
+import type { Reading } from './reading.js';
 
-/** A bucket refills as fast when it is not quite empty, so a cushion against errors costs nothing. */
-const CUSHION_SHARE = 0.15;
-/** What only behaves like a bucket may be a sliding window, where a cushion is quota lost. */
-const DOUBTFUL_CUSHION_SHARE = 0.04;
-/** A bucket this close to full may be overflowing, which wastes its refill. */
-const NEARLY_FULL_MS = 1000;
-/** Spreading runs this far ahead of the last moment, since the end of a batch cannot go infinitely fast. */
-const SPREAD_AHEAD = 1.1;
-
-/** What came back lately, less what rounding and requests that overtook each other can add. */
-function measuredPerMs({ recent, scale, last }: Meter): number {
-  return recent.ms > 0 ? Math.max(0, recent.weight * scale - recent.fall - 1 - last.beside / 4) / recent.ms : 0;
+export interface BucketModelState {
+  level: number;
+  atMs: number;
+  /** 0 until something is known of it. */
+  refillPerMs: number;
+  /** The count of the newest reply, and what has been charged since. */
+  shown: number;
+  charged: number;
+  /** Fading sums of what has come back, and of the time that it took. */
+  returned: number;
+  overMs: number;
 }
 
-export function refillPerMs(meter: Meter): number {
-  return meter.refillPerMs || measuredPerMs(meter);
+export function newBucket({ remaining, arrival }: Reading): BucketModelState {
+  return {
+    level: remaining,
+    atMs: arrival.nowMs,
+    refillPerMs: 0,
+    shown: remaining,
+    charged: 0,
+    returned: 0,
+    overMs: 0,
+  };
 }
 
-function available(meter: Meter, _traffic: Traffic, nowMs: number): number {
-  return Math.min(meter.limit, meter.balance + Math.max(0, nowMs - meter.balanceAtMs) * refillPerMs(meter));
+function left({ level, atMs: fromMs, refillPerMs }: BucketModelState, { limit }: Scale, atMs: number): number {
+  return Math.min(limit, level + (atMs - fromMs) * refillPerMs);
 }
 
-/** The cushion is spent as the batch ends. */
-function cushionFor(meter: Meter, { amount, keep, backlog }: Claim): number {
-  const isBucket = meter.fillsByReset || meter.refillPerMs > 0;
-  const room = Math.max(0, meter.limit - keep - amount);
-  return Math.min(room * (isBucket ? CUSHION_SHARE : DOUBTFUL_CUSHION_SHARE), (backlog - amount) / 2);
+/** A bucket that lacks `used` and is full in `resetMs` refills at their ratio. Both are rounded, so that gives bounds. */
+function refillByHeaders({ refillPerMs }: BucketModelState, { limit }: Scale, reading: Reading): number {
+  const { quota, remaining, arrival } = reading;
+  const statedPerMs = quota.refillPerMs ?? (quota.windowMs === null ? 0 : limit / quota.windowMs);
+  const used = limit - remaining;
+  if (quota.refillPerMs !== null || quota.resetMs === null || used <= 0) return statedPerMs || refillPerMs;
+  // Anthropic rounds its counts of tokens to thousands.
+  const roundedTo = remaining % 1000 === 0 && used >= 1000 && quota.unit !== 'requests' ? 1000 : 1;
+  const longestMs = Math.max(1, Math.min(quota.resetMs, reading.latestMs - arrival.request.sentMs));
+  const shortestMs = quota.resetAtMs === null ? quota.resetMs - quota.resetStepMs : reading.earliestMs - arrival.nowMs;
+  const leastPerMs = Math.max(Math.min(1, used), used - roundedTo) / longestMs;
+  return clamp(refillPerMs || statedPerMs, leastPerMs, shortestMs > 0 ? (used + roundedTo - 1) / shortestMs : NEVER);
 }
 
-function hold(meter: Meter, claim: Claim): Wait | undefined {
-  const { ask, amount, keep, backlog, traffic } = claim;
-  const spare = available(meter, traffic, ask.nowMs) - keep;
-  if (backlog <= spare) return undefined;
-  const perMs = refillPerMs(meter);
-  const cushion = perMs > 0 ? cushionFor(meter, claim) : keptForLooks(meter, amount);
-  if (amount + cushion <= spare) return undefined;
-  let untilMs = perMs > 0 ? meter.balanceAtMs + (amount + keep + cushion - meter.balance) / perMs : NEVER;
-  if (meter.refillPerMs === 0) {
-    // A measured refill is a guess. The reset, if there is one, says when something is sure to be back.
-    const { earliestMs, latestMs } = meter.edge;
-    const lookMs = latestMs < NEVER / 2 && amount > spare ? latestMs : nextLookMs(meter, traffic.lastSentMs);
-    const usualMs =
-      perMs > 0 && amount > spare ? (2 * meter.recent.ms * amount) / (meter.recent.weight * meter.scale) : 0;
-    untilMs = Math.min(untilMs, Math.max(lookMs, traffic.lastSentMs + usualMs, aloneAtMs(traffic)));
-    if (!meter.fillsByReset && amount > meter.last.remaining) untilMs = Math.max(untilMs, earliestMs);
-  }
-  return waitUntil(untilMs, untilMs - ask.nowMs > ask.rules.maxWaitMs && keep === 0 ? 'reset' : 'quota', ask.nowMs);
+/** What came back over about the last two limits' worth, less what rounding and overtaking can add. */
+function refillByCounts(state: BucketModelState, { limit }: Scale, { remaining, overlap, arrival }: Reading): number {
+  const kept = Math.exp(-state.charged / (2 * Math.max(limit, overlap)));
+  state.returned = state.returned * kept + remaining - state.shown + state.charged;
+  state.overMs = state.overMs * kept + arrival.nowMs - state.atMs;
+  return Math.max(0, state.returned - 1 - overlap / 4) / Math.max(1, state.overMs);
 }
 
-/** The even pace that ends the batch as the bucket runs dry; and a faster one while the bucket is high. */
-function gapMs(meter: Meter, { ask, amount, keep, backlog, traffic }: Claim): number {
-  const level = available(meter, traffic, ask.nowMs);
-  const perMs = Math.max(meter.refillPerMs, measuredPerMs(meter));
-  const { resetMs, sentMs } = meter.last;
-  const fullInMs = resetMs === null ? (meter.limit - level) / perMs : meter.edge.earliestMs - sentMs;
-  if (meter.refillPerMs === 0 || fullInMs < NEARLY_FULL_MS || backlog <= level - keep) return 0;
-  const speed = Math.max((SPREAD_AHEAD * backlog) / (backlog - level + keep), SPREAD_AHEAD + level / meter.limit);
-  return amount / perMs / speed;
+function bucketModel(refillOf: typeof refillByHeaders): Model<BucketModelState> {
+  return {
+    left,
+    misfit(state, scale, reading, amount) {
+      const { request, traffic, nowMs } = reading.arrival;
+      const most = left(state, scale, nowMs + traffic.typicalMs);
+      return outside(reading, left(state, scale, request.sentMs) - amount, most - amount);
+    },
+    readyMs({ level, atMs, refillPerMs, overMs }, _scale, needed, traffic) {
+      const readyMs = refillPerMs > 0 ? atMs - leadMs(traffic) + (needed - level) / refillPerMs : NEVER;
+      if (needed <= level) return Math.min(atMs, readyMs);
+      // What has been measured over a short time says little of a long wait.
+      const lookMs = Math.max(atMs, traffic.lastSentMs) + Math.max(overMs, 2 * traffic.typicalMs);
+      return overMs > 0 ? Math.min(readyMs, lookMs) : readyMs;
+    },
+    charge(state, scale, amount, { nowMs }) {
+      // What overflowed from a full bucket is lost.
+      state.level = left(state, scale, nowMs) - (nowMs - state.atMs) * state.refillPerMs - amount;
+      state.charged += amount;
+    },
+    correct(state, scale, reading) {
+      const { remaining, arrival, overlap } = reading;
+      if (!reading.isNewest) return;
+      // The count is rounded down. Our own reckoning knows the fraction.
+      const level = clamp(left(state, scale, arrival.nowMs), remaining, remaining + (overlap > 0 ? 0 : 0.95));
+      const refillPerMs = refillOf(state, scale, reading);
+      Object.assign(state, { level, atMs: arrival.nowMs, refillPerMs, shown: remaining, charged: 0 });
+    },
+  };
 }
 
-/** The quota returns evenly, up to its limit. */
-export const bucketModel: Model = {
-  available,
-  hold,
-  gapMs,
-  timeForMs: (meter, shortfall) => (refillPerMs(meter) > 0 ? shortfall / refillPerMs(meter) : 0),
-};
+/** The quota returns evenly, as fast as the headers imply. */
+export const statedBucketModel = bucketModel(refillByHeaders);
+/** The quota returns about evenly, as fast as it has been seen to. This also fits a window whose old count fades. */
+export const measuredBucketModel = bucketModel(refillByCounts);

@@ -1,4 +1,4 @@
-import { NEVER } from '../step.js';
+import { CLOCK_GRAIN_MS, NEVER, SECOND_MS } from '../ask.js';
 
 /**
  * When a window ends. Resets are rounded and replies take time, so one reply gives only an interval. The intervals of
@@ -23,9 +23,6 @@ export interface Interval {
   latestMs: number;
 }
 
-/** Servers keep time in whole milliseconds, and their clocks are not read at the instant of counting. */
-export const EDGE_TOLERANCE_MS = 3;
-
 const UNKNOWN_PERIOD = { previousMs: -NEVER, firstMs: -NEVER, ended: 0, shortestMs: 0, longestMs: NEVER };
 
 export function newEdge(seen: Interval, statedPeriodMs: number | null, nowMs: number): Edge {
@@ -36,10 +33,10 @@ export function newEdge(seen: Interval, statedPeriodMs: number | null, nowMs: nu
 
 /** The stated period unless replies belie it; else the only whole second that the bounds allow. */
 export function periodMs(edge: Edge): number | null {
-  const shortestMs = edge.shortestMs - EDGE_TOLERANCE_MS;
+  const shortestMs = edge.shortestMs - CLOCK_GRAIN_MS;
   if (edge.statedPeriodMs !== null && edge.statedPeriodMs >= shortestMs) return edge.statedPeriodMs;
-  const wholeMs = Math.max(1, Math.ceil(shortestMs / 1000)) * 1000;
-  return wholeMs <= edge.longestMs && wholeMs + 1000 > edge.longestMs ? wholeMs : null;
+  const wholeMs = Math.max(1, Math.ceil(shortestMs / SECOND_MS)) * SECOND_MS;
+  return wholeMs <= edge.longestMs && wholeMs + SECOND_MS > edge.longestMs ? wholeMs : null;
 }
 
 /**
@@ -59,10 +56,10 @@ export function earliestEndMs(edge: Edge): number {
 export function narrow(edge: Edge, seen: Interval): void {
   edge.earliestMs = Math.max(edge.earliestMs, seen.earliestMs);
   edge.latestMs = Math.min(edge.latestMs, seen.latestMs);
-  if (edge.earliestMs > edge.latestMs + EDGE_TOLERANCE_MS) Object.assign(edge, seen);
+  if (edge.earliestMs > edge.latestMs + CLOCK_GRAIN_MS) Object.assign(edge, seen);
   edge.shortestMs = Math.max(edge.shortestMs, edge.earliestMs - edge.openedMs);
   edge.longestMs = Math.min(edge.longestMs, edge.latestMs - edge.previousMs);
-  if (edge.shortestMs > edge.longestMs + EDGE_TOLERANCE_MS) {
+  if (edge.shortestMs > edge.longestMs + CLOCK_GRAIN_MS) {
     // The period has changed, or a penalty has moved the edge.
     Object.assign(edge, UNKNOWN_PERIOD);
   }

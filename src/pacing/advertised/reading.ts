@@ -1,6 +1,6 @@
 import type { Quota } from '../../signals/signals.js';
-import { clamp, NEVER } from '../step.js';
-import type { Flight, Traffic } from '../traffic.js';
+import { clamp, NEVER, SECOND_MS } from '../ask.js';
+import type { SentRequest, Traffic } from '../traffic.js';
 import type { Interval } from './edge.js';
 
 /** Bounds on how far the server's clock is ahead of ours. Each tick of its `Date` header tightens them. */
@@ -9,54 +9,49 @@ export interface ClockOffset {
   mostMs: number;
 }
 
-/** A reply, as the quotas see it. */
+/** A reply, as the counters see it. */
 export interface Arrival {
-  readonly flight: Flight;
+  readonly request: SentRequest;
   readonly traffic: Traffic;
-  readonly offset: ClockOffset;
+  /** Absent if the reply has no `Date`. */
+  readonly offset: ClockOffset | undefined;
   readonly refused: boolean;
   readonly retryAfterMs: number | null;
   readonly nowMs: number;
 }
 
-/** What one reply says of one quota, in our own time. The interval holds the reset. */
-export interface Reading extends Arrival, Interval {
+/** What one reply says of one counter, in our own time and the server's units. The interval holds the reset. */
+export interface Reading extends Interval {
+  readonly arrival: Arrival;
   readonly quota: Quota;
   readonly remaining: number;
+  /** What the requests that were out at the same time may have added to the count, or not. */
+  readonly overlap: number;
+  /** No reply to a later request has come before it. */
+  readonly isNewest: boolean;
 }
 
-const DATE_STEP_MS = 1000;
-
-export function newClockOffset(): ClockOffset {
-  return { leastMs: -NEVER, mostMs: NEVER };
-}
-
-export function readClock(offset: ClockOffset, dateMs: number, sentMs: number, nowMs: number): void {
+export function narrowOffset(offset: ClockOffset, dateMs: number, sentMs: number, nowMs: number): void {
   const leastMs = dateMs - nowMs;
-  const mostMs = dateMs + DATE_STEP_MS - sentMs;
+  const mostMs = dateMs + SECOND_MS - sentMs;
   offset.leastMs = clamp(offset.leastMs, leastMs, mostMs);
   offset.mostMs = clamp(offset.mostMs, leastMs, mostMs);
 }
 
-/** Resets are taken to be rounded up. */
-function resetInterval(quota: Quota, arrival: Arrival, hasDate: boolean): Interval {
-  const { flight, offset, nowMs, retryAfterMs } = arrival;
+/** When the reset falls, if it was rounded up, as nearly all are. */
+export function resetInterval(quota: Quota, arrival: Arrival): Interval {
+  const { request, offset, nowMs, retryAfterMs } = arrival;
   const { resetMs, resetAtMs, resetStepMs } = quota;
   const after = (ms: number, stepMs: number): Interval => ({
-    earliestMs: flight.sentMs + Math.max(0, ms - stepMs),
+    earliestMs: request.sentMs + Math.max(0, ms - stepMs),
     latestMs: nowMs + ms,
   });
   if (resetMs === null) {
     const isTold = arrival.refused && quota.remaining === 0 && retryAfterMs;
-    return isTold ? after(retryAfterMs, DATE_STEP_MS) : { earliestMs: flight.sentMs, latestMs: NEVER };
+    return isTold ? after(retryAfterMs, SECOND_MS) : { earliestMs: request.sentMs, latestMs: NEVER };
   }
-  // Only rounding down gives a reset of 0 to a quota that is in use.
-  if (resetAtMs === null) return after(resetMs === 0 && !quota.refills ? resetStepMs : resetMs, resetStepMs);
-  const latestMs = hasDate ? resetAtMs - offset.leastMs : nowMs + resetMs;
-  const earliestMs = (hasDate ? resetAtMs - offset.mostMs : nowMs + resetMs) - resetStepMs;
-  return { earliestMs: Math.max(flight.sentMs, earliestMs), latestMs };
-}
-
-export function readingOf(quota: Quota, remaining: number, arrival: Arrival, hasDate: boolean): Reading {
-  return { ...arrival, ...resetInterval(quota, arrival, hasDate), quota, remaining };
+  if (resetAtMs === null) return after(resetMs, resetStepMs);
+  const latestMs = offset ? resetAtMs - offset.leastMs : nowMs + resetMs;
+  const earliestMs = (offset ? resetAtMs - offset.mostMs : nowMs + resetMs) - resetStepMs;
+  return { earliestMs: Math.max(request.sentMs, earliestMs), latestMs };
 }

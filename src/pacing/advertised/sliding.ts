@@ -1,69 +1,55 @@
-import { slidingWindow } from '../../limits/sliding-window.js';
-import type { Rate } from '../../text/units.js';
-import { NEVER, waitUntil } from '../step.js';
-import { aloneAtMs, inFlight, leadMs, type Traffic } from '../traffic.js';
-import { EDGE_TOLERANCE_MS } from './edge.js';
-import { type Meter, nextLookMs } from './meter.js';
-import type { Model } from './model.js';
+import { type SlidingState, slidingWindow } from '../../limits/sliding-window.js';
+import { CLOCK_GRAIN_MS, NEVER } from '../ask.js';
+import { leadMs } from '../traffic.js';
+import { type Model, outside, type Scale } from './model.js';
+import type { Reading } from './reading.js';
 
-/** Spends are logged at the end of their slice of the window, which keeps the state small. */
+export interface SlidingModelState {
+  /** What we have spent, logged when the reply came: the server cannot have counted it any later. */
+  log: SlidingState;
+  /** What the counter lacks beyond that: other programs' spending, or an earlier run's. */
+  foreign: number;
+  /** When the oldest spend, whoever's it is, is sure to have left. */
+  resetMs: number;
+}
+
+/** Past a few entries, spends are logged at the end of their slice of the window: a small state for 0.2% of the time. */
 const SLICES = 250;
 
-/** The first reset of an untouched sliding window is its whole length. */
-function rateOf(meter: Meter): Rate {
-  return { count: meter.limit, windowMs: meter.edge.statedPeriodMs ?? meter.longestResetMs };
+export function newSliding(): SlidingModelState {
+  return { log: slidingWindow.start(), foreign: 0, resetMs: NEVER };
 }
 
-export function logWindowMs(meter: Meter): number {
-  return rateOf(meter).windowMs;
-}
-
-/** A spend is logged when its reply comes: the server cannot have counted it any later. */
-export function logSpend(meter: Meter, amount: number, nowMs: number): void {
-  const rate = rateOf(meter);
-  if (rate.windowMs === 0) return;
-  const sliceMs = logSliceMs(meter);
-  const atMs = meter.log.endsMs.length < SLICES / 4 ? nowMs : Math.ceil(nowMs / sliceMs) * sliceMs;
-  slidingWindow.spend(rate, meter.log, amount, atMs);
-}
-
-/** What the server would have left, were it a sliding window that only we use. */
-export function leftByLog(meter: Meter, nowMs: number): number {
-  return slidingWindow.remaining(rateOf(meter), meter.log, nowMs);
-}
-
-/** How late the log may be. */
-export function logSliceMs(meter: Meter): number {
-  return logWindowMs(meter) / SLICES;
-}
-
-function unlogged(meter: Meter, traffic: Traffic): number {
-  return meter.foreign + inFlight(traffic, meter.measure) * meter.scale;
-}
-
-function aheadMs(traffic: Traffic): number {
-  return leadMs(traffic) - EDGE_TOLERANCE_MS;
+function leftByLog({ log }: SlidingModelState, { limit, windowMs }: Scale, atMs: number): number {
+  return slidingWindow.remaining({ count: 2 * limit, windowMs }, log, atMs) - limit;
 }
 
 /** Each unit returns one window after it was spent. So each window repeats the spacing of the one before. */
-export const slidingModel: Model = {
-  available(meter, traffic, nowMs) {
-    return Math.max(meter.balance, leftByLog(meter, nowMs + aheadMs(traffic)) - unlogged(meter, traffic));
+export const slidingModel: Model<SlidingModelState> = {
+  left: (state, scale, atMs) => Math.min(scale.limit, leftByLog(state, scale, atMs) - state.foreign),
+  misfit(state, scale, reading, amount) {
+    const { request, traffic, nowMs } = reading.arrival;
+    const leftAt = (atMs: number): number => slidingModel.left(state, scale, atMs) - amount;
+    return outside(reading, leftAt(request.sentMs), leftAt(nowMs + traffic.typicalMs + scale.windowMs / SLICES));
   },
-  hold(meter, { ask, amount, keep, traffic }) {
-    if (amount + keep <= meter.balance) return undefined;
-    const needed = amount + keep + unlogged(meter, traffic);
-    const waitMs = slidingWindow.waitMs(rateOf(meter), meter.log, needed, ask.nowMs + aheadMs(traffic));
-    // What others spent comes back too, and only the reset says when.
-    const { latestMs } = meter.edge;
-    const lookMs = Math.max(
-      aloneAtMs(traffic),
-      latestMs < NEVER / 2 ? latestMs : nextLookMs(meter, traffic.lastSentMs),
-    );
-    const mayLook = !Number.isFinite(waitMs) || (meter.foreign > 0 && keep === 0 && latestMs < NEVER / 2);
-    const untilMs = Math.min(ask.nowMs + waitMs, mayLook ? lookMs : NEVER);
-    return waitUntil(untilMs, keep > 0 ? 'quota' : 'reset', ask.nowMs);
+  readyMs({ log, foreign, resetMs }, { limit, windowMs }, needed, traffic) {
+    const sinceMs = traffic.lastSentMs - windowMs;
+    const byLogMs = sinceMs + slidingWindow.waitMs({ count: limit, windowMs }, log, needed + foreign, sinceMs);
+    const readyMs = Math.min(NEVER, byLogMs - leadMs(traffic) + CLOCK_GRAIN_MS);
+    return foreign > 0 && resetMs > traffic.lastSentMs ? Math.min(readyMs, resetMs) : readyMs;
   },
-  gapMs: () => 0,
-  timeForMs: (meter, shortfall) => (shortfall / meter.limit) * logWindowMs(meter),
+  charge({ log }, { limit, windowMs }, amount, { request, traffic, nowMs }) {
+    const sliceMs = windowMs / SLICES;
+    const atMs = log.endsMs.length < SLICES / 2 || sliceMs === 0 ? nowMs : Math.ceil(nowMs / sliceMs) * sliceMs;
+    // Entries are kept past their end, since replies that are still to come may have met them.
+    const keptMs = atMs - request.sentMs + traffic.typicalMs;
+    slidingWindow.spend({ count: limit, windowMs: windowMs + keptMs }, log, amount, atMs - keptMs);
+  },
+  correct(state, scale, { arrival, remaining, overlap, latestMs, isNewest }: Reading) {
+    const { request, traffic, nowMs } = arrival;
+    const least = leftByLog(state, scale, request.sentMs) - remaining - overlap;
+    const most = leftByLog(state, scale, nowMs + traffic.typicalMs + scale.windowMs / SLICES) - remaining;
+    state.foreign = least > state.foreign ? most : Math.min(state.foreign, most + overlap);
+    if (isNewest) state.resetMs = latestMs;
+  },
 };

@@ -5,12 +5,12 @@ import { type BudgetState, countAhead, HEARTBEAT_MS, othersIn } from './state.js
 /** How often to look while only another process's reply can end the wait, and while one might shorten it. */
 export const POLL_MS = 10;
 const SLOW_POLL_MS = 60;
-const LOOKS_PER_WAIT = 32;
+const POLLS_PER_WAIT = 32;
 /** A longer gap may be a pause, which says nothing of the turns after it. */
 const LONGEST_STEADY_GAP_MS = 100;
 
 /** When another round is worth it, for a member's lane that is held. */
-export function nextLookMs(state: BudgetState, id: string, hold: Hold, leadMs: number, nowMs: number): number {
+export function nextPollMs(state: BudgetState, id: string, hold: Hold, leadMs: number, nowMs: number): number {
   const { untilMs } = hold;
   // The first in line books early, the second stands by in case it does not, and the rest sleep through their turns.
   const ahead = countAhead(state, id, untilMs);
@@ -19,6 +19,6 @@ export function nextLookMs(state: BudgetState, id: string, hold: Hold, leadMs: n
   const dueMs = ahead > 0 || hold.gate === TURN_GATE ? untilMs + turnsMs : untilMs - leadMs;
   if (turnsMs > 0) return Math.min(dueMs, nowMs + HEARTBEAT_MS);
   const mayHearReply = othersIn(state, id).some((other) => other.inFlight > 0);
-  const pollMs = Number.isFinite(untilMs) ? Math.max(SLOW_POLL_MS, (untilMs - nowMs) / LOOKS_PER_WAIT) : POLL_MS;
+  const pollMs = Number.isFinite(untilMs) ? Math.max(SLOW_POLL_MS, (untilMs - nowMs) / POLLS_PER_WAIT) : POLL_MS;
   return Math.min(dueMs, nowMs + HEARTBEAT_MS, mayHearReply ? nowMs + pollMs : dueMs);
 }

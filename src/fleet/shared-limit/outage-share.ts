@@ -1,9 +1,9 @@
+import { later, type Wait } from '../../pacing/ask.js';
 import type { Demand, LimitView } from '../../pacing/pacer.js';
-import { later, type Wait } from '../../pacing/step.js';
 import type { WaitSource } from '../../waits.js';
 
 /** One of `count` processes that cannot agree on each request, and how it stands. */
-export interface Sharer {
+export interface OutageShare {
   readonly count: number;
   readonly limits: readonly LimitView[];
   readonly statedConcurrency: number | undefined;
@@ -23,8 +23,8 @@ const SOURCES: Record<LimitView['basis'], WaitSource> = {
  * Spaces requests evenly at their part of each rate, and divides the caps. A quota's balance is divided besides, by
  * spending `count` times over for each request.
  */
-export function holdShare(sharer: Sharer, { lane, cost, tokens }: Demand, nowMs: number): Wait | undefined {
-  const { count, limits, statedConcurrency, inFlight, lastSentMs } = sharer;
+export function holdShare(share: OutageShare, { lane, cost, tokens }: Demand, nowMs: number): Wait | undefined {
+  const { count, limits, statedConcurrency, inFlight, lastSentMs } = share;
   const isFull = (cap: number | undefined): boolean =>
     cap !== undefined && inFlight >= Math.max(1, Math.floor(cap / count));
   if (isFull(statedConcurrency) || isFull(lane.cap?.concurrency)) {

@@ -10,15 +10,15 @@ const AT_ONCE_MS = 2;
 const MOST_LEASES = 64;
 
 /** A lane's place in a budget: what it has asked for, and what it has been given. */
-export class Seat {
+export class LaneLeases {
   /** Oldest first. */
   leases: Lease[] = [];
   /** The request that the next round is to book for. */
-  want: Demand | undefined;
+  wanted: Demand | undefined;
   /** How many leases to book at once. It grows only while they are used up as fast as they come. */
   size = 1;
   /** What held it in the last round, and when another is worth it. */
-  held: { readonly hold: Hold; readonly lookMs: number } | undefined;
+  held: { readonly hold: Hold; readonly pollMs: number } | undefined;
   /** Until then, a free place under a cap is left to another process. */
   yieldsUntilMs: number | undefined;
   #taken: { readonly demand: Demand; readonly atMs: number } | undefined;
@@ -46,19 +46,19 @@ export class Seat {
     if (isAtOnce && taken.demand === demand) return;
     if (taken) this.size = isAtOnce ? Math.min(MOST_LEASES, this.size * 2) : Math.ceil(this.size / 2);
     this.#taken = undefined;
-    this.want = demand;
+    this.wanted = demand;
   }
 
-  /** Takes in a round's result. Returns whether it is news to the engine; if not, the seat goes on asking by itself. */
-  receive({ leases, hold, yields }: Booking, lookMs: number, nowMs: number): boolean {
+  /** Takes in a round's result. Returns whether it is news to the engine; if not, the rounds go on asking for it. */
+  receive({ leases, hold, yields }: Booking, pollMs: number, nowMs: number): boolean {
     const before = this.held?.hold;
     this.leases.push(...leases);
-    this.held = hold && { hold, lookMs };
+    this.held = hold && { hold, pollMs };
     if (!yields) this.yieldsUntilMs = undefined;
     const isLong = ({ untilMs }: Hold): boolean => Number.isFinite(untilMs) && untilMs > nowMs + LONG_WAIT_MS;
     const isSameWait = hold && before && !isLong(hold) && !isLong(before);
     if (leases.length === 0 && isSameWait) return false;
-    this.want = undefined;
+    this.wanted = undefined;
     return true;
   }
 

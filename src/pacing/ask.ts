@@ -3,12 +3,18 @@ import type { WaitSource } from '../waits.js';
 import type { Backlog, PacingOptions } from './pacer.js';
 
 /**
- * What all pacing steps share. A state is plain JSON, so that it can be kept in a store that several processes use.
- * `hold` steps only look, `take` and `settle` steps change the state in place, and time is always passed in.
+ * What all of pacing shares. Every state is plain JSON, so that several processes can keep it in one store, and time
+ * is always passed in.
  */
 
 /** Stands for Infinity, which JSON lacks. */
 export const NEVER = 1e15;
+/** Timers fire this late. A schedule may catch up by as much. */
+export const TIMER_SLACK_MS = 4;
+/** Servers keep time in whole milliseconds, and do not read their clocks at the instant of counting. */
+export const CLOCK_GRAIN_MS = 3;
+/** `Date`, `Retry-After` and most resets are rounded to this. */
+export const SECOND_MS = 1000;
 
 export interface Wait {
   /** NEVER if only a reply can help. */
@@ -16,9 +22,7 @@ export interface Wait {
   readonly source: WaitSource;
 }
 
-export interface Rules {
-  readonly pace: PacingOptions['pace'];
-  readonly reserve: PacingOptions['reserve'];
+export interface Rules extends Pick<PacingOptions, 'pace' | 'reserve'> {
   readonly backoff: Backoff;
   readonly maxWaitMs: number;
 }
@@ -37,12 +41,6 @@ export interface Ask extends Weight {
   readonly nowMs: number;
 }
 
-/** Timers fire this late. A schedule may catch up by as much, and no more: after a real stall that would be a burst. */
-export const TIMER_SLACK_MS = 4;
-
-/** How long a request that was sent alone, to find something out, may keep the next one waiting. */
-export const PATIENCE_MS = 2000;
-
 export function waitUntil(untilMs: number, source: WaitSource, nowMs: number): Wait | undefined {
   return untilMs > nowMs ? { untilMs, source } : undefined;
 }
@@ -55,7 +53,7 @@ export function clamp(value: number, low: number, high: number): number {
   return Math.min(high, Math.max(low, value));
 }
 
-/** When the next of evenly spaced requests is due, after one that was due at `dueMs` and left at `nowMs`. */
-export function nextSlotMs(dueMs: number, gapMs: number, nowMs: number, slackMs = TIMER_SLACK_MS): number {
-  return clamp(dueMs, nowMs - slackMs, nowMs) + gapMs;
+/** Whether a time is a real one, and not NEVER give or take some arithmetic. */
+export function isKnown(ms: number): boolean {
+  return Math.abs(ms) < NEVER / 2;
 }

@@ -1,0 +1,186 @@
+import { amountOf, type Counter, modelOf } from '../advertised/counter.js';
+import { earliestEndMs, latestEndMs, periodMs } from '../advertised/edge.js';
+import { reopensMs } from '../advertised/fixed.js';
+import { type Ask, clamp, isKnown, NEVER, SECOND_MS, TIMER_SLACK_MS, waitUntil } from '../ask.js';
+import { aloneAtMs, inFlight, leadMs, type Traffic } from '../traffic.js';
+import type { Enforcer } from './enforcer.js';
+
+/** Spreading ends this share of a window early, so that a late timer or a slow reply wastes nothing. */
+const SPARE_SHARE_OF_WINDOW = 0.08;
+/** How much of a new window may be spent before a reply confirms it. The limit may have changed. */
+const UNCONFIRMED_SHARE = 0.3;
+/** A bucket refills as fast when it is not quite empty, so a cushion against errors costs nothing. */
+const CUSHION_SHARE = 0.15;
+/** The most requests that are kept back to see when the quota returns. They cannot be refused, as a trial at zero can. */
+const MOST_PROBES = 6;
+/** In a shorter batch, hurrying the part that is over a whole number of windows would leave little spread. */
+const WINDOWS_WORTH_A_HEAD_START = 4;
+
+/** A request as one counter sees it, in the server's units. */
+interface Claim {
+  readonly amount: number;
+  readonly backlog: number;
+  /** What must be left afterwards: `--reserve`, the margin, and what is in flight. */
+  readonly keep: number;
+  /** What is left beyond that. */
+  readonly spare: number;
+}
+
+function reserveOf({ measure, limit }: Counter, { rules: { reserve } }: Ask): number {
+  if (reserve === undefined) return 0;
+  return 'count' in reserve ? (measure === 'cost' ? reserve.count : 0) : Math.ceil(reserve.share * limit);
+}
+
+function leftNow(counter: Counter, traffic: Traffic, nowMs: number): number {
+  const { model, state } = modelOf(counter);
+  return model.left(state, counter, nowMs + (counter.best === 'fixed' ? 0 : leadMs(traffic)));
+}
+
+function claimOf(counter: Counter, traffic: Traffic, ask: Ask): Claim {
+  const { measure, price, limit, last } = counter;
+  const amount = amountOf(counter, ask);
+  // Where several requests share each step of the counter, as behind a balancer, the step that it shows is not yet spent.
+  const unsure = price.each > 1 || measure === 'tokens' ? Math.min(amount, limit * 0.05) : price.each - 1;
+  const withheld = reserveOf(counter, ask) + Math.floor(counter.margin) + unsure + Math.max(0, last.required - amount);
+  // A reserve that leaves no room for a request would stop the run for good.
+  const keep = Math.min(withheld, limit - amount) + inFlight(traffic, measure) * price.each;
+  const backlog = Math.max(
+    amount,
+    Math.max(ask.backlog[measure], measure === 'tokens' ? ask.backlog.requests : 0) * price.each,
+  );
+  return { amount, backlog, keep, spare: leftNow(counter, traffic, ask.nowMs) - keep };
+}
+
+function refillPerMs({ best, models }: Counter): number {
+  return best === 'bucket' || best === 'drift' ? models[best].refillPerMs : 0;
+}
+
+function windowLengthMs({ models, windowMs }: Counter): number {
+  return periodMs(models.fixed.edge) ?? Math.max(models.fixed.edge.shortestMs, windowMs);
+}
+
+/**
+ * While a window's edge is uncertain, its last few requests are spaced across the doubt. They fit in either window, and
+ * their replies show the edge. Half of them go unspent, and the doubt shrinks by their number: the root balances that.
+ */
+function edgeProbes(counter: Counter, traffic: Traffic, { amount }: Claim, { rules }: Ask): number {
+  if (rules.pace === 'burst' || counter.price.each > 1) return 0;
+  const { edge } = counter.models.fixed;
+  const doubtMs = latestEndMs(edge) - earliestEndMs(edge) - 2 * traffic.typicalMs;
+  const share = Math.max(0, doubtMs) / Math.max(1, doubtMs, windowLengthMs(counter));
+  return Math.min(MOST_PROBES, Math.floor(Math.max(0, Math.sqrt((counter.limit / amount) * share) - 0.3)));
+}
+
+function fixedReadyMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask): number {
+  const { fixed } = counter.models;
+  const { amount, keep } = claim;
+  const opensMs = reopensMs(fixed, traffic);
+  if (ask.nowMs >= opensMs) {
+    // One request goes alone past the first edge, since only its reply can tell a fixed window from a sliding one.
+    const unconfirmed = fixed.pastEdge + inFlight(traffic, counter.measure) * counter.price.each + amount;
+    const isTrusted = fixed.edge.ended > 0 && unconfirmed <= (counter.limit - keep) * UNCONFIRMED_SHARE;
+    return isTrusted ? -NEVER : aloneAtMs(traffic);
+  }
+  const requestsLeft = Math.floor((fixed.left - keep) / amount + 1e-7);
+  if (requestsLeft < 1) return opensMs;
+  // Until it is known when the quota returns, its last few requests are left to trials.
+  const isBlind = !isKnown(opensMs) || !counter.evidence.returns;
+  const kept = Math.min(MOST_PROBES, counter.limit / amount / 4);
+  if (isBlind) return requestsLeft <= kept && claim.backlog > claim.spare ? NEVER : -NEVER;
+  const isFar = opensMs - ask.nowMs > ask.rules.maxWaitMs;
+  if (isFar || claim.backlog <= claim.spare || requestsLeft > edgeProbes(counter, traffic, claim, ask)) return -NEVER;
+  const fromMs = Math.max(earliestEndMs(fixed.edge), traffic.lastSentMs);
+  return fromMs + (opensMs - fromMs) / (requestsLeft + 1);
+}
+
+function readyMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask): number {
+  const { amount, keep, backlog } = claim;
+  const { model, state } = modelOf(counter);
+  if (counter.best === 'fixed') return fixedReadyMs(counter, traffic, claim, ask);
+  // The cushion is spent as the batch ends.
+  const room = Math.max(0, counter.limit - keep - amount);
+  const cushion = counter.best === 'sliding' ? 0 : Math.min(room * CUSHION_SHARE, (backlog - amount) / 2);
+  if (amount + keep > counter.limit + refillPerMs(counter) * Math.min(leadMs(traffic), ask.nowMs - traffic.busySinceMs))
+    return NEVER;
+  return model.readyMs(state, counter, amount + keep + cushion, traffic);
+}
+
+/** The pause after a request that spreads what is left up to just before the edge. */
+function windowGapMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask): number {
+  const { amount, spare, backlog } = claim;
+  const { fixed } = counter.models;
+  const lengthMs = windowLengthMs(counter);
+  const marginMs = lengthMs * SPARE_SHARE_OF_WINDOW + traffic.typicalMs;
+  if (ask.nowMs >= reopensMs(fixed, traffic)) return (Math.max(0, lengthMs - marginMs) * amount) / counter.limit;
+  const leftMs = earliestEndMs(fixed.edge) - marginMs - ask.nowMs;
+  if (leftMs <= 0 || leftMs > ask.rules.maxWaitMs) return 0;
+  const gapMs = (leftMs * amount) / Math.max(amount, spare - edgeProbes(counter, traffic, claim, ask) * amount);
+  // If the window turns out to slide, each will repeat the timing of the first, and the batch will end where its odd
+  // part ended in the first. So that part goes twice as fast.
+  const perWindow = counter.evidence.first.remaining + amount - reserveOf(counter, ask);
+  const maySlide = fixed.edge.ended === 0;
+  const isOddPart = backlog >= WINDOWS_WORTH_A_HEAD_START * perWindow && (backlog % perWindow || perWindow) <= spare;
+  return maySlide && isOddPart ? gapMs / 2 : gapMs;
+}
+
+/** The even pace that ends the batch as the bucket runs dry; and a faster one while the bucket is high. */
+function bucketGapMs(counter: Counter, { amount, spare, backlog }: Claim): number {
+  const perMs = Math.max(counter.models.bucket.refillPerMs, counter.models.drift.refillPerMs);
+  // So close to full, the refill is known only roughly, and may be overflowing.
+  if (perMs === 0 || (counter.limit - counter.last.remaining) / perMs < 2 * SECOND_MS) return 0;
+  const speed = Math.max(backlog / (backlog - spare), 1 + spare / counter.limit) * (1 + SPARE_SHARE_OF_WINDOW);
+  return amount / perMs / speed;
+}
+
+export const counterEnforcer: Enforcer<Counter> = {
+  wait(counter, traffic, ask) {
+    const claim = claimOf(counter, traffic, ask);
+    const isPastEdge = counter.best === 'fixed' && ask.nowMs >= reopensMs(counter.models.fixed, traffic) - 10;
+    if (claim.amount === 0) return undefined;
+    const fits = claim.backlog <= claim.spare;
+    if (fits && !isPastEdge) return undefined;
+    let untilMs = readyMs(counter, traffic, claim, ask);
+    // With nothing in flight and no trial to come, no reply would ever end the wait.
+    if (!isKnown(untilMs) && untilMs > 0 && !counter.guard && inFlight(traffic) === 0)
+      untilMs = traffic.lastSentMs + Math.max(SECOND_MS, (traffic.lastSentMs - counter.last.changedMs) / 2);
+    const isSpent = counter.last.remaining < claim.amount && isKnown(untilMs);
+    const source =
+      isSpent && (refillPerMs(counter) === 0 || untilMs - ask.nowMs > ask.rules.maxWaitMs) ? 'reset' : 'quota';
+    return waitUntil(Math.max(untilMs, fits ? -NEVER : counter.dueMs), source, ask.nowMs);
+  },
+  spend(counter, traffic, ask) {
+    const claim = claimOf(counter, traffic, ask);
+    if (ask.rules.pace === 'burst' || claim.amount === 0 || claim.backlog <= claim.spare) return;
+    const gapMs =
+      counter.best === 'fixed'
+        ? windowGapMs(counter, traffic, claim, ask)
+        : counter.best === 'bucket'
+          ? bucketGapMs(counter, claim)
+          : 0;
+    counter.dueMs = clamp(counter.dueMs, ask.nowMs - TIMER_SLACK_MS, ask.nowMs) + gapMs;
+  },
+  figures(counter, traffic, nowMs) {
+    const { name, unit, limit, best, models, measure, price } = counter;
+    const left = leftNow(counter, traffic, nowMs) - inFlight(traffic, measure) * price.each;
+    const endMs = best === 'fixed' ? latestEndMs(models.fixed.edge) : models.sliding.resetMs;
+    const perMs = refillPerMs(counter);
+    const windowMs =
+      best === 'fixed'
+        ? periodMs(models.fixed.edge)
+        : best === 'sliding'
+          ? counter.windowMs
+          : perMs && Math.round(limit / perMs);
+    const resetMs = endMs > nowMs && isKnown(endMs) ? Math.round(endMs - nowMs) : null;
+    return { name, unit, limit, windowMs: windowMs || null, remaining: Math.max(0, Math.floor(left)), resetMs };
+  },
+  timeNeededMs(counter, traffic, ask) {
+    const { backlog, spare } = claimOf(counter, traffic, ask);
+    const shortfall = backlog - Math.max(0, spare);
+    if (shortfall <= 0) return 0;
+    const windows = shortfall / Math.max(1, counter.limit - reserveOf(counter, ask));
+    if (counter.best === 'sliding') return windows * counter.windowMs;
+    if (counter.best !== 'fixed') return refillPerMs(counter) > 0 ? shortfall / refillPerMs(counter) : 0;
+    const endMs = latestEndMs(counter.models.fixed.edge);
+    return isKnown(endMs) ? Math.max(0, endMs - ask.nowMs) + (Math.ceil(windows) - 1) * windowLengthMs(counter) : 0;
+  },
+};
