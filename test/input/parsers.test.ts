@@ -2,9 +2,9 @@ import { parse } from 'csv-parse/sync';
 import { stringify } from 'csv-stringify/sync';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { splitCells } from '../../src/input/cells.js';
+import { joinCells, splitCells } from '../../src/input/cells.js';
 import { ReadAhead } from '../../src/input/read-ahead.js';
-import { readRecords } from '../../src/input/records.js';
+import { quotedLines, readRecords } from '../../src/input/records.js';
 import { compact, isTooDeep, jsonString, membersOf, textOfValue } from '../../src/text/json-text.js';
 
 const RUNS = { seed: 7, numRuns: 500 };
@@ -18,13 +18,11 @@ function sourceOf(text: string) {
     reads.push(length);
     return bytes.subarray(position, position + length);
   };
-  return { start: 0, size: bytes.length, marked: false, hasChanged: () => false, close() {}, read, reads };
+  return { size: bytes.length, read, reads };
 }
 
 const rowsOf = (text: string, delimiter: string) =>
-  Array.from(readRecords(sourceOf(text), 0, { quoting: true, delimiter }), (record) =>
-    splitCells(record.text, delimiter),
-  );
+  Array.from(readRecords(sourceOf(text), quotedLines(delimiter), 0), (record) => splitCells(record.text, delimiter));
 
 test('any table that csv-stringify writes is read back as it was', () => {
   const table = fc.array(fc.array(cell, { minLength: 2, maxLength: 4 }), { minLength: 1 });
@@ -35,7 +33,7 @@ test('any table that csv-stringify writes is read back as it was', () => {
   fc.assert(property, RUNS);
 });
 
-test('a record that csv-parse reads gives the same cells, by the short cut too', () => {
+test('a record that csv-parse reads gives the same cells', () => {
   const piece = fc.oneof(
     cell.map((text) => text.replace(/[\r\n]/g, '')),
     cell.map((text) => `"${text.replaceAll('"', '""')}"`),
@@ -49,10 +47,17 @@ test('a record that csv-parse reads gives the same cells, by the short cut too',
   fc.assert(property, RUNS);
 });
 
+test('cells that are joined split as they were, even where spaces are padding', () => {
+  const property = fc.property(fc.array(cell, { minLength: 1 }), delimiter, (cells, delimiter) => {
+    expect(splitCells(joinCells(cells, delimiter), delimiter, true)).toEqual(cells);
+  });
+  fc.assert(property, RUNS);
+});
+
 test('any text gives records that lie where they say, or a message about an open quote', () => {
   const property = fc.property(cell, delimiter, (text, delimiter) => {
     try {
-      for (const { position, length, text: record } of readRecords(sourceOf(text), 0, { quoting: true, delimiter })) {
+      for (const { position, length, text: record } of readRecords(sourceOf(text), quotedLines(delimiter), 0)) {
         expect(Buffer.from(text).toString('utf8', position, position + length)).toBe(record);
         expect(splitCells(record, delimiter)?.length).not.toBe(0);
       }

@@ -94,7 +94,8 @@ export function isoDateText(stored: string, style: NumberStyle): string {
 
 /** Whole numbers in full, and others to the 15 digits that a spreadsheet shows. Never with an exponent. */
 function decimalText(stored: string, value: number): string {
-  if (/^(0|-?[1-9]\d*)$/.test(stored)) return stored;
+  const whole = /^(0|-?[1-9]\d*)(?:\.0*)?$/.exec(stored)?.[1];
+  if (whole !== undefined) return whole;
   const shortest = String(Number.isInteger(value) ? value : Number(value.toPrecision(15)));
   const [, sign, first, rest = '', power] = /^(-?)(\d)(?:\.(\d+))?e([+-]\d+)$/.exec(shortest) ?? [];
   if (power === undefined) return shortest;

@@ -38,7 +38,7 @@ export async function spoolSheet(
   for (const other of others.slice(0, 5 * MAX_LISTED_SHEETS)) if (await hasData(archive, other)) filled.push(other);
   const otherSheets =
     filled.length > 0
-      ? `Only the sheet ${quoted(sheet.name)} is read. There is also data in ${listed(filled)}: choose with --sheet NAME.`
+      ? `Only the first visible sheet, ${quoted(sheet.name)}, is read. There is data in ${listed(filled)}: choose with --sheet NAME.`
       : undefined;
 
   const warnings: string[] = [];
