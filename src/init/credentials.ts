@@ -1,21 +1,21 @@
+import { secrecyOfHeader, secrecyOfParameter } from '../request/secrecy.js';
+import { cutAt, PLACEHOLDER } from '../request/template.js';
 import { isCredentialName } from '../secrets/credentials.js';
 import { textOfValue } from '../text/json-text.js';
-import { cutPair, type JobRequest, mapJson, PLACEHOLDER } from './job-request.js';
+import { type JobRequest, mapJson } from './job-request.js';
 
-/** Too common as fields to be credentials there, but in a query they nearly always are. */
-const QUERY_CREDENTIALS = /^(key|appid|sig)$/i;
 const SCHEME = /^[A-Za-z][\w-]{0,23} +(?=\S)/;
 /** A shell sets these itself, so a job would send their values without a word. */
 const SHELL_VARIABLES = ['PWD', 'USER', 'PATH', 'HOME'];
 
-export interface WithoutCredentials {
+export interface WithVariables {
   readonly request: JobRequest;
   /** Each variable that the request needs, with the look of its value, like `Bearer ...`. */
   readonly variables: ReadonlyMap<string, string>;
 }
 
 /** Puts a variable in the place of each typed credential, named after its header, parameter or field. */
-export function withoutCredentials(typed: JobRequest): WithoutCredentials {
+export function withVariables(typed: JobRequest): WithVariables {
   const variables = new Map<string, string>();
   for (const [, name = ''] of JSON.stringify(typed).matchAll(/\{\{\s*env\.(\w+)/g)) variables.set(name, '...');
   const namesByValue = new Map<string, string>();
@@ -43,13 +43,13 @@ export function withoutCredentials(typed: JobRequest): WithoutCredentials {
   }
 
   function pair(text: string, isCredential = isCredentialName): string {
-    const [name, value] = cutPair(text, '=');
+    const [name, value] = cutAt(text, '=');
     if (value === undefined || value.startsWith('@')) return text;
     return `${name}=${isCredential(name) ? secret(name, value) : withoutLogin(value)}`;
   }
 
   function login(text: string): string {
-    const [user, password] = cutPair(text, ':');
+    const [user, password] = cutAt(text, ':');
     // Many APIs take their key as the user name, with no password or a dummy.
     if (/^(x|api_token)?$/i.test(password ?? 'asked')) return `${secret('API_KEY', user)}:${password}`;
     const shownUser = /^[\w-]{20,}$|^\$/.test(user) ? secret('API_USER', user) : user;
@@ -61,8 +61,8 @@ export function withoutCredentials(typed: JobRequest): WithoutCredentials {
   }
 
   function url(text: string): string {
-    const [path, query] = cutPair(withoutLogin(text), '?');
-    const isCredential = (name: string): boolean => isCredentialName(name) || QUERY_CREDENTIALS.test(name);
+    const [path, query] = cutAt(withoutLogin(text), '?');
+    const isCredential = (name: string): boolean => secrecyOfParameter(name) !== 'data';
     return query === undefined
       ? path
       : `${path}?${query
@@ -72,9 +72,10 @@ export function withoutCredentials(typed: JobRequest): WithoutCredentials {
   }
 
   function header(text: string): string {
-    const [name, spaced = ''] = cutPair(text, ':');
+    const [name, spaced = ''] = cutAt(text, ':');
     const value = spaced.trim();
-    if (!isCredentialName(name)) return `${name}: ${/^https?:\/\//.test(value) ? url(value) : value}`;
+    if (secrecyOfHeader(name, 'idempotency-key') === 'data')
+      return `${name}: ${/^https?:\/\//.test(value) ? url(value) : value}`;
     if (/^cookie$/i.test(name) && value.includes('{{')) {
       return `${name}: ${value
         .split(/; */)

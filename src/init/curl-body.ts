@@ -1,5 +1,6 @@
+import { cutAt, PLACEHOLDER } from '../request/template.js';
 import { isJson, isTooDeep } from '../text/json-text.js';
-import { cutPair, type JobRequest, mapLiterals, PLACEHOLDER } from './job-request.js';
+import { type JobRequest, mapLiterals } from './job-request.js';
 import { curlError } from './shell-words.js';
 
 const FORM_TYPE = 'application/x-www-form-urlencoded';
@@ -53,7 +54,7 @@ export function curlBody(data: readonly DataArgument[], headers: readonly string
     throw curlError('has a body that begins with @, which a job would take for a file. Put it in one');
   const isXml = /[/+]xml\b/.test(type ?? '') || /^\s*</.test(text);
   const body = isXml
-    ? text.replace(PLACEHOLDER, (found, inner) => (/\|\s*xml\b/.test(inner) ? found : `{{${inner}|xml}}`))
+    ? text.replace(PLACEHOLDER, (found) => (/\|\s*xml\b/.test(found) ? found : `${found.slice(0, -2)}|xml}}`))
     : text;
   return { body, header: withType };
 }
@@ -66,7 +67,7 @@ export function queryOf(data: readonly DataArgument[], place: Place): string {
 
 /** One `-F` as the job's `multipart` takes it. */
 export function multipartField({ name: option, value: field }: DataArgument, place: Place): string {
-  const [name, value] = cutPair(field, '=');
+  const [name, value] = cutAt(field, '=');
   if (value === undefined) throw curlError('has a -F that is not NAME=VALUE');
   // Postman puts each value and path in quotes of its own.
   const [, sign = '', inQuotes, bare = '', extras = ''] =
@@ -90,8 +91,8 @@ function readsFile({ name, value }: DataArgument): boolean {
 function encoded({ name: option, value: typed }: DataArgument, place: Place): string {
   if (option !== 'data-urlencode' && option !== 'url-query') return typed;
   if (option === 'url-query' && typed.startsWith('+')) return typed.slice(1);
-  const [name, value] = cutPair(typed, '=');
-  const [fileField, path] = cutPair(typed, '@');
+  const [name, value] = cutAt(typed, '=');
+  const [fileField, path] = cutAt(typed, '@');
   if (value === undefined && path !== undefined) return `${fileField}=${fileContent(path, place)}`;
   const content = mapLiterals(value ?? name, (literal) => encodeURIComponent(Buffer.from(literal).toString()));
   return value === undefined || name === '' ? content : `${name}=${content}`;
@@ -114,7 +115,7 @@ function withPlaceholdersQuoted(json: string): string {
 function formFields(text: string): string[] | undefined {
   const fields: string[] = [];
   for (const pair of text.split(/&(?![^{}]*\}\})/).filter(Boolean)) {
-    const [name, value] = cutPair(pair, '=');
+    const [name, value] = cutAt(pair, '=');
     if (!name || value === undefined || /[<\n]/.test(name) || /%3d/i.test(name)) return undefined;
     const field = mapLiterals(pair, (literal) => new URLSearchParams(`=${literal}`).get('') ?? '');
     const isSpoilt = (sign: string): boolean => field.split(sign).length !== pair.split(sign).length;

@@ -1,7 +1,7 @@
-import { basename } from 'node:path';
+import { cutAt } from '../request/template.js';
 import { curlBody, type DataArgument, multipartField, queryOf } from './curl-body.js';
 import { CURL_OPTIONS, curlOptionName } from './curl-options.js';
-import { columnsIn, cutPair, type JobRequest } from './job-request.js';
+import { hasColumn, type JobRequest } from './job-request.js';
 import { curlError, shellWords } from './shell-words.js';
 
 /** Headers that belong to one connection or one body, and are made anew for each request. */
@@ -53,14 +53,14 @@ export function readCurl(command: string, place: (path: string) => string = Stri
   const impliedMethod = upload ? 'PUT' : multipart.length > 0 || Object.keys(body).length > 0 ? 'POST' : 'GET';
   const request: JobRequest = {
     method: last('request') ?? (last('head') === undefined ? impliedMethod : 'HEAD'),
-    url: urlOf(all('url'), upload, query),
+    url: urlOf(all('url'), query),
     header,
     user: last('user'),
     multipart,
     uploadFile: upload,
     ...body,
     // One name for every row would be of no use.
-    save: columnsIn(output).length > 0 ? place(output) : undefined,
+    save: hasColumn(output) ? place(output) : undefined,
     timeout: seconds(last('max-time')),
     connectTimeout: seconds(last('connect-timeout')),
     cacert: pathOf('cacert'),
@@ -80,7 +80,7 @@ function argumentsOf([program = '', ...words]: string[]): Argument[] {
       continue;
     }
     const isLong = word.startsWith('--');
-    const [flag, joined] = isLong ? cutPair(word, '=') : [word.slice(0, 2), word.slice(2) || undefined];
+    const [flag, joined] = isLong ? cutAt(word, '=') : [word.slice(0, 2), word.slice(2) || undefined];
     const name = curlOptionName(flag) ?? '';
     const option = CURL_OPTIONS[name];
     if (!option || option.isRefused) {
@@ -98,18 +98,16 @@ function argumentsOf([program = '', ...words]: string[]): Argument[] {
   return found;
 }
 
-function urlOf(urls: readonly Argument[], upload: string | undefined, query: string): string {
+function urlOf(urls: readonly Argument[], query: string): string {
   if (urls.length === 0) throw curlError('has no URL');
   if (urls.length > 1)
     throw curlError('has more than one URL, or a value with spaces that is not in quotes. A job takes one request');
-  const [typed] = cutPair(urls[0]?.value ?? '', '#');
+  const [typed] = cutAt(urls[0]?.value ?? '', '#');
   const url = /^([a-z][\w+.-]*:\/\/|\{\{)/i.test(typed) ? typed : `http://${typed}`;
   if (!/^(https?:\/\/|\{\{)/i.test(url)) throw curlError('has a URL that is not http or https');
-  const [path, ownQuery] = cutPair(url, '?');
-  // curl puts the file's name after a URL that ends in a slash.
-  const fileName = upload && path.endsWith('/') ? basename(upload.replace(/\}\}$/, '|name}}')) : '';
+  const [path, ownQuery] = cutAt(url, '?');
   const wholeQuery = [ownQuery, query].filter(Boolean).join('&');
-  return path + fileName + (wholeQuery && `?${wholeQuery}`);
+  return path + (wholeQuery && `?${wholeQuery}`);
 }
 
 function headersOf(given: readonly Argument[], isMultipart: boolean, notes: string[]): string[] {
@@ -117,11 +115,11 @@ function headersOf(given: readonly Argument[], isMultipart: boolean, notes: stri
   for (const { name: option, value: typed } of given.filter(({ name }) => Object.hasOwn(HEADER_OPTIONS, name))) {
     if (option === 'cookie' && !/=|\{\{/.test(typed))
       throw curlError("reads cookies from a file. Give them as -b 'NAME=VALUE'");
-    const [name, value] = cutPair(HEADER_OPTIONS[option] + typed, ':').map((part) => part?.trim());
+    const [name, value] = cutAt(HEADER_OPTIONS[option] + typed, ':').map((part) => part?.trim());
     if (!name || value === undefined) throw curlError("has a header that is not written 'Name: value'");
     const key = name.toLowerCase();
     if (value === '' || OWN_HEADERS.test(name) || (isMultipart && key === 'content-type')) continue;
-    if (/idempoten/.test(key) && columnsIn(value).length === 0) {
+    if (/idempoten/.test(key) && !hasColumn(value)) {
       const other = key === 'idempotency-key' ? '' : ` and "idempotency-header: ${name}"`;
       notes.push(
         `${name} is left out, since each row needs a key of its own. To rely on keys, set "idempotent: true"${other}.`,

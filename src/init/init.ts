@@ -6,7 +6,7 @@ import { type InputOptions, isPassing, openInput } from '../input/input.js';
 import { missingColumns } from '../input/missing-columns.js';
 import { columnKey } from '../input/row.js';
 import { type SampledColumn, sampleColumns } from './columns.js';
-import { withoutCredentials } from './credentials.js';
+import { withVariables } from './credentials.js';
 import { readCurl } from './curl.js';
 import { type Asker, askEffect, askFields, askIdColumn, askRecipe, askRecurs, askUrl } from './interview.js';
 import { columnsOf, type JobRequest } from './job-request.js';
@@ -43,19 +43,21 @@ export async function init(file: string, options: InitOptions, cwd: string, aske
   if (lstatSync(resolve(cwd, path), { throwIfNoEntry: false })) throw alreadyThere(path);
 
   // A path in the command starts from here, and one in the job from the job's folder.
-  const wayHere = relative(dirname(inputPath), cwd);
+  const folder = dirname(inputPath);
+  const wayHere = relative(folder, cwd);
   const place = (typed: string): string =>
     isAbsolute(typed) || typed.startsWith('{{') || !wayHere ? typed : `${wayHere}/${typed}`;
   const curl = command === undefined ? undefined : readCurl(commandText(command, cwd), place);
-  const { columns, warnings } = await readColumns(inputPath, reading, curl ? columnsOf(curl.request) : []);
+  const needs = curl ? columnsOf(curl.request, folder) : [];
+  const { columns, warnings } = await readColumns(inputPath, reading, needs);
 
   const holdsRequests = !curl && !givenRecipe && columns.some(({ name }) => columnKey(name) === 'url');
   const recipeName = givenRecipe ?? (curl || holdsRequests ? undefined : asker ? await askRecipe(asker) : 'create');
   const recipe = recipeName && RECIPES[recipeName];
-  let { request, variables } = withoutCredentials(curl?.request ?? recipe?.request(columns) ?? {});
-  if (asker && (request.baseUrl === EXAMPLE_API || (curl && columnsOf(request).length === 0))) {
+  let { request, variables } = withVariables(curl?.request ?? recipe?.request(columns) ?? {});
+  if (asker && (request.baseUrl === EXAMPLE_API || (curl && needs.length === 0))) {
     const url = await askUrl(asker, (request.baseUrl ?? '') + request.url, columns);
-    const again = withoutCredentials({ ...request, baseUrl: undefined, url });
+    const again = withVariables({ ...request, baseUrl: undefined, url });
     variables = new Map([...again.variables, ...variables]);
     request = curl ? await askFields(asker, again.request, columns) : again.request;
   }
@@ -74,7 +76,7 @@ export async function init(file: string, options: InitOptions, cwd: string, aske
   ];
   write(resolve(cwd, path), path, jobText(heading, entries));
 
-  const usesNoColumn = curl !== undefined && columnsOf(request).length === 0 && !request.json?.startsWith('@');
+  const usesNoColumn = curl !== undefined && columnsOf(request, folder).length === 0;
   const notes = [...warnings, ...(curl?.notes ?? [])];
   if (usesNoColumn)
     notes.push(`The request uses no column, so every row would send the same. Write them in, like ${names[0]}.`);

@@ -1,10 +1,12 @@
+import { RatebatchError } from '../errors.js';
 import type { Effect } from '../exchange.js';
 import { missingColumns } from '../input/missing-columns.js';
 import { columnKey } from '../input/row.js';
 import { nearest } from '../options/spelling.js';
+import { cutAt } from '../request/template.js';
 import { plainText } from '../text/plain-text.js';
 import { ID_NAMES, keyColumn, type SampledColumn } from './columns.js';
-import { type ChangeLeaf, columnsIn, cutPair, type JobRequest, mapJson } from './job-request.js';
+import { type ChangeLeaf, columnsOf, type JobRequest, mapJson } from './job-request.js';
 import { RECIPE_TITLES, type RecipeName } from './recipe-names.js';
 
 /** More questions than this are slower than editing the job. */
@@ -32,8 +34,13 @@ export function askUrl(asker: Asker, suggested: string, columns: readonly Sample
   const keys = names.map(columnKey);
   return asker.type('Where does each row go? {{Column}} stands for its cell.', suggested, (url) => {
     if (!/^(https?:\/\/[^/\s]|\{\{)/i.test(url)) return 'Begin with https:// or http://.';
-    const missing = columnsIn(url).filter((name) => !keys.includes(columnKey(name)));
-    return missing.length > 0 ? missingColumns(missing, names) : undefined;
+    try {
+      const missing = columnsOf({ url }, '.').filter((name) => !keys.includes(columnKey(name)));
+      return missing.length > 0 ? missingColumns(missing, names) : undefined;
+    } catch (error) {
+      if (error instanceof RatebatchError) return error.message;
+      throw error;
+    }
   });
 }
 
@@ -71,7 +78,7 @@ export async function askFields(
 /** The fields of a form are taken for JSON strings. */
 function changeFields(request: JobRequest, change: ChangeLeaf): JobRequest {
   const changePair = (field: string): string[] => {
-    const [name, value = ''] = cutPair(field, '=');
+    const [name, value = ''] = cutAt(field, '=');
     const json = change(JSON.stringify(value), [name]);
     const changed: string | undefined = json && JSON.parse(json);
     if (changed === undefined) return [];

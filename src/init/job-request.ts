@@ -1,4 +1,7 @@
 import type { Flags } from '../options/flags.js';
+import { placed } from '../options/layers.js';
+import { RowTemplate } from '../request/row-template.js';
+import { PLACEHOLDER } from '../request/template.js';
 import { isContainer, membersOf } from '../text/json-text.js';
 
 /** The options of a new job that describe its request, in the order in which they are written. */
@@ -23,32 +26,22 @@ export const REQUEST_KEYS = [
 
 export type JobRequest = Pick<Flags, (typeof REQUEST_KEYS)[number]>;
 
-export const PLACEHOLDER = /\{\{([^{}]*)\}\}/g;
-
-/** The columns that a text's placeholders name. */
-export function columnsIn(text: string): string[] {
-  const names = Array.from(text.matchAll(PLACEHOLDER), ([, inner = '']) => inner.split('|')[0]?.trim() ?? '');
-  return [...new Set(names)].filter((name) => !/^((env|var|steps|picks)\.|file:|$)/.test(name));
+/** The columns that a request asks for. It throws what a run would say of its templates. `folder` is the job's. */
+export function columnsOf(request: JobRequest, folder: string): string[] {
+  const { cells } = new RowTemplate({ ...placed(request, folder), withoutCredentials: true }, {});
+  return [...new Set(cells.map(({ name }) => name))];
 }
 
-export function columnsOf(request: JobRequest): string[] {
-  const texts = Object.values(request).flatMap((value) => value ?? []);
-  // In JSON, a column's name is escaped like any text.
-  return columnsIn(texts.map((text) => (text === request.json ? text.replace(/\\(["\\/])/g, '$1') : text)).join('\n'));
+export function hasColumn(text: string): boolean {
+  return /\{\{(?!\s*env\.)/.test(text);
 }
 
 /** The text with `change` applied to all that stands between its placeholders. */
 export function mapLiterals(text: string, change: (literal: string) => string): string {
   return text
-    .split(/(\{\{[^{}]*\}\})/)
+    .split(PLACEHOLDER)
     .map((piece, at) => (at % 2 === 0 ? change(piece) : piece))
     .join('');
-}
-
-/** `NAME=VALUE` in its two parts. The value is undefined if there is no `sign`. */
-export function cutPair(text: string, sign: string): [name: string, value: string | undefined] {
-  const at = text.replace(PLACEHOLDER, (found) => ' '.repeat(found.length)).indexOf(sign);
-  return at < 0 ? [text, undefined] : [text.slice(0, at), text.slice(at + 1)];
 }
 
 /** Gives a value's new JSON text, or undefined to leave it out. `path` is the keys and indexes that lead to it. */

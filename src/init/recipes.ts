@@ -1,6 +1,7 @@
 import { RatebatchError } from '../errors.js';
+import { cutAt } from '../request/template.js';
 import { ID_NAMES, keyColumn, type SampledColumn } from './columns.js';
-import { cutPair, type JobRequest, mapJson, REQUEST_KEYS } from './job-request.js';
+import { type JobRequest, mapJson, REQUEST_KEYS } from './job-request.js';
 import type { Entry } from './job-text.js';
 import type { RecipeName } from './recipe-names.js';
 
@@ -42,7 +43,7 @@ export const RECIPES: Readonly<Record<RecipeName, Recipe>> = {
     request: (columns) => RECIPES.create.request(columns),
     entries({ method, url = '', json, form, multipart, uploadFile, body, ...shared }, columns) {
       const key = keyColumn(columns, [/^e-?mail/i, ...ID_NAMES]);
-      const [collection, query] = cutPair(url, '?');
+      const [collection, query] = cutAt(url, '?');
       const search = `${encodeURIComponent(key?.name.toLowerCase() ?? '')}=${placeholder(key, 'trim')}`;
       const lists = Object.entries({ form, multipart }).filter(([, fields]) => fields?.length);
       const content = { json, ...Object.fromEntries(lists), 'upload-file': uploadFile, body };

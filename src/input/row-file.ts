@@ -2,14 +2,13 @@ import { extname } from 'node:path';
 import { Column } from '../collections/column.js';
 import { RatebatchError } from '../errors.js';
 import { formatCount } from '../text/units.js';
-import { CHUNK_BYTES, UserFile } from './bytes.js';
-import { chooseFormat, type FormatOptions } from './format.js';
+import { CHUNK_BYTES } from './bytes.js';
 import { NO_NAMES } from './json-rows.js';
 import { LineCounter } from './lines.js';
 import { ReadAhead } from './read-ahead.js';
 import { MAX_RECORD_BYTES } from './records.js';
 import { brokenRow, type Format, type Row, type Shape } from './row.js';
-import { type Source, sourceOf } from './source.js';
+import type { Source } from './source.js';
 import type { Table } from './table.js';
 
 /** JSON rows may each bring new keys. Those past this many stay in their rows, but get no column. */
@@ -43,14 +42,7 @@ export class RowFile implements Table {
   #hasMoreKeys = false;
   #hasSubtotal = false;
 
-  constructor(from: Source | string, how: Format | (FormatOptions & { encoding?: string }), more: Origin | string[]) {
-    const file = typeof from === 'string' ? new UserFile(from) : undefined;
-    const options = how as FormatOptions & { encoding?: string };
-    const source = file ? sourceOf(file, from as string, options.encoding) : (from as Source);
-    const format = file ? chooseFormat(source, from as string, options, more as string[]) : (how as Format);
-    const origin = file
-      ? { name: from as string, allowEmpty: false, hasChanged: () => file.hasChanged() }
-      : (more as Origin);
+  constructor(source: Source, format: Format, origin: Origin) {
     this.#origin = origin;
     this.#format = format;
     this.#reader = new ReadAhead(source);
@@ -144,8 +136,6 @@ export class RowFile implements Table {
     }
     yield piece + tail;
   }
-
-  close(): void {}
 
   #textAt(index: number): string {
     return this.#reader.text(this.#positions.get(index), this.#lengths.get(index));

@@ -14,7 +14,6 @@ export interface Table {
   lineOf(index: number): number;
   /** A file that holds just these rows, in pieces. Those that `mask` leaves alone stand as they were written. */
   excerpt(indexes: Iterable<number>, mask?: (row: Row) => Row): Iterable<string>;
-  close(): void;
 }
 
 /** Thrown by a read that finds the file changed. */

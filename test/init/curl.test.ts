@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { withoutCredentials } from '../../src/init/credentials.js';
+import { withVariables } from '../../src/init/credentials.js';
 import { readCurl } from '../../src/init/curl.js';
 import { curlHint } from '../../src/init/curl-options.js';
 import { shellWords } from '../../src/init/shell-words.js';
@@ -31,7 +31,7 @@ describe('any', () => {
     const body = fc.dictionary(fc.stringMatching(/^[x-z]{1,3}$/), fc.oneof(word, fc.jsonValue({ maxDepth: 2 })));
     const property = fc.property(body, fc.constantFrom(...QUOTINGS), (value, quote) => {
       const json = JSON.stringify(value);
-      const read = withoutCredentials(request(`-H 'Content-Type: application/json' --data-raw ${quote(json)}`));
+      const read = withVariables(request(`-H 'Content-Type: application/json' --data-raw ${quote(json)}`));
       expect(JSON.parse(read.request.json)).toEqual(JSON.parse(json));
     });
     fc.assert(property, RUNS);
@@ -54,7 +54,7 @@ describe('any', () => {
     );
     const property = fc.property(fc.array(piece), (pieces) => {
       try {
-        expect(withoutCredentials(request(pieces.join(''))).request.url).toContain(URL);
+        expect(withVariables(request(pieces.join(''))).request.url).toContain(URL);
       } catch (error) {
         expect([error.name, error.message]).toEqual(['RatebatchError', expect.not.stringContaining('hush')]);
       }
@@ -71,7 +71,7 @@ test.each([
     { method: 'GET', url: `${URL}?a=1&q=x%20%26%20{{First Name}}` },
   ],
   [
-    '-d n={{First Name|trim}} -d "t=${A}b$C"',
+    `-d n={{First Name|trim}} -d "t=\${A}b$C"`,
     { method: 'POST', form: ['n={{First Name|trim}}', 't={{env.A}}b{{env.C}}'] },
   ],
   [
@@ -96,10 +96,10 @@ test.each([
   expect(request(options)).toMatchObject(expected);
 });
 
-test('a copied prompt, a missing scheme and an upload to a folder are read as curl would', () => {
+test('a copied prompt, a missing scheme and an upload are read as curl would', () => {
   expect(readCurl('$ curl -T {{path}} localhost:8080/in/;').request).toMatchObject({
     method: 'PUT',
-    url: 'http://localhost:8080/in/{{path|name}}',
+    url: 'http://localhost:8080/in/',
   });
 });
 
@@ -109,7 +109,7 @@ test.each([
   ['| jq .', /pipe/],
   ['&& curl b', /&/],
   ['> out.json', />/],
-  ['-d "${A:-b}"', /plain \$NAME/],
+  [`-d "\${A:-b}"`, /plain \$NAME/],
   ["-d 'open", /not closed/],
   ['-H ^"A: b^"', /cmd/],
   ['-H “A: b”', /curly/],
@@ -161,7 +161,7 @@ test.each([
     { TOKEN: '...', TOKEN_2: '...' },
   ],
 ])('%s leaves its credentials to variables', (options, expected, variables) => {
-  const read = withoutCredentials(request(options));
+  const read = withVariables(request(options));
   expect(read.request).toMatchObject(expected);
   expect(Object.fromEntries(read.variables)).toEqual(variables);
   expect(JSON.stringify(read.request)).not.toContain('hush');

@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { expect, test } from 'vitest';
 import { HELP_TOPICS } from '../../src/cli/help.js';
 import { dashed, OPTIONS } from '../../src/options/table.js';
+import { FILTERS } from '../../src/request/filters/table.js';
 import { workspace } from '../support/cli.js';
 
 const shown = async (...args: string[]) => (await workspace().exits(0, args)).stdout;
@@ -21,6 +22,11 @@ test('the short help names every topic, and the topics hold every option', async
   for (const [name, { noFlag }] of Object.entries(OPTIONS)) {
     expect(all).toMatch(new RegExp(noFlag ? `  ${dashed(name)}:` : ` --${dashed(name)}\\s`));
   }
+});
+
+test('help names every filter', async () => {
+  const help = await shown('help', 'templates');
+  for (const name of Object.keys(FILTERS)) expect(help).toMatch(new RegExp(`^  (\\S+, )*${name}\\b`, 'm'));
 });
 
 test("a flag's name finds its topic, and a slip gets a guess", async () => {
