@@ -112,6 +112,7 @@ export class Check {
       read.formerCells && this.#formerFingerprint({ ...read, cells: read.formerCells }, isValid ? prepared : undefined);
     if (isValid) {
       const { id, group } = prepared;
+      if (id !== undefined) this.#suspects?.warnIfRounded('--id', id);
       const each = steps instanceof RowFault ? undefined : steps;
       return {
         fingerprint,

@@ -1,5 +1,3 @@
-import type { Effect } from '../exchange.js';
-import { isBlank } from '../input/row.js';
 import { secretsOf } from '../secrets/credentials.js';
 import { mask } from '../secrets/mask.js';
 import { type Address, parseAddress, percentDecoded } from './address.js';
@@ -7,8 +5,8 @@ import { usageOf } from './body.js';
 import { type Condition, readCondition } from './condition.js';
 import { isPending, isSecret, NO_ROW, type Scope, scopeOf, valueFor } from './fill.js';
 import type { HeaderSet } from './header-sets.js';
-import { checked, headerNameOf } from './headers.js';
 import type { RowOptions, StepOptions } from './options.js';
+import { OwnKey } from './own-key.js';
 import { SavePaths } from './paths.js';
 import type { PreparedRow } from './prepared-row.js';
 import { type QueryTemplate, readPoll, readVerify, type VerifyTemplate } from './queries.js';
@@ -16,9 +14,9 @@ import { FORM_SECRETS, QUERY_SECRETS } from './query-secrets.js';
 import { type FilledRequest, RequestTemplate, withFileName } from './request-template.js';
 import { blameOption, RowFault, unlessFault } from './row-fault.js';
 import type { RowLabels } from './row-labels.js';
-import { amountOf, isFixed, type RowSetting, readSetting, sourceOf, textOf } from './row-settings.js';
+import { amountOf, isFixed, type RowSetting, readSetting } from './row-settings.js';
 import type { ShownAddress, Target } from './target.js';
-import { hasPicks, isPlaceholder, type Placeholder, placeOf, varies } from './template.js';
+import { hasPicks, type Placeholder } from './template.js';
 import type { TemplateReader } from './template-reader.js';
 
 /** What a step needs from its row and its job. */
@@ -36,7 +34,7 @@ export class StepTemplate {
   /** The placeholders in its conditions, and those in what it sends. */
   readonly conditionParts: readonly Placeholder[];
   readonly requestParts: readonly Placeholder[];
-  readonly keyParts: readonly Placeholder[];
+  readonly key: OwnKey;
   readonly save: SavePaths | undefined;
   readonly poll: QueryTemplate | undefined;
   readonly verify: VerifyTemplate | undefined;
@@ -45,7 +43,6 @@ export class StepTemplate {
   readonly #options: RowOptions;
   readonly #own: StepOptions | undefined;
   readonly #conditions: readonly (readonly [condition: Condition, wanted: boolean])[];
-  readonly #key: RowSetting | undefined;
   readonly #cost: RowSetting | undefined;
   readonly #tokens: RowSetting | undefined;
   readonly #quotaKey: RowSetting | undefined;
@@ -72,11 +69,9 @@ export class StepTemplate {
     this.request = new RequestTemplate(options, own ?? options, reader);
     this.requestParts = readSince(this.conditionParts.length);
 
-    const { readsColumns, keyHeader } = this.request;
-    this.#key = readSetting(readsColumns && 'idempotency_key', '--idempotency-key', options.idempotencyKey, reader);
-    this.keyParts = this.#key?.template?.filter(isPlaceholder) ?? [];
-    const hasKeyHeader = options.header?.some((text) => headerNameOf(text) === keyHeader) ?? false;
-    this.keyHasPicks = hasPicks(hasKeyHeader ? this.requestParts : this.keyParts);
+    const { readsColumns } = this.request;
+    this.key = new OwnKey(options, own, this.request, reader);
+    this.keyHasPicks = hasPicks(this.key.isHeader ? this.requestParts : this.key.parts);
     this.#cost = readSetting(readsColumns && 'cost', '--cost', options.cost, reader);
     this.#tokens = readSetting(readsColumns && 'tokens', '--tokens', options.tokens, reader);
     this.#quotaKey = readSetting(false, '--quota-key', options.quotaKey, reader);
@@ -126,7 +121,7 @@ export class StepTemplate {
     const foreign = baseOrigin !== undefined && address.origin !== baseOrigin;
     const shown = this.#shownAddress(this.request.target, scope, labels, address);
     const secrets = this.#secretsOf(scope, this.#secretParts.inRequest, this.request.target, filled);
-    const ownKey = this.#ownKey(scope, headerSet, effect);
+    const ownKey = this.key.of(scope, headerSet.ownKey, effect);
     const { model, tokens } = usageOf(body);
     return {
       request: {
@@ -143,9 +138,7 @@ export class StepTemplate {
       },
       id: labels.id(scope.row),
       ownKey,
-      idempotent: foreign
-        ? this.#isIdempotentItself(ownKey)
-        : this.#options.idempotent === true || ownKey !== undefined,
+      idempotent: this.#isIdempotent(ownKey, foreign),
       foreign,
       group: labels.group(scope.row),
       cost: this.#cost && amountOf(this.#cost, scope, 'bad-cost'),
@@ -243,40 +236,10 @@ export class StepTemplate {
     return [...new Set([...headerSet.secrets, ...secretsOf([...values, ...inFields])])];
   }
 
-  /** The key's own column comes first, then a header, which may be a cell too, and then the flag. */
-  #ownKey(scope: Scope, { ownKey: inHeader }: HeaderSet, effect: Effect): string | undefined {
-    const key = this.#key ? this.#keyFrom(this.#key, scope, inHeader) : inHeader;
-    if (key === undefined || !this.#inheritsKey()) return key;
-    return effect === 'read' ? undefined : `${key}-${this.name}`;
-  }
-
-  #keyFrom(setting: RowSetting, scope: Scope, inHeader: string | undefined): string | undefined {
-    const key = textOf(setting, scope);
-    if (key === undefined) return inHeader;
-    const source = sourceOf(setting, scope);
-    const parts = source === setting.where ? this.keyParts.filter(varies) : [];
-    if (parts.length > 0 && parts.every((part) => !isPending(part, scope) && isBlank(valueFor(part, scope)))) {
-      throw new RowFault(
-        'bad-value',
-        `${placeOf('--idempotency-key', parts)} is blank, so the key would not be this row's own. Fill it in.`,
-      );
-    }
-    return inHeader !== undefined && source === setting.where ? inHeader : checked(this.request.keyHeader, key, source);
-  }
-
-  #inheritsKey(): boolean {
-    const own = this.#own;
-    const hasKeyHeader = (headers: readonly string[] = []): boolean =>
-      headers.some((text) => headerNameOf(text) === this.request.keyHeader);
-    return (
-      own !== undefined &&
-      (hasKeyHeader(this.#options.header) ? !hasKeyHeader(own.header) : own.idempotencyKey === undefined)
-    );
-  }
-
   /** What the top level says of keys, it says of one API. */
-  #isIdempotentItself(ownKey: string | undefined): boolean {
-    return this.#own?.idempotent === true || (ownKey !== undefined && !this.#inheritsKey());
+  #isIdempotent(ownKey: string | undefined, isForeign: boolean): boolean {
+    if (!isForeign) return this.#options.idempotent === true || ownKey !== undefined;
+    return this.#own?.idempotent === true || (ownKey !== undefined && !this.key.isInherited);
   }
 
   #savePath(save: SavePaths, scope: Scope): string {

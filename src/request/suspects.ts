@@ -23,8 +23,9 @@ interface Finding {
 }
 
 /** Spares nearly every ordinary cell a closer look. */
-const MAY_MATTER = /^\s*(?:-?\d[\d.]*[.,eE]|-?[.,]\d|[#\\']|Err:|(?:NULL|null)?\s*$)|\*\*\*|\[cut: /;
+const MAY_MATTER = /^\s*(?:-?\d[\d.]*[.,eE]|-?[.,]\d|[#\\']|Err:|(?:NULL|null)?\s*$)|\*\*\*|\[cut: |\dE\+\d/;
 const WITH_EXPONENT = /^-?\d(?:[.,]\d+)?E([+-]?\d+)$/i;
+const ROUNDED_AMONG_TEXT = /(?<![\w.])\d(?:[.,]\d+)?E\+(?:1[1-9]|[2-9]\d)(?!\w)/;
 /** Spreadsheets write shorter whole numbers out in full. */
 const FIRST_ROUNDED_EXPONENT = 11;
 const WITH_FRACTION = /^-?[\d.,]*[.,]\d*[1-9]\d*$/;
@@ -114,6 +115,11 @@ export class Suspects {
     return likeliest;
   }
 
+  /** For a number among other text, as in a URL, and for an id: neither is sure to do damage. */
+  warnIfRounded(column: string, text: string): void {
+    if (text.includes('E+') && ROUNDED_AMONG_TEXT.test(text)) this.#warnings.add(column, ROUNDED.cause, ROUNDED.fix);
+  }
+
   /** For a row that is invalid anyway. */
   forget(index: number): void {
     this.#faults.delete(index);
@@ -160,6 +166,7 @@ export class Suspects {
       (isWrite ? rounded.writes : rounded.reads).push(index);
       return isWrite ? faultOf(use.name, ROUNDED) : undefined;
     }
+    if (exponent === undefined) this.warnIfRounded(use.name, text);
     if (exponent !== undefined || WITH_FRACTION.test(text)) rounded.isConfirmed = false;
     if (WITH_DECIMAL_COMMA.test(text)) thousands.isConfirmed = true;
     const isReadAsFraction = use.filterNames?.includes('number') && !use.filterNames.includes('decimal-comma');
@@ -176,12 +183,14 @@ function faultOf(column: string, { cause, fix }: Finding): Fault {
   };
 }
 
-function usesOf({ request, requestParts, keyParts }: StepTemplate): (shape: Row['shape']) => readonly Use[] {
-  const parts = [...requestParts, ...keyParts].filter((part) => part.kind === 'cell');
+function usesOf({ request, requestParts, key }: StepTemplate): (shape: Row['shape']) => readonly Use[] {
+  const parts = [...requestParts, ...key.parts].filter((part) => part.kind === 'cell');
   if (!request.readsColumns) return () => parts;
   return perShape((shape): Use[] => [
     ...parts,
-    ...[BODY_COLUMN, { name: 'idempotency_key', key: 'idempotency_key' }].filter(({ key }) => shape.indexOf(key) >= 0),
+    ...[BODY_COLUMN, { name: 'idempotency_key', key: 'idempotency_key' }].filter(
+      (each) => shape.indexOf(each.key) >= 0,
+    ),
     ...(shape.indexOf(HEADERS_COLUMN.key) >= 0 ? [{ ...HEADERS_COLUMN, inCredentialPlace: true }] : []),
     ...headerColumnsOf(shape).map((each) => ({
       ...each,

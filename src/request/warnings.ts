@@ -40,7 +40,7 @@ export class Warnings {
       const [finding, fix] = message.split('\n');
       return [...columns].map(([column, { count, firstRow }]) => {
         const rows = count === 1 ? `row ${firstRow}` : `${counted(count, 'row')}, first row ${firstRow}`;
-        return `${column === '--body' ? column : `Column ${quoted(column)}`} ${finding} (${rows}). ${fix}.`;
+        return `${column.startsWith('--') ? column : `Column ${quoted(column)}`} ${finding} (${rows}). ${fix}.`;
       });
     });
   }

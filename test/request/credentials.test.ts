@@ -1,11 +1,12 @@
 import { describe, expect, test } from 'vitest';
 import { mergeOptions, withoutCredentials } from '../../src/request/saved-options.js';
-import { isCredentialName, scrub } from '../../src/secrets/secrets.js';
+import { isCredentialName } from '../../src/secrets/credentials.js';
+import { mask } from '../../src/secrets/mask.js';
 import { API, ndjson, post, quote, read } from './support.js';
 
 const basic = (login: string) => `Basic ${Buffer.from(login).toString('base64')}`;
 
-test('names are told apart by their words', () => {
+test('names are told apart by their words', async () => {
   const credentials =
     'Authorization Proxy-Authorization Cookie Set-Cookie X-API-Key apikey api_key apiKey X-Auth-Token access_token accessToken ' +
     'client_secret secret_id password user[password] Private-Token Ocp-Apim-Subscription-Key X-Shop-Key X-Auth token auth';
@@ -16,17 +17,19 @@ test('names are told apart by their words', () => {
   expect(data.split(' ').filter(isCredentialName)).toEqual([]);
 });
 
-test('scrub masks each occurrence, but not values too short to be told from data', () => {
-  expect(scrub('abcdef-1 abcdef abcde $&', ['abcdef-1', 'abcdef', 'abcde'])).toBe('*** *** abcde $&');
+test('each occurrence is masked, but not a value too short to be told from data', async () => {
+  const header = ['X-A: {{env.A}}', 'X-B: {{env.B}}', 'X-C: {{env.C}}'];
+  const { request } = await read('v\n1\n', { url: API, header }, { A: 'abcdef-1', B: 'abcdef', C: 'abcde' });
+  expect(mask('abcdef-1 abcdef abcde $&', request.secrets)).toBe('*** *** abcde $&');
 });
 
-test('a credential is scrubbed in each form that a server may echo', () => {
+test('a credential is masked in each form that a server may echo', async () => {
   const token = 's3cr3t/+ "x';
   const flags = {
     url: `${API}/{{v}}?api_key=k%2F123456`,
     header: ['Authorization: Bearer {{env.T}}', 'Cookie: a=cookie-1; b=2'],
   };
-  const [first, second] = read('v\n1\n2\n', flags, { T: token }).requests;
+  const [first, second] = (await read('v\n1\n2\n', flags, { T: token })).requests;
   const echoes = [
     `Bearer ${token}`,
     token,
@@ -36,49 +39,49 @@ test('a credential is scrubbed in each form that a server may echo', () => {
     'k%2F123456',
     'cookie-1',
   ];
-  expect(echoes.map((echo) => scrub(echo, first.secrets))).toEqual(echoes.map(() => '***'));
+  expect(echoes.map((echo) => mask(echo, first.secrets))).toEqual(echoes.map(() => '***'));
   expect(second.secrets).toBe(first.secrets);
 });
 
-test('a login becomes Basic authorization, from --user or a URL', () => {
-  const { request } = read('v\n1\n', { url: API, user: 'me@example.com:pass:word' });
+test('a login becomes Basic authorization, from --user or a URL', async () => {
+  const { request } = await read('v\n1\n', { url: API, user: 'me@example.com:pass:word' });
   expect(request.headers.authorization).toBe(basic('me@example.com:pass:word'));
-  expect(scrub(`me@example.com pass:word ${request.headers.authorization.slice(6)}`, request.secrets)).toBe(
+  expect(mask(`me@example.com pass:word ${request.headers.authorization.slice(6)}`, request.secrets)).toBe(
     'me@example.com *** ***',
   );
-  expect(read('v\na@b\n', { url: 'https://{{v}}:p%40ss@api.test/' }).request.headers.authorization).toBe(
+  expect((await read('v\na@b\n', { url: 'https://{{v}}:p%40ss@api.test/' })).request.headers.authorization).toBe(
     basic('a@b:p@ss'),
   );
-  expect(read('url\nhttps://u:p%40ss@api.test/\n', { user: 'flag:flag' }).request.headers.authorization).toBe(
+  expect((await read('url\nhttps://u:p%40ss@api.test/\n', { user: 'flag:flag' })).request.headers.authorization).toBe(
     basic('u:p@ss'),
   );
 });
 
-test('a key given as the user, beside a fixed word, is neither stored nor echoed', () => {
+test('a key given as the user, beside a fixed word, is neither stored nor echoed', async () => {
   const key = '0123456789abcdef0123456789abcdef';
   const options = { url: API, user: `${key}:api_token` };
   expect(JSON.stringify(withoutCredentials(options))).not.toContain(key);
-  expect(scrub(key, read('v\n1\n', options).request.secrets)).toBe('***');
+  expect(mask(key, (await read('v\n1\n', options)).request.secrets)).toBe('***');
 });
 
-test('the digest tells credentials apart, however they were given', () => {
-  const digest = (header, env) => read('v\n1\n', { url: API, header: [header] }, env).job.credential;
-  expect(digest('Authorization: Bearer {{env.T}}', { T: 'one' })).toBe(digest('authorization: Bearer one'));
-  expect(digest('Authorization: Bearer two')).not.toBe(digest('Authorization: Bearer one'));
+test('the digest tells credentials apart, however they were given', async () => {
+  const digest = async (header, env) => (await read('v\n1\n', { url: API, header: [header] }, env)).prepared.credential;
+  expect(await digest('Authorization: Bearer {{env.T}}', { T: 'one' })).toBe(await digest('authorization: Bearer one'));
+  expect(await digest('Authorization: Bearer two')).not.toBe(await digest('Authorization: Bearer one'));
 });
 
-test('a URL shows variables by name, and typed credentials as masks', () => {
-  const shownOf = (url, env) => {
-    const { request, shown } = read('v\n1\n', { url }, env);
+test('a URL shows variables by name, and typed credentials as masks', async () => {
+  const shownOf = async (url, env) => {
+    const { request, shown } = await read('v\n1\n', { url }, env);
     expect(shown[0].url).toBe(request.shownOrigin + request.shownPath);
     return [request.shownOrigin, request.shownPath];
   };
-  expect(shownOf('{{env.B}}/bot{{env.T}}/{{v}}?token=abc&page_token=p', { B: `${API}/v1`, T: 't' })).toEqual([
+  expect(await shownOf('{{env.B}}/bot{{env.T}}/{{v}}?token=abc&page_token=p', { B: `${API}/v1`, T: 't' })).toEqual([
     '{{env.B}}',
     '/bot{{env.T}}/1?token=***&page_token=p',
   ]);
-  expect(shownOf('{{env.B}}{{v}}', { B: `${API}/u/` })).toEqual(['{{env.B}}', '1']);
-  expect(shownOf('http://u:p@{{env.H}}:81?key=k', { H: 'h' })).toEqual(['http://{{env.H}}:81', '/?key=***']);
+  expect(await shownOf('{{env.B}}{{v}}', { B: `${API}/u/` })).toEqual(['{{env.B}}', '1']);
+  expect(await shownOf('http://u:p@{{env.H}}:81?key=k', { H: 'h' })).toEqual(['http://{{env.H}}:81', '/?key=***']);
 });
 
 test.each([
@@ -95,50 +98,61 @@ test.each([
     'k\ns3cr3t\n',
     { url: `${API}/{{k}}`, header: ['X-Token: {{k}}'], id: '{{k}}', group: '{{k}}', quotaKey: '{{k}}' },
   ],
+  ['a query', 'k\ns3cr3t\n', { url: `${API}/{{k}}?access_token={{k|trim}}`, id: '{{k}}' }],
+  ['a form', 'k\ns3cr3t\n', { url: API, form: ['password={{k}}'] }],
+  ['a form that is typed as text', 'k\ns3cr3t\n', { url: API, body: 'a=1&password={{k}}' }],
+  ['a multipart field', 'k\ns3cr3t\n', { url: API, multipart: ['api_key={{k}}'] }],
+  ["the query of a cell's URL", `url\n${API}/a?b=1&api_key=s3cr3t#c\n`, {}],
+  ['a form in a cell', `url,body\n${API},a=1&client_secret=s3cr3t\n`, {}],
   ['a nested value fed into --user', ndjson({ a: { pw: 's3cr3t' } }), { url: API, user: 'me:{{a.pw}}' }],
   [
     'a variable',
     'v\n1\n',
     { ...post('{"model":"{{env.T}}"}'), id: '{{env.T}}', group: '{{env.T}}', quotaKey: '{{env.T}}' },
   ],
-])('a credential in %s is in nothing that is shown or stored', (_, content, options) => {
-  const { rows, shown, warnings } = read(content, options, { T: 's3cr3t' });
-  const visible = rows.map(({ job, fault }) => ({
-    ...job,
+])('a credential in %s is in nothing that is shown or stored', async (_, content, options) => {
+  const { opened, rows, shown, warnings } = await read(content, options, { T: 's3cr3t' });
+  const visible = rows.map(({ prepared, fault }) => ({
+    ...prepared,
     fault,
-    request: [job?.request.shownOrigin, job?.request.shownPath],
+    request: [prepared?.request.shownOrigin, prepared?.request.shownPath],
   }));
   expect(JSON.stringify([visible, shown, warnings])).not.toContain('s3cr3t');
+  for (const { prepared } of rows.slice(0, 1))
+    if (prepared) expect(mask('s3cr3t', prepared.request.secrets)).toBe('***');
+  if (!rows.at(-1).fault) expect([...opened.excerpt(rows.keys())].join('')).not.toContain('s3cr3t');
   for (const { inputJson } of shown) expect(JSON.parse(inputJson)).toBeTypeOf('object');
 });
 
-test('any other cell is data, whatever its name', () => {
+test('any other cell is data, whatever its name', async () => {
   const note = 'see http://a.test:80 or me@a.test';
-  const { shown } = read(`token,name,pw,note\nt0ken1,me,hunter22,${note}\n`, {
-    url: `${API}/?token={{token}}`,
+  const { shown } = await read(`token,name,pw,note\nt0ken1,me,hunter22,${note}\n`, {
+    url: `${API}/?q={{token}}`,
     user: '{{name}}:{{pw}}',
   });
-  expect(shown[0]).toMatchObject({ url: `${API}/?token=t0ken1`, cells: ['t0ken1', 'me', '***', note] });
+  expect(shown[0]).toMatchObject({ url: `${API}/?q=t0ken1`, cells: ['t0ken1', 'me', '***', note] });
 });
 
-test('groups and quota keys made of credentials stay apart', () => {
-  const [a, b] = read('k\none\ntwo\n', {
-    url: API,
-    header: ['X-Token: {{k}}'],
-    group: '{{k}}',
-    quotaKey: '{{k}}',
-  }).rows;
-  expect([a.group === b.group, a.job.quotaKey === b.job.quotaKey]).toEqual([false, false]);
+test('groups and quota keys made of credentials stay apart', async () => {
+  const [a, b] = (
+    await read('k\none\ntwo\n', {
+      url: API,
+      header: ['X-Token: {{k}}'],
+      group: '{{k}}',
+      quotaKey: '{{k}}',
+    })
+  ).rows;
+  expect([a.group === b.group, a.prepared.quotaKey === b.prepared.quotaKey]).toEqual([false, false]);
 });
 
-test('credentials from flags that go to several origins are warned of', () => {
+test('credentials from flags that go to several origins are warned of', async () => {
   const file = `url\n${API}\nhttps://other.test\n`;
-  expect(read(file, { header: ['X-Token: abc'] }).warnings).toMatch(/several origins.*other\.test/);
-  expect(read(file, { baseUrl: '{{env.B}}' }, { B: API }).warnings).toBe('');
+  expect((await read(file, { header: ['X-Token: abc'] })).warnings).toMatch(/several origins.*other\.test/);
+  expect((await read(file, { baseUrl: '{{env.B}}' }, { B: API })).warnings).toBe('');
 });
 
-describe('saved options', () => {
-  test('keep templates that only refer to variables and cells, and every other option', () => {
+describe('saved options', async () => {
+  test('keep templates that only refer to variables and cells, and every other option', async () => {
     const options = {
       url: 'https://me:{{env.P}}@api.test/{{id}}?api_key={{env.K}}&page_token=1&include_token=true',
       header: [
@@ -170,34 +184,37 @@ describe('saved options', () => {
     [{ body: 'a={{w}}&password=s3cr3t' }, /--body/],
     [{ body: '{"apiKey": "s3cr3t"}' }, /--body/],
     [{ body: '<a><Password>s3cr3t</Password></a>' }, /--body/],
-  ])('withhold %j, ask for it again, and show rows without it', (flags, name) => {
+  ])('withhold %j, ask for it again, and show rows without it', async (flags, name) => {
     const given = { url: `${API}/{{v}}`, ...flags };
     const stored = JSON.stringify(withoutCredentials(given));
     expect(stored).not.toContain('s3cr3t');
     const { options, withheld } = JSON.parse(stored);
     expect(() => mergeOptions(options, withheld, {})).toThrow(name);
     expect(mergeOptions(options, withheld, flags)).toEqual(given);
-    const first = read('v,w\n1,2\n', given);
-    expect(scrub('s3cr3t', first.request.secrets)).toBe('***');
-    expect(read('v,w\n1,2\n', { ...options, withoutCredentials: true }).shown).toEqual(first.shown);
+    const first = await read('v,w\n1,2\n', given);
+    expect(mask('s3cr3t', first.request.secrets)).toBe('***');
+    expect((await read('v,w\n1,2\n', { ...options, withoutCredentials: true })).shown).toEqual(first.shown);
   });
 
   test.each(['{{env.A}}/{{v}}', 'https://api.{{env.B}}:{{env.C}}/{{env.B}}/{{v}}'])(
     'show %s without its variables',
-    (url) => {
+    async (url) => {
       const options = { url, header: ['X-Token: {{env.B}}'], json: '"{{env.C|number}}"' };
-      const { shown, codes } = read('v\n1\n', { ...options, withoutCredentials: true });
-      expect([shown, codes]).toEqual([read('v\n1\n', options, { A: API, B: 'test', C: '81' }).shown, [undefined]]);
+      const { shown, codes } = await read('v\n1\n', { ...options, withoutCredentials: true });
+      expect([shown, codes]).toEqual([
+        (await read('v\n1\n', options, { A: API, B: 'test', C: '81' })).shown,
+        [undefined],
+      ]);
     },
   );
 
-  test('can still show rows once laid over a config file', () => {
+  test('can still show rows once laid over a config file', async () => {
     const { options } = withoutCredentials({ url: `${API}/{{v}}?token=abc` });
     const merged = mergeOptions({ method: 'PUT' }, [], options);
-    expect(read('v\n1\n', { ...merged, withoutCredentials: true }).shown[0].url).toBe(`${API}/1?token=***`);
+    expect((await read('v\n1\n', { ...merged, withoutCredentials: true })).shown[0].url).toBe(`${API}/1?token=***`);
   });
 
-  test('give way to given flags: headers by name, and any body for any other', () => {
+  test('give way to given flags: headers by name, and any body for any other', async () => {
     const saved = {
       url: API,
       header: ['A: 1', 'B: 1', 'b: 2', 'Authorization: {{env.T}}'],
