@@ -11,7 +11,7 @@ import { type HeaderSet, HeaderSets, type Recipient, SOLE_RECIPIENT } from './he
 import { keyHeaderOf, readHeader } from './headers.js';
 import { readLogin } from './login.js';
 import type { RequestOptions } from './options.js';
-import { blameOption, RowFault } from './row-fault.js';
+import { blameOption, RowFault, unlessFault } from './row-fault.js';
 import { isFixed, methodOf, type RowSetting, readSetting } from './row-settings.js';
 import { Target } from './target.js';
 import { hasPicks, outline, type Placeholder } from './template.js';
@@ -130,9 +130,15 @@ export class RequestTemplate {
     return { method, address, headerSet, body, upload };
   }
 
+  /** Of the file that is the whole body, if the row has one that can be sent. */
+  fileNameOf(scope: Scope): string | undefined {
+    const upload = this.#upload;
+    return upload?.defaultMethod === 'PUT' ? unlessFault(() => upload.fill(scope).fileName) : undefined;
+  }
+
   /** The texts by which the request is recognised. */
   identity(scope: Scope, { method, address, headerSet, body, upload }: FilledRequest): string[] {
-    const path = withFileName(this.target.identityPath(scope, address), upload);
+    const path = withFileName(this.target.identityPath(scope, address), upload?.fileName);
     return [method, address.origin, path, headerSet.identity, this.#bodyIdentity(scope, body, upload) ?? ''];
   }
 
@@ -160,8 +166,7 @@ export class RequestTemplate {
 }
 
 /** As with curl's -T, a path that ends in a slash gets the file's name. */
-export function withFileName(path: string, upload: FilledUpload | undefined): string {
-  const name = upload?.fileName;
+export function withFileName(path: string, name: string | undefined): string {
   return name === undefined ? path : path.replace(/^[^?]*\/(?=\?|$)/, (folder) => folder + encodeURIComponent(name));
 }
 

@@ -128,12 +128,12 @@ export class StepTemplate {
         method,
         effect,
         origin: address.origin,
-        path: withFileName(address.path, upload),
+        path: withFileName(address.path, upload?.fileName),
         headers: upload?.boundary === undefined ? headerSet.headers : withBoundary(headerSet, upload.boundary),
         body,
         upload: upload?.upload,
         shownOrigin: shown.shownOrigin,
-        shownPath: withFileName(shown.shownPath, upload),
+        shownPath: withFileName(shown.shownPath, upload?.fileName),
         secrets,
       },
       id: labels.id(scope.row),
@@ -210,7 +210,7 @@ export class StepTemplate {
   shownUrl(scope: Scope, labels: RowLabels): string {
     const { target } = this.request;
     const { shownOrigin, shownPath } = this.#shownAddress(target, scope, labels, target.address(scope));
-    return shownOrigin + shownPath;
+    return shownOrigin + withFileName(shownPath, this.request.fileNameOf(scope));
   }
 
   #shownAddress(target: Target, scope: Scope, labels: RowLabels, address: Address): ShownAddress {

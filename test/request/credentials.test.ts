@@ -118,9 +118,9 @@ test.each([
     request: [prepared?.request.shownOrigin, prepared?.request.shownPath],
   }));
   expect(JSON.stringify([visible, shown, warnings])).not.toContain('s3cr3t');
-  for (const { prepared } of rows.slice(0, 1))
-    if (prepared) expect(mask('s3cr3t', prepared.request.secrets)).toBe('***');
-  if (!rows.at(-1).fault) expect([...opened.excerpt(rows.keys())].join('')).not.toContain('s3cr3t');
+  const last = rows.at(-1).prepared;
+  if (last) expect(mask('s3cr3t', last.request.secrets)).toBe('***');
+  if (last) expect([...opened.excerpt(rows.keys())].join('')).not.toContain('s3cr3t');
   for (const { inputJson } of shown) expect(JSON.parse(inputJson)).toBeTypeOf('object');
 });
 
