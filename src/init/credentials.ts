@@ -15,9 +15,11 @@ export interface WithVariables {
 }
 
 /** Puts a variable in the place of each typed credential, named after its header, parameter or field. */
-export function withVariables(typed: JobRequest): WithVariables {
+export function withVariables(typed: JobRequest, known: WithVariables['variables'] = new Map()): WithVariables {
   const variables = new Map<string, string>();
-  for (const [, name = ''] of JSON.stringify(typed).matchAll(/\{\{\s*env\.(\w+)/g)) variables.set(name, '...');
+  for (const [, name = ''] of JSON.stringify(typed).matchAll(/\{\{\s*env\.(\w+)/g)) {
+    variables.set(name, known.get(name) ?? '...');
+  }
   const namesByValue = new Map<string, string>();
 
   function variableFor(label: string, value: string, look = '...'): string {

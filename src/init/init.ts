@@ -1,21 +1,20 @@
 import { lstatSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, parse, relative, resolve } from 'node:path';
 import { codeOf, messageOf, RatebatchError } from '../errors.js';
-import type { Effect } from '../exchange.js';
 import { type InputOptions, isPassing, openInput } from '../input/input.js';
 import { missingColumns } from '../input/missing-columns.js';
 import { columnKey } from '../input/row.js';
 import { type SampledColumn, sampleColumns } from './columns.js';
 import { withVariables } from './credentials.js';
 import { readCurl } from './curl.js';
-import { type Asker, askEffect, askFields, askIdColumn, askRecipe, askRecurs, askUrl } from './interview.js';
-import { columnsOf, type JobRequest } from './job-request.js';
-import { type Entry, jobText } from './job-text.js';
+import { type Asker, askFields, askRecipe, askUrl } from './interview.js';
+import { columnsOf } from './job-request.js';
+import { jobText } from './job-text.js';
 import type { RecipeName } from './recipe-names.js';
 import { EXAMPLE_API, RECIPES, requestEntries } from './recipes.js';
+import { repetitionEntries } from './repetition.js';
 
 const MAX_COMMAND_BYTES = 2 ** 19;
-const MAX_LISTED_COLUMNS = 40;
 
 export interface InitOptions extends Pick<InputOptions, 'sheet' | 'inputFormat' | 'delimiter' | 'encoding'> {
   readonly recipe?: RecipeName;
@@ -35,52 +34,59 @@ export interface NewJob {
 /** Writes `NAME.job.yaml` beside a file of rows. With an `asker`, it asks what the options leave open. */
 export async function init(file: string, options: InitOptions, cwd: string, asker?: Asker): Promise<NewJob> {
   const { recipe: givenRecipe, curl: command, ...reading } = options;
-  const inputPath = resolve(cwd, file);
-  if (file === '-' || isPassing(inputPath))
+  const path = jobPathFor(file, cwd);
+  const folder = resolve(cwd, dirname(file));
+  const curl = command === undefined ? undefined : readCurl(commandText(command, cwd), pathsFrom(folder, cwd));
+  const needs = curl ? columnsOf(curl.request, folder) : [];
+  const { columns, warnings } = await readColumns(resolve(cwd, file), reading, needs);
+
+  const hasRequest = curl !== undefined || columns.some(({ name }) => columnKey(name) === 'url');
+  const recipeName = givenRecipe ?? (hasRequest ? undefined : asker ? await askRecipe(asker) : 'create');
+  const recipe = recipeName && RECIPES[recipeName];
+  let { request, variables } = withVariables(curl?.request ?? recipe?.request(columns) ?? {});
+  if (asker && (curl ? needs.length === 0 : request.baseUrl === EXAMPLE_API)) {
+    const url = await askUrl(asker, (request.baseUrl ?? '') + request.url, columns);
+    // The answer may hold a credential too.
+    ({ request, variables } = withVariables({ ...request, baseUrl: undefined, url }, variables));
+    if (curl) request = await askFields(asker, request, columns);
+  }
+
+  const entries = [
+    ...Object.entries({ input: basename(file), ...reading }).map(([name, value]) => ({ name, value })),
+    ...(recipe?.entries(request, columns) ?? requestEntries(request)),
+    ...(await repetitionEntries(recipeName, request, columns, asker)),
+  ];
+  write(
+    resolve(cwd, path),
+    path,
+    jobText(
+      columns.map(({ name }) => name),
+      entries,
+    ),
+  );
+
+  const notes = [...warnings, ...(curl?.notes ?? [])];
+  const usesNoColumn = curl !== undefined && columnsOf(request, folder).length === 0;
+  if (usesNoColumn)
+    notes.push('The request uses no column, so every row would send the same. Write each in as {{Column}}.');
+  return { path, variables, notes, needsEditing: usesNoColumn || recipe !== undefined };
+}
+
+/** Refuses what no job can be written for, before any question is asked. */
+function jobPathFor(file: string, cwd: string): string {
+  if (file === '-' || isPassing(resolve(cwd, file))) {
     throw new RatebatchError('A job names its input, so init needs a file. Save the rows in one.');
+  }
   if (/\.ya?ml$/i.test(file)) throw new RatebatchError(`${file} looks like a job file. Give init the file of rows.`);
   const path = join(dirname(file), `${parse(file).name}.job.yaml`);
   if (lstatSync(resolve(cwd, path), { throwIfNoEntry: false })) throw alreadyThere(path);
+  return path;
+}
 
-  // A path in the command starts from here, and one in the job from the job's folder.
-  const folder = dirname(inputPath);
-  const wayHere = relative(folder, cwd);
-  const place = (typed: string): string =>
-    isAbsolute(typed) || typed.startsWith('{{') || !wayHere ? typed : `${wayHere}/${typed}`;
-  const curl = command === undefined ? undefined : readCurl(commandText(command, cwd), place);
-  const needs = curl ? columnsOf(curl.request, folder) : [];
-  const { columns, warnings } = await readColumns(inputPath, reading, needs);
-
-  const holdsRequests = !curl && !givenRecipe && columns.some(({ name }) => columnKey(name) === 'url');
-  const recipeName = givenRecipe ?? (curl || holdsRequests ? undefined : asker ? await askRecipe(asker) : 'create');
-  const recipe = recipeName && RECIPES[recipeName];
-  let { request, variables } = withVariables(curl?.request ?? recipe?.request(columns) ?? {});
-  if (asker && (request.baseUrl === EXAMPLE_API || (curl && needs.length === 0))) {
-    const url = await askUrl(asker, (request.baseUrl ?? '') + request.url, columns);
-    const again = withVariables({ ...request, baseUrl: undefined, url });
-    variables = new Map([...again.variables, ...variables]);
-    request = curl ? await askFields(asker, again.request, columns) : again.request;
-  }
-
-  const method = holdsRequests && !asker ? undefined : methodOf(request, columns);
-  const entries = [
-    { name: 'input', value: basename(file) === '-' ? './-' : basename(file) },
-    ...Object.entries(reading).map(([name, value]) => ({ name, value })),
-    ...(recipe?.entries(request, columns) ?? requestEntries(request)),
-    ...(await repetitionEntries(recipeName, method, columns, asker)),
-  ];
-  const names = columns.slice(0, MAX_LISTED_COLUMNS).map(({ name }) => `{{${name}}}`);
-  const heading = [
-    'Each key is a flag of "ratebatch run": see "ratebatch help all".',
-    `Columns: ${names.join(' ')}${columns.length > names.length ? ' and more' : ''}`,
-  ];
-  write(resolve(cwd, path), path, jobText(heading, entries));
-
-  const usesNoColumn = curl !== undefined && columnsOf(request, folder).length === 0;
-  const notes = [...warnings, ...(curl?.notes ?? [])];
-  if (usesNoColumn)
-    notes.push(`The request uses no column, so every row would send the same. Write them in, like ${names[0]}.`);
-  return { path, variables, notes, needsEditing: usesNoColumn || recipe !== undefined };
+/** A path in a curl command starts from the working directory, and one in a job from the job's folder. */
+function pathsFrom(folder: string, cwd: string): (typed: string) => string {
+  const way = relative(folder, cwd);
+  return (typed) => (way === '' || isAbsolute(typed) || typed.startsWith('{{') ? typed : `${way}/${typed}`);
 }
 
 async function readColumns(
@@ -104,54 +110,6 @@ async function readColumns(
   } finally {
     input.close();
   }
-}
-
-/** A file of requests that has methods or bodies may hold writes. */
-function methodOf({ method, url }: JobRequest, columns: readonly SampledColumn[]): string {
-  const hasOwnMethods = url === undefined && columns.some(({ name }) => /^(method|body)$/i.test(name));
-  return method?.toUpperCase() ?? (hasOwnMethods ? 'mixed' : 'GET');
-}
-
-/** What the job says about sending a row again: after a lost reply, and in a later run. */
-async function repetitionEntries(
-  recipe: RecipeName | undefined,
-  method: string | undefined,
-  columns: readonly SampledColumn[],
-  asker: Asker | undefined,
-): Promise<Entry[]> {
-  if (method === undefined) return [];
-  const isRead = /^(GET|HEAD|OPTIONS)$/.test(method);
-  const isOpen = !isRead && recipe !== 'upsert';
-  const assumed = isRead || (recipe && RECIPES[recipe].onlyReads && method === 'POST') ? 'read' : undefined;
-  const effect: Effect | undefined = assumed ?? (asker && isOpen ? await askEffect(asker, method) : undefined);
-  const entries: Entry[] = [];
-  if (isOpen) {
-    const comment =
-      'After a lost reply, "set" and "read" send the request again. "create" never does, and says "unknown".';
-    entries.push({ name: 'effect', value: effect ?? (method === 'PUT' ? 'set' : 'create'), comment });
-  }
-  if (isOpen && entries[0]?.value === 'create') {
-    entries.push({ name: 'idempotent', value: true, comment: 'Only if the API honours Idempotency-Key.', isOff: true });
-  }
-  if (!asker || !(await askRecurs(asker))) return entries;
-
-  if (effect === 'read' || recipe === 'upsert') {
-    const comment = 'Each run starts anew, unless the last did not finish. The last 7 folders are kept.';
-    return [...entries, { name: 'rerun', value: true, comment }, { name: 'keep', value: 7 }];
-  }
-  const id = `{{${await askIdColumn(asker, columns)}}}`;
-  if (effect === 'set') {
-    return [
-      ...entries,
-      { name: 'sync', value: true, comment: 'Each run sends only the rows that changed.' },
-      { name: 'id', value: id },
-    ];
-  }
-  return [
-    ...entries,
-    { name: 'id', value: id, comment: 'Each run sends only the rows that are new.' },
-    { name: 'allowEmpty', value: true },
-  ];
 }
 
 function commandText(given: string, cwd: string): string {

@@ -93,7 +93,7 @@ function changeFields(request: JobRequest, change: ChangeLeaf): JobRequest {
   };
 }
 
-export function askEffect(asker: Asker, method: string): Promise<Effect> {
+export function askEffect(asker: Asker, method: string | undefined): Promise<Effect> {
   const choices: Choice<Effect>[] = [
     { value: 'create', label: 'No, or not sure: it may create, send or charge a second time' },
     { value: 'set', label: 'Yes: it sets the same values again' },

@@ -1,3 +1,4 @@
+import { Alias, Scalar } from 'yaml';
 import { RatebatchError } from '../errors.js';
 import { cutAt } from '../request/template.js';
 import { ID_NAMES, keyColumn, type SampledColumn } from './columns.js';
@@ -46,13 +47,23 @@ export const RECIPES: Readonly<Record<RecipeName, Recipe>> = {
       const [collection, query] = cutAt(url, '?');
       const search = `${encodeURIComponent(key?.name.toLowerCase() ?? '')}=${placeholder(key, 'trim')}`;
       const lists = Object.entries({ form, multipart }).filter(([, fields]) => fields?.length);
-      const content = { json, ...Object.fromEntries(lists), 'upload-file': uploadFile, body };
+      // The two writes share one body, so that it is edited once.
+      const fields = json && Object.assign(new Scalar(json), { anchor: 'fields' });
+      const content = { json: fields, ...Object.fromEntries(lists), 'upload-file': uploadFile, body };
       const found = '{{steps.find.id}}';
       const recordUrl = `${collection.replace(/\/$/, '')}/${found}${query ? `?${query}` : ''}`;
       const steps = [
         { name: 'find', url: `${collection}?${query ? `${query}&` : ''}${search}`, pick: ['id=$.results[0].id'] },
         { name: 'update', if: found, method: 'PATCH', url: recordUrl, ...content },
-        { name: 'create', unless: found, method: 'POST', url, ...content, pick: ['id=$.id'] },
+        {
+          name: 'create',
+          unless: found,
+          method: 'POST',
+          url,
+          ...content,
+          json: json && new Alias('fields'),
+          pick: ['id=$.id'],
+        },
       ];
       return [
         ...requestEntries(shared),

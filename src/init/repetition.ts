@@ -1,0 +1,55 @@
+import type { Effect } from '../exchange.js';
+import type { SampledColumn } from './columns.js';
+import { type Asker, askEffect, askIdColumn, askRecurs } from './interview.js';
+import type { JobRequest } from './job-request.js';
+import type { Entry } from './job-text.js';
+import type { RecipeName } from './recipe-names.js';
+import { RECIPES } from './recipes.js';
+
+const KEPT_FOLDERS = 7;
+const EFFECTS = 'After a lost reply, "set" and "read" send the request again. "create" never does, and says "unknown".';
+const KEYS: Entry = {
+  name: 'idempotent',
+  value: true,
+  comment: 'Only if the API honours Idempotency-Key.',
+  isOff: true,
+};
+
+/** What a job says about sending a row again: after a lost reply, and in a later run. Unasked, it repeats no write. */
+export async function repetitionEntries(
+  recipe: RecipeName | undefined,
+  { method, url }: JobRequest,
+  columns: readonly SampledColumn[],
+  asker: Asker | undefined,
+): Promise<Entry[]> {
+  const holdsOwnWrites = url === undefined && columns.some(({ name }) => /^(method|body)$/i.test(name));
+  const isRead = !holdsOwnWrites && /^(GET|HEAD|OPTIONS)$/i.test(method ?? 'GET');
+  // An upsert looks before it writes, so it too can start anew.
+  if (isRead || recipe === 'upsert') return recurringEntries('read', columns, asker);
+
+  const isSearch = recipe !== undefined && RECIPES[recipe].onlyReads && method === 'POST';
+  const effect = isSearch ? 'read' : await (asker && askEffect(asker, method));
+  return [
+    { name: 'effect', value: effect ?? (method === 'PUT' ? 'create' : 'set'), comment: EFFECTS, isOff: !effect },
+    ...(effect === undefined || effect === 'create' ? [KEYS] : []),
+    ...(await recurringEntries(effect, columns, asker)),
+  ];
+}
+
+async function recurringEntries(
+  effect: Effect | undefined,
+  columns: readonly SampledColumn[],
+  asker: Asker | undefined,
+): Promise<Entry[]> {
+  if (!asker || !(await askRecurs(asker))) return [];
+  if (effect === 'read') {
+    return [
+      { name: 'rerun', value: true, comment: 'Each run starts anew, unless the last did not finish.' },
+      { name: 'keep', value: KEPT_FOLDERS },
+    ];
+  }
+  const id = { name: 'id', value: `{{${await askIdColumn(asker, columns)}}}` };
+  if (effect === 'set')
+    return [{ name: 'sync', value: true, comment: 'Each run sends only the rows that changed.' }, id];
+  return [{ ...id, comment: 'Each run sends only the rows that are new.' }];
+}
