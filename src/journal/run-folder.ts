@@ -8,7 +8,7 @@ import { JOURNAL_FILE, JournalFile, savedCopyPaths } from './journal-file.js';
 import { FolderLock, isLocked, LOCK_FILE } from './lock.js';
 import { JournalDamaged } from './log.js';
 import type { Stop } from './records.js';
-import { upgradeJournal } from './upgrade.js';
+import { needsUpgrade, upgradeJournal } from './upgrade.js';
 
 /** A report holds the lock for an instant, to see whether a run does. */
 const LOCK_PATIENCE_MS = 100;
@@ -52,25 +52,29 @@ export function findRunFolder(target: string): string {
 export async function openRunFolder(path: string, listeners: readonly Listener[] = []): Promise<RunFolder> {
   refuseSavedCopy(path);
   if (!isRunFolder(path)) makeFolder(path);
-  const lock = await takeLock(path);
+  const journalPath = join(path, JOURNAL_FILE);
+  let lock: FolderLock | undefined;
   try {
-    const claim = (file: string): void => void lock.claimFile(file);
-    const journalPath = join(path, JOURNAL_FILE);
-    if (isRunFolder(path) && (await upgradeJournal(journalPath))) claim(journalPath);
+    // A journal that is about to be replaced is locked afterwards. Its release knew only the file `lock`.
+    const wasOld = needsUpgrade(journalPath);
+    lock = await takeLock(path, wasOld ? [] : [JOURNAL_FILE]);
+    const claim = (file: string): void => void lock?.claimFile(file);
+    if (wasOld && needsUpgrade(journalPath)) await upgradeJournal(journalPath);
+    if (wasOld) claim(journalPath);
     const file = new JournalFile(path, claim);
     const journal = replay(path, file, listeners, false);
     let isOpen = true;
     const close = (): void => {
       isOpen = false;
       journal.log.close();
-      lock.release();
+      lock?.release();
     };
     const onTrouble = (listener: (stop: Stop) => void): void => {
       file.onTrouble = listener;
     };
     return { path, journal, live: false, check: () => (isOpen ? file.check() : undefined), onTrouble, close };
   } catch (error) {
-    lock.release();
+    lock?.release();
     throw explained(error, path);
   }
 }
@@ -99,12 +103,12 @@ export async function viewRunFolder(path: string | undefined, listeners: readonl
 
 /** Returns the lock's release. */
 export async function lockRunFolder(path: string): Promise<() => void> {
-  const lock = await takeLock(path);
+  const lock = await takeLock(path, [JOURNAL_FILE]);
   return () => lock.release();
 }
 
-async function takeLock(path: string): Promise<FolderLock> {
-  const take = (): Promise<FolderLock | undefined> => FolderLock.take(path, [JOURNAL_FILE]);
+async function takeLock(path: string, files: readonly string[]): Promise<FolderLock> {
+  const take = (): Promise<FolderLock | undefined> => FolderLock.take(path, files);
   const lock = (await take()) ?? (await sleep(LOCK_PATIENCE_MS).then(take));
   if (lock) return lock;
   throw new RatebatchError(

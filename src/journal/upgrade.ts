@@ -1,4 +1,4 @@
-import { renameSync, rmSync } from 'node:fs';
+import { existsSync, renameSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { RatebatchError } from '../errors.js';
 import { derivedKey, tagOf } from '../scripts/keys.js';
@@ -37,32 +37,38 @@ export function formatOf(record: JournalRecord): number {
   throw new RatebatchError(`This run folder has format ${record.format}, from a later ratebatch. Upgrade to open it.`);
 }
 
+export function needsUpgrade(path: string): boolean {
+  if (!existsSync(path)) return false;
+  const log = new Log(openDisk(path, 'r'));
+  try {
+    const firstLine = log.firstLine();
+    return firstLine !== undefined && formatOf(decodeRecord(firstLine)) < JOURNAL_FORMAT;
+  } finally {
+    log.close();
+  }
+}
+
 /**
  * Rewrites a format 1 journal as the present format. Call it under the folder's lock. The old file is untouched until
- * the new one is whole and synced, so a kill at any point leaves one or the other. Returns whether it was needed.
+ * the new one is whole and synced, so a kill at any point leaves one or the other.
  */
-export async function upgradeJournal(path: string): Promise<boolean> {
+export async function upgradeJournal(path: string): Promise<void> {
   const draftPath = `${path}.upgrade`;
+  const draft = new Log(openDisk(draftPath, 'w+'));
   const old = new Log(openDisk(path, 'r'));
-  let draft: Log | undefined;
   try {
-    const firstLine = old.firstLine();
-    if (firstLine === undefined || formatOf(decodeRecord(firstLine)) === JOURNAL_FORMAT) return false;
     const upgraded = fromFormat1();
-    draft = new Log(openDisk(draftPath, 'w+'));
     old.replay((json) => {
-      for (const record of upgraded(decodeRecord(json))) draft?.append(encodeRecord(record));
+      for (const record of upgraded(decodeRecord(json))) draft.append(encodeRecord(record));
     });
     await draft.sync();
     if (draft.failure) throw draft.failure;
-    // Windows renames no file that is open.
+    // Windows replaces no file that is open.
     for (const log of [old, draft]) log.close();
     renameSync(draftPath, path);
     syncFolder(dirname(path));
-    return true;
   } finally {
-    old.close();
-    draft?.close();
-    if (draft) rmSync(draftPath, { force: true });
+    for (const log of [old, draft]) log.close();
+    rmSync(draftPath, { force: true });
   }
 }

@@ -51,7 +51,7 @@ export function planBatch(batch: Batch, start: StartRecord, options: PlanOptions
 
   const rejudging = rejudge(journal, options, atMs);
   for (const record of rejudging.records) journal.append(record);
-  releaseCorrected(journal, atMs);
+  releaseFailed(journal, (entry) => ledger.isKept(entry) || (options.sync && !rejudging.spared.has(entry)), atMs);
 
   const maker = new TaskMaker(prepared, rowIndex, journal, options, wrappers);
   const selection = select(rowIndex, journal, maker, { ...options, spared: rejudging.spared });
@@ -68,12 +68,16 @@ export function planBatch(batch: Batch, start: StartRecord, options: PlanOptions
   return { source, selection, maker, notes: [...reconciliation.notes, ...rejudging.notes()] };
 }
 
-/** A row that was kept through a change of template, and has since been judged `failed`, has a new request to send. */
-function releaseCorrected(journal: Journal, atMs: number): void {
+/**
+ * A write that failed in a 2xx goes again only once corrected. One that `--keep-ok` has given a new request is, and
+ * `--sync` passes over no row that is not `ok`. Either needs a new key, or the server would replay its answer.
+ */
+function releaseFailed(journal: Journal, isDue: (entry: number) => boolean, atMs: number): void {
   const { ledger } = journal;
   const entries: number[] = [];
-  for (const entry of ledger.layout)
-    if (ledger.isKept(entry) && ledger.outcomeOf(entry) === 'failed') entries.push(entry);
+  for (const entry of ledger.layout) {
+    if (ledger.outcomeOf(entry) === 'failed' && ledger.isApplied(entry) && isDue(entry)) entries.push(entry);
+  }
   if (entries.length === 0) return;
   journal.append({ type: 'renew', entries });
   journal.append({ type: 'answers', atMs, answers: [{ entries, outcome: 'pending' }] });

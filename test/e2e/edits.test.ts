@@ -241,6 +241,13 @@ describe('--sync', () => {
     expect((await go(0, 'id,v\n1,gold')).sent).toEqual(['/1 "gold"']);
   });
 
+  test('sends an unchanged row again if it failed in its body', async () => {
+    const { go, keys } = await job([...SYNC, '--id', '{{id}}'], ({ nth }) => nth === 1 && { body: { ok: false } });
+    await go(1, 'id,v\n1,gold');
+    await go(0);
+    expect(new Set(keys()).size).toBe(2);
+  });
+
   test.each([
     ['id,v\n1,a\n2,b\n1,c', [], /rows 1 and 3 both have "1"/],
     ['id,v\n1,a', ['-X', 'PATCH'], /--effect set/],
