@@ -134,7 +134,7 @@ export class Check {
 
   #checkRequest(scope: Scope, sent: FilledRequest | RowFault): PreparedRow | RowFault {
     const { steps, soleContext } = this.#template;
-    this.#inspect(steps[0], scope);
+    this.#inspect(steps[0], scope, sent instanceof RowFault ? undefined : sent.method);
     if (sent instanceof RowFault) return sent;
     return orFault(() => {
       this.#template.checkWhere(scope);
@@ -182,10 +182,10 @@ export class Check {
     return prepared;
   }
 
-  #inspect(step: StepTemplate, scope: Scope): void {
+  #inspect(step: StepTemplate, scope: Scope, knownMethod?: string): void {
     if (!this.#suspects || scope.row.fault) return;
     const { request } = step;
-    const method = unlessFault(() => request.methodOf(scope)) ?? 'POST';
+    const method = knownMethod ?? unlessFault(() => request.methodOf(scope)) ?? 'POST';
     const isWrite = unlessFault(() => request.effectOf(method)) !== 'read';
     const fault = this.#suspects.inspect(this.#index, scope.row, step, method, isWrite, this.#isLast);
     this.#likeliestFault ??= fault;

@@ -1,58 +1,56 @@
 import { MASK } from '../secrets/mask.js';
 import { percentDecoded } from './address.js';
 import { remembering } from './remembering.js';
-import { secrecyOfField, secrecyOfParameter } from './secrecy.js';
+import { type Secrecy, secrecyOfField, secrecyOfParameter } from './secrecy.js';
 
-const FIELD = /(?<=^|&)([^=&]+)=([^&]+)/g;
+/** A credential in a query or a form, still percent-encoded. */
+interface SecretField {
+  readonly name: string;
+  readonly value: string;
+  /** Where the value begins in the text. */
+  readonly at: number;
+}
+
+const NONE: readonly SecretField[] = [];
 
 /** Finds the credentials in a query or a form that a cell or a reply gave whole. */
 class SecretFields {
   readonly #isSecret: (name: string) => boolean;
-  readonly #span: (text: string) => readonly [start: number, end: number] | undefined;
+  readonly #startIn: (text: string) => number;
 
-  constructor(isSecret: (name: string) => boolean, span: (text: string) => [number, number] | undefined) {
-    this.#isSecret = remembering((name) => isSecret(percentDecoded(name)));
-    this.#span = span;
+  /** `startIn` gives where the fields begin, or -1. */
+  constructor(secrecyOf: (name: string) => Secrecy, startIn: (text: string) => number) {
+    this.#isSecret = remembering((name) => secrecyOf(percentDecoded(name)) !== 'data');
+    this.#startIn = startIn;
   }
 
-  /** Each `[name, value]`, still percent-encoded. */
-  find(text: string): [name: string, value: string][] {
-    const span = this.#span(text);
-    if (!span) return [];
-    const found: [string, string][] = [];
-    for (const field of text.slice(span[0], span[1]).split('&')) {
-      const at = field.indexOf('=');
-      if (at > 0 && at < field.length - 1 && this.#isSecret(field.slice(0, at)))
-        found.push([field.slice(0, at), field.slice(at + 1)]);
+  find(text: string): readonly SecretField[] {
+    let found = NONE;
+    for (let start = this.#startIn(text); start >= 0; start = text.indexOf('&', start) + 1 || -1) {
+      const at = text.indexOf('=', start) + 1;
+      if (at === 0) break;
+      const name = text.slice(start, at - 1);
+      const value = this.#isSecret(name) && !name.includes('&') && /^[^&#]+/.exec(text.slice(at))?.[0];
+      if (value) found = [...found, { name, value, at }];
     }
     return found;
   }
 
   /** A placeholder that is shown in a credential's place stays. */
   mask(text: string): string {
-    const span = this.find(text).length > 0 && this.#span(text);
-    if (!span) return text;
-    const masked = (field: string, name: string, value: string): string =>
-      this.#isSecret(name) && !/^\{\{[^{}]*\}\}$/.test(value) ? `${name}=${MASK}` : field;
-    return text.slice(0, span[0]) + text.slice(...span).replace(FIELD, masked) + text.slice(span[1]);
+    return this.find(text).reduceRight(
+      (masked, { value, at }) =>
+        /^\{\{[^{}]*\}\}$/.test(value) ? masked : masked.slice(0, at) + MASK + masked.slice(at + value.length),
+      text,
+    );
   }
 }
 
 /** For a URL or a path. */
-export const QUERY_SECRETS = new SecretFields(
-  (name) => secrecyOfParameter(name) !== 'data',
-  (url) => {
-    const start = url.indexOf('?') + 1;
-    const end = start === 0 ? 0 : url.indexOf('#', start);
-    return start === 0 ? undefined : [start, end < 0 ? url.length : end];
-  },
-);
+export const QUERY_SECRETS = new SecretFields(secrecyOfParameter, (url) => url.indexOf('?') + 1 || -1);
 
 /** For a body, which has none unless it is a form. */
-export const FORM_SECRETS = new SecretFields(
-  (name) => secrecyOfField(name) !== 'data',
-  (body) => (looksLikeForm(body) ? [0, body.length] : undefined),
-);
+export const FORM_SECRETS = new SecretFields(secrecyOfField, (body) => (looksLikeForm(body) ? 0 : -1));
 
 export function looksLikeForm(body: string): boolean {
   return /^[\w.%[\]-]+=\S*$/.test(body);

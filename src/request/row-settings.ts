@@ -56,7 +56,8 @@ export function sourceOf({ column, where }: RowSetting, scope: Scope): string {
 
 /** Undefined if the row names none. */
 export function methodOf(setting: RowSetting, scope: Scope): string | undefined {
-  const method = textOf(setting, scope)?.toUpperCase();
+  const text = textOf(setting, scope);
+  const method = text === undefined || KNOWN_METHODS.has(text) ? text : text.toUpperCase();
   if (method === undefined || (KNOWN_METHODS.has(method) && method !== 'CONNECT')) return method;
   // In a cell an unknown method is a slip. Typed as the flag, it is taken to be meant.
   const source = sourceOf(setting, scope);

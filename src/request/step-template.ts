@@ -227,12 +227,14 @@ export class StepTemplate {
     const { address, headerSet, body } = filled;
     const isOpenForm = this.request.readsColumns && body !== undefined;
     if (parts.length === 0 && target?.hasOpenQuery === false && !isOpenForm) return headerSet.secrets;
-    const fields = [...QUERY_SECRETS.find(address.path), ...(isOpenForm ? FORM_SECRETS.find(body) : [])];
-    if (parts.length === 0 && fields.length === 0) return headerSet.secrets;
+    const inQuery = QUERY_SECRETS.find(address.path);
+    const inForm = FORM_SECRETS.find(isOpenForm ? body : '');
+    if (parts.length + inQuery.length + inForm.length === 0) return headerSet.secrets;
+    const fields = [...inQuery, ...inForm];
     const values = parts.flatMap((part) =>
       isPending(part, scope) ? [] : (unlessFault(() => valueFor(part, scope)) ?? []),
     );
-    const inFields = fields.map(([, value]) => percentDecoded(value)).filter((value) => !value.startsWith('{{'));
+    const inFields = fields.map(({ value }) => percentDecoded(value)).filter((value) => !value.startsWith('{{'));
     return [...new Set([...headerSet.secrets, ...secretsOf([...values, ...inFields])])];
   }
 
@@ -254,9 +256,9 @@ export class StepTemplate {
 function addressBeside(own: Address, url: string): Address {
   const address = parseAddress(url, "the reply's address to poll");
   if (address.origin !== own.origin) return address;
-  const present = QUERY_SECRETS.find(address.path).map(([name]) => name);
-  const carried = QUERY_SECRETS.find(own.path).filter(([name]) => !present.includes(name));
-  const query = carried.map((field) => field.join('=')).join('&');
+  const present = QUERY_SECRETS.find(address.path).map(({ name }) => name);
+  const carried = QUERY_SECRETS.find(own.path).filter(({ name }) => !present.includes(name));
+  const query = carried.map(({ name, value }) => `${name}=${value}`).join('&');
   return query === ''
     ? address
     : { ...address, path: `${address.path}${address.path.includes('?') ? '&' : '?'}${query}` };

@@ -64,14 +64,18 @@ const TOTAL_ROW: Finding = {
 };
 
 /** Cells that are suspect or not by what the rest of their column holds. */
-class Doubts {
-  readonly writes: number[] = [];
-  readonly reads: number[] = [];
-  isConfirmed: boolean;
+interface Candidates {
+  /** By the cells seen so far. */
+  isSuspect: boolean;
+  /** The indexes of their rows. */
+  readonly writes: number[];
+  readonly reads: number[];
+}
 
-  constructor(isConfirmed: boolean) {
-    this.isConfirmed = isConfirmed;
-  }
+interface NumberColumn {
+  readonly name: string;
+  readonly rounded: Candidates;
+  readonly thousands: Candidates;
 }
 
 /** Finds the cells that would do damage in a write. In a read they are warnings. */
@@ -79,7 +83,7 @@ export class Suspects {
   readonly #warnings: Warnings;
   readonly #faults = new Map<number, Fault>();
   readonly #usesOf: ReadonlyMap<StepTemplate, ReturnType<typeof usesOf>>;
-  readonly #columns = new Map<string, { name: string; rounded: Doubts; thousands: Doubts }>();
+  readonly #columns = new Map<string, NumberColumn>();
 
   constructor(steps: readonly StepTemplate[], warnings: Warnings) {
     this.#warnings = warnings;
@@ -131,14 +135,14 @@ export class Suspects {
   /** For once every row has been seen. Gives the faults by index, in order. */
   settle(rowNumberAt: (index: number) => number): ReadonlyMap<number, Fault> {
     for (const { name, rounded, thousands } of this.#columns.values()) {
-      for (const [doubts, finding] of [
+      for (const [candidates, finding] of [
         [rounded, ROUNDED],
         [thousands, THOUSANDS],
       ] as const) {
-        if (!doubts.isConfirmed) continue;
+        if (!candidates.isSuspect) continue;
         const fault = faultOf(name, finding);
-        for (const index of doubts.writes) if (!this.#faults.has(index)) this.#faults.set(index, fault);
-        for (const index of doubts.reads) this.#warnings.add(name, finding.cause, finding.fix, rowNumberAt(index));
+        for (const index of candidates.writes) if (!this.#faults.has(index)) this.#faults.set(index, fault);
+        for (const index of candidates.reads) this.#warnings.add(name, finding.cause, finding.fix, rowNumberAt(index));
       }
     }
     return new Map([...this.#faults].sort(([one], [other]) => one - other));
@@ -151,27 +155,31 @@ export class Suspects {
     return fault;
   }
 
+  #addColumn({ name, key }: Use): NumberColumn {
+    const column = {
+      name,
+      rounded: { isSuspect: true, writes: [], reads: [] },
+      thousands: { isSuspect: false, writes: [], reads: [] },
+    };
+    this.#columns.set(key, column);
+    return column;
+  }
+
   /** Notes what a number says of its column, and whether its column must say what it is. */
   #weigh(index: number, text: string, use: Use, isWrite: boolean): Fault | undefined {
-    const column = this.#columns.get(use.key) ?? {
-      name: use.name,
-      rounded: new Doubts(true),
-      thousands: new Doubts(false),
-    };
-    this.#columns.set(use.key, column);
-    const { rounded, thousands } = column;
-    const [, exponent] = WITH_EXPONENT.exec(text) ?? [];
+    const { rounded, thousands } = this.#columns.get(use.key) ?? this.#addColumn(use);
+    const exponent = WITH_EXPONENT.exec(text)?.[1];
     if (Number(exponent) >= FIRST_ROUNDED_EXPONENT) {
-      if (!rounded.isConfirmed) return undefined;
+      if (!rounded.isSuspect) return undefined;
       (isWrite ? rounded.writes : rounded.reads).push(index);
       return isWrite ? faultOf(use.name, ROUNDED) : undefined;
     }
     if (exponent === undefined) this.warnIfRounded(use.name, text);
-    if (exponent !== undefined || WITH_FRACTION.test(text)) rounded.isConfirmed = false;
-    if (WITH_DECIMAL_COMMA.test(text)) thousands.isConfirmed = true;
+    rounded.isSuspect &&= exponent === undefined && !WITH_FRACTION.test(text);
     const isReadAsFraction = use.filterNames?.includes('number') && !use.filterNames.includes('decimal-comma');
-    if (isReadAsFraction && THOUSANDS_OR_FRACTION.test(text))
-      (isWrite ? thousands.writes : thousands.reads).push(index);
+    if (!isReadAsFraction) return undefined;
+    thousands.isSuspect ||= WITH_DECIMAL_COMMA.test(text);
+    if (THOUSANDS_OR_FRACTION.test(text)) (isWrite ? thousands.writes : thousands.reads).push(index);
     return undefined;
   }
 }
@@ -238,5 +246,5 @@ function sendsEmptyText(part: CellPart, row: Row): boolean {
 /** In a URL or a form that stands whole in a cell. */
 function hasMaskedCredential(text: string): boolean {
   const fields = [...QUERY_SECRETS.find(text), ...FORM_SECRETS.find(text)];
-  return /:\/\/[^/?#\s]*\*\*\*@/.test(text) || fields.some(([, value]) => value === MASK);
+  return /:\/\/[^/?#\s]*\*\*\*@/.test(text) || fields.some(({ value }) => value === MASK);
 }

@@ -45,15 +45,13 @@ export class Target {
     if (!this.#shownDiffers && masked === scope.row) {
       return {
         shownOrigin: address.origin,
-        shownPath: this.hasOpenQuery ? QUERY_SECRETS.mask(address.path) : address.path,
+        shownPath: this.#withoutOpenSecrets(address.path),
       };
     }
     const [start, rest] = this.#cut(scope, scopeOf(masked, 'shown', scope.picks));
     // A placeholder that begins the URL holds at least its origin, and what follows may need no slash.
-    const [origin = start] = /^\{\{[^}]*\}\}(?![:.])/.exec(start) ?? [];
-    const path = QUERY_SECRETS.mask(start.slice(origin.length) + rest).replace(/[^!-~]+/g, (run) =>
-      encodeURI(Buffer.from(run).toString()),
-    );
+    const origin = (start.startsWith('{{') && /^\{\{[^}]*\}\}(?![:.])/.exec(start)?.[0]) || start;
+    const path = printable(this.#withoutOpenSecrets(start.slice(origin.length) + rest));
     const shownOrigin = origin.includes('{{') || origin.includes(MASK) ? origin : address.origin;
     return { shownOrigin, shownPath: path.startsWith('/') || shownOrigin.endsWith('}}') ? path : `/${path}` };
   }
@@ -65,6 +63,10 @@ export class Target {
     // A variable may hold a part of the path too, and then a cell that follows it only looks like a part of the host.
     const path = start.includes(MASK) ? start.slice(start.indexOf(MASK) + MASK.length) + rest : rest;
     return parseAddress(address.origin + (path.startsWith('/') ? path : `/${path}`), this.#url.where).path;
+  }
+
+  #withoutOpenSecrets(path: string): string {
+    return this.hasOpenQuery ? QUERY_SECRETS.mask(path) : path;
   }
 
   #baseFor(head: string): UrlTemplate | undefined {
@@ -91,4 +93,8 @@ function checkStart(url: UrlTemplate, option: string, flag: string, mayBeRelativ
     const start = fixedStart(url);
     if (start !== undefined && (!mayBeRelative || hasScheme(start))) parseAddress(start, flag);
   });
+}
+
+function printable(path: string): string {
+  return /[^!-~]/.test(path) ? path.replace(/[^!-~]+/g, (run) => encodeURI(Buffer.from(run).toString())) : path;
 }
