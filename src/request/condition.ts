@@ -18,7 +18,7 @@ export function readCondition(typed: string, flag: string, reader: TemplateReade
   const refuse = (why: string): RatebatchError =>
     new RatebatchError(`${flag} ${why}. ${FORMS}.`, { option: flag.replace('--', '') });
   // Each of these would hold for every row, or for none, without a word.
-  if (another || / (?:&&|\|\|) |\0 (?:and|or) \0/i.test(shape)) throw refuse('can make only one comparison');
+  if (another || / (?:&&|\|\|) | (?:and|or) \0/i.test(shape)) throw refuse('can make only one comparison');
   if (!operator && /[=<>]|^(?:!|not )/.test(shape)) throw refuse('has a sign that it does not know');
   if (!shape.includes(HOLE) && !/^(?:true|false)$/i.test(text)) throw refuse('has no placeholder');
 

@@ -70,14 +70,14 @@ export function isPending(part: Placeholder, scope: Scope): boolean {
 export function standInFor(part: Placeholder, view: View): string | undefined {
   if (view === 'sent') return undefined;
   if (part.kind === 'env') return view === 'shown' ? `{{env.${part.name}}}` : MASK;
-  return view === 'shown' && part.kind !== 'cell' && isSecret(part) ? MASK : undefined;
+  return view === 'shown' && isSecret(part) ? MASK : undefined;
 }
 
-/** For a pick or a constant. A cell is masked in its row. */
+/** Whether its value is a credential that no mask of a row's cells would hide. */
 export function isSecret(part: Placeholder): boolean {
-  return part.kind === 'pick'
-    ? part.isSecret === true
-    : part.kind === 'constant' && part.isFile && part.inCredentialPlace;
+  if (part.kind === 'pick') return part.isSecret === true;
+  if (part.kind === 'env' || !part.inCredentialPlace) return false;
+  return part.fetches || part.defaultText !== undefined || (part.kind === 'constant' && part.isFile);
 }
 
 /** A placeholder's text, after its filters. */

@@ -53,7 +53,7 @@ export function withoutCredentials<T extends RowOptions>(given: T): { options: T
     const masked = ifTyped((reader) => {
       readBody({ [option]: text }, reader);
       readUpload({ [option]: text }, reader);
-      return MASK + reader.placeholders.map((part) => (part.kind === 'cell' ? `{{${part.name}}}` : '')).join('');
+      return bodyStandIn(reader);
     });
     if (masked === undefined) continue;
     delete edited[option];
@@ -63,6 +63,15 @@ export function withoutCredentials<T extends RowOptions>(given: T): { options: T
 
   if (withheld.length > 0) edited.standIns = standIns;
   return { options, withheld };
+}
+
+/** A body that asks for the same columns, and masks the same ones. */
+function bodyStandIn({ placeholders, secretCells }: TemplateReader): string {
+  const fields = placeholders.flatMap((part) => {
+    if (part.kind !== 'cell' || /^(?:var\.|file:)/.test(part.name)) return [];
+    return `${secretCells.some(({ cell }) => cell === part) ? 'secret=' : ''}{{${part.name}}}`;
+  });
+  return [MASK, ...fields].join(' ');
 }
 
 /** What `read` gives, if it met a typed credential. */

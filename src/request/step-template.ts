@@ -88,7 +88,7 @@ export class StepTemplate {
   /** For once all steps have been read, since a later one may show that a cell or a pick is a credential. */
   learnSecrets(secretColumnKeys: ReadonlySet<string>): void {
     const isOne = (part: Placeholder): boolean =>
-      part.kind === 'cell' ? secretColumnKeys.has(part.key) : isSecret(part);
+      isSecret(part) || (part.kind === 'cell' && secretColumnKeys.has(part.key));
     this.#secretParts = { inRequest: this.requestParts.filter(isOne), inQueries: this.#parts.filter(isOne) };
     this.#masksCells = secretColumnKeys.size > 0;
   }

@@ -211,7 +211,7 @@ function usesOf({ request, requestParts, key }: StepTemplate): (shape: Row['shap
 function textOf(use: Use, row: Row): string | undefined {
   const index = row.shape.indexOf(use.key);
   if (index >= 0 && !use.mends && !row.cellFaults) return row.cells[index];
-  const isFiltered = isPart(use) && use.mends && !use.filterNames.includes('file');
+  const isFiltered = isPart(use) && use.mends;
   return unlessFault(() => (isFiltered ? valueFor(use, scopeOf(row, 'sent')) : cellOf(row, use)));
 }
 
@@ -240,7 +240,7 @@ function findingIn(text: string, use: Use, row: Row, method: string): Finding | 
 function sendsEmptyText(part: CellPart, row: Row): boolean {
   if (!part.isWholeField || part.ifBlank || part.type || part.isList) return false;
   // A default that is empty is how the user asks for just this.
-  return !part.filterNames.includes('default') && jsonOf(row, part) !== 'null';
+  return part.defaultText === undefined && jsonOf(row, part) !== 'null';
 }
 
 /** In a URL or a form that stands whole in a cell. */

@@ -4,10 +4,12 @@ import { quoted } from '../input/missing-columns.js';
 import { isJson, textOfValue } from '../text/json-text.js';
 import { columnRef } from './cells.js';
 import { LocalFiles, readTextFile } from './files.js';
-import { readFilters } from './filters/chain.js';
+import { NO_ROW, valueFor } from './fill.js';
+import { type FilterChain, readFilters } from './filters/chain.js';
 import { LookupTables } from './filters/lookup.js';
 import type { FilterPlace } from './filters/table.js';
 import type { RowOptions } from './options.js';
+import { unlessFault } from './row-fault.js';
 import type { Secrecy } from './secrecy.js';
 import {
   type CellPart,
@@ -79,7 +81,10 @@ export class TemplateReader {
   /** Each credential in the templates read so far. `masked` adds those that fingerprints do not know. */
   credentials(upTo: 'credential' | 'masked'): string[] {
     const typed = this.typedSecrets.filter(({ secrecy }) => secrecy === 'credential' || secrecy === upTo);
-    const values = this.placeholders.flatMap((part) => (part.kind === 'env' && part.value ? [part.value] : []));
+    const variables = this.placeholders.filter((part) => part.kind === 'env');
+    const values = variables.flatMap((part) => part.value || []);
+    const filtered = variables.filter((part) => upTo === 'masked' && part.transform && part.value);
+    for (const part of filtered) values.push(unlessFault(() => valueFor(part, NO_ROW)) ?? '');
     return [...new Set([...values, ...typed.map(({ text }) => text)])].sort();
   }
 
@@ -106,7 +111,10 @@ export class TemplateReader {
   /** For a value under a name: if that is a credential's, so is whatever was typed there. `decode` undoes its escaping. */
   markTyped(template: Template, secrecy: Secrecy, decode: (text: string) => string = String): Template {
     if (secrecy === 'data') return template;
-    for (const part of template.filter(isPlaceholder)) part.inCredentialPlace = true;
+    for (const part of template.filter(isPlaceholder)) {
+      part.inCredentialPlace = true;
+      if (part.defaultText) this.typedSecrets.push({ text: part.defaultText, secrecy: 'masked' });
+    }
     if (!holdsTypedValue(template)) return template;
     return template.map((part) => {
       if (part.kind !== 'text') return part;
@@ -116,8 +124,8 @@ export class TemplateReader {
   }
 
   markCells(template: Template, secrecy: Secrecy): void {
-    for (const cell of template)
-      if (cell.kind === 'cell' && secrecy !== 'data') this.secretCells.push({ cell, secrecy });
+    if (secrecy === 'data') return;
+    for (const cell of template) if (cell.kind === 'cell' && !cell.fetches) this.secretCells.push({ cell, secrecy });
   }
 
   /** A password in a URL is a credential in any flag. */
@@ -155,7 +163,7 @@ export class TemplateReader {
 
     const [, kind, rest = ''] = /^(env\.|var\.|file:|steps\.|picks\.)(.*)$/s.exec(name) ?? [];
     if (kind === 'env.') {
-      const value = this.#envValue(rest, chain.ifBlank !== undefined || chain.filterNames.includes('default'));
+      const value = this.#envValue(rest, chain);
       return { ...common, kind: 'env', name: rest, label: `the environment variable ${rest}`, value, inOrigin: false };
     }
     if (kind === undefined || input.hasColumn(name)) {
@@ -169,10 +177,11 @@ export class TemplateReader {
     return { ...common, kind: 'pick', ...(kind === 'steps.' ? this.#earlierPick(rest) : this.#ownPick(rest)) };
   }
 
-  #envValue(name: string, mayBeEmpty: boolean): string | undefined {
+  #envValue(name: string, { ifBlank, defaultText }: FilterChain): string | undefined {
     const value = Object.hasOwn(this.#env, name) ? this.#env[name] : undefined;
     // An empty variable is nearly always a secret that failed to load.
-    if (value || (value === '' && mayBeEmpty)) return value;
+    if (value || (value === '' && ifBlank)) return value;
+    if (defaultText !== undefined) return '';
     if (this.#options.withoutCredentials) return undefined;
     const state = value === '' ? 'empty' : 'not set';
     throw new RatebatchError(`needs the environment variable ${name}, which is ${state}. Set and export it.`);

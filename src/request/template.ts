@@ -94,7 +94,12 @@ export function hasSecrets(template: Template): boolean {
 
 /** The template as typed, but for the credentials typed into it. */
 export function maskedSource(template: Template): string {
-  return template.map((part) => (part.kind === 'credential' || part.kind === 'masked' ? MASK : part.source)).join('');
+  const sourceOf = (part: Part): string => {
+    if (!isPlaceholder(part)) return part.kind === 'text' ? part.source : MASK;
+    const hasTypedDefault = part.inCredentialPlace && part.defaultText;
+    return hasTypedDefault ? part.source.replace(/(?<=\|\s*default\s*:)(?:[^|}\\]|\\.)+/gi, MASK) : part.source;
+  };
+  return template.map(sourceOf).join('');
 }
 
 /** Where a template's text comes from, for messages: its flag, and the cells and picks in it. */

@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { mergeOptions, withoutCredentials } from '../../src/request/saved-options.js';
 import { isCredentialName } from '../../src/secrets/credentials.js';
 import { mask } from '../../src/secrets/mask.js';
-import { API, ndjson, post, quote, read } from './support.js';
+import { API, folderOf, ndjson, post, quote, read } from './support.js';
 
 const basic = (login: string) => `Basic ${Buffer.from(login).toString('base64')}`;
 
@@ -133,6 +133,14 @@ test('any other cell is data, whatever its name', async () => {
   expect(shown[0]).toMatchObject({ url: `${API}/?q=t0ken1`, cells: ['t0ken1', 'me', '***', note] });
 });
 
+test('a credential that is looked up, or filtered, is masked, and the cell that names it is not', async () => {
+  const cwd = folderOf({ 'keys.csv': 'shop,key\nberlin,s3cr3t\n' });
+  const url = `${API}/?token={{v|lookup:keys.csv:shop:key}}&x={{env.T|base64}}&r={{env.REGION|default:eu}}`;
+  const { request, shown } = await read('v\nberlin\n', { url, cwd }, { T: 'hush-hush' });
+  expect([mask(request.path, request.secrets), shown[0].cells]).toEqual(['/?token=***&x=***&r=eu', ['berlin']]);
+  expect(shown[0].url).toBe(`${API}/?token=***&x={{env.T}}&r={{env.REGION}}`);
+});
+
 test('groups and quota keys made of credentials stay apart', async () => {
   const [a, b] = (
     await read('k\none\ntwo\n', {
@@ -181,6 +189,8 @@ describe('saved options', async () => {
     [{ json: '{"auth":{"value":"s3cr3t"},"w":"{{w|number}}"}' }, /--json/],
     [{ json: '{"hook":"https://me:s3cr3t@hook.test/"}' }, /--json/],
     [{ form: ['a={{w}}', 'client_secret=s3cr3t'] }, /--form/],
+    [{ form: ['password={{w}}', 'client_secret=s3cr3t'] }, /--form/],
+    [{ url: `${API}/?token={{w|default:s3cr3t}}` }, /--url/],
     [{ body: 'a={{w}}&password=s3cr3t' }, /--body/],
     [{ body: '{"apiKey": "s3cr3t"}' }, /--body/],
     [{ body: '<a><Password>s3cr3t</Password></a>' }, /--body/],

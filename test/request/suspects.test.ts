@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { csvLine } from '../../src/output/spreadsheet.js';
+import { workbook } from '../input/xlsx.mjs';
 import { API, column, ndjson, post, read } from './support.js';
 
 const SUSPECT = 'suspect-value';
@@ -145,6 +146,17 @@ test('results lose their guards, refuse what was masked or cut, and give up thei
 test('a suspect row is the same row --as-written, so one that has gone stays finished', async () => {
   const [stopped, sent] = [await read(column('NULL'), text), await read(column('NULL'), { ...text, asWritten: true })];
   expect(stopped.rows[0].fingerprint).toEqual(sent.rows[0].fingerprint);
+});
+
+test("a workbook's error cell is invalid in any request until it is made a blank, and its dates fit any pattern", async () => {
+  const header = '<row><c t="inlineStr"><is><t>v</t></is></c><c t="inlineStr"><is><t>day</t></is></c></row>';
+  const book = workbook({
+    sheets: [{ rows: `${header}<row><c t="e"><v>#N/A</v></c><c s="1"><v>45296</v></c></row>` }],
+    formats: [14],
+  });
+  const options = { url: `${API}/{{day|date:DD/MM/YYYY}}?v={{v|omit}}`, asWritten: true };
+  expect((await read(book, options)).messages[0]).toMatch(/"v".*#N\/A/);
+  expect((await read(book, { ...options, blank: ['#N/A'] })).paths).toEqual(['/2024-01-05']);
 });
 
 test('a rounded number among other text, or as an id, is warned of', async () => {

@@ -18,6 +18,8 @@ export interface FilterChain {
   readonly raw: boolean;
   readonly keepsType: boolean;
   readonly mends: boolean;
+  readonly fetches: boolean;
+  readonly defaultText: string | undefined;
 }
 
 interface TypedFilter {
@@ -57,6 +59,8 @@ export function readFilters(content: string, place: FilterPlace, context: Filter
     raw: only('raw') !== undefined,
     keepsType: all.every(({ filter }) => !filter.make || filter.keepsType),
     mends: all.some(({ filter }) => filter.mends),
+    fetches: all.some(({ filter }) => filter.fetches),
+    defaultText: all.find(({ name }) => name === 'default')?.given[0],
   };
 }
 

@@ -41,6 +41,8 @@ export interface Filter {
   readonly keepsType?: true;
   /** It can mend a suspect cell, so what comes of it is judged and not the cell. */
   readonly mends?: true;
+  /** The cell only names a value that comes from elsewhere. */
+  readonly fetches?: true;
   /** Gives the JSON text of a filled value. */
   readonly type?: (text: string, label: string) => string;
   readonly ifBlank?: 'omit' | 'null' | 'prune';
@@ -78,6 +80,7 @@ export const FILTERS: Readonly<Record<string, Filter>> = {
     colonsIn: 'FILE',
     skipsBlank: true,
     mends: true,
+    fetches: true,
     make: ([file = '', key = '', value = ''], { tables, folder }) => tables.finder(folder, file, key, value),
   },
   date: {
@@ -91,7 +94,7 @@ export const FILTERS: Readonly<Record<string, Filter>> = {
   base64: { make: () => (text) => Buffer.from(text).toString('base64'), ofBytes: (bytes) => bytes.toString('base64') },
   file: {
     skipsBlank: true,
-    mends: true,
+    fetches: true,
     make:
       (_, { files, inputFolder }) =>
       (name, label) => {
