@@ -2,10 +2,10 @@ import { isBlank, type Row, Shape } from '../input/row.js';
 import { MASK } from '../secrets/mask.js';
 import { textOfValue } from '../text/json-text.js';
 import { cellOf, jsonOf } from './cells.js';
+import type { Warnings } from './check/warnings.js';
 import type { Picks } from './prepared-row.js';
 import { RowFault } from './row-fault.js';
 import type { Part, Placeholder, Template } from './template.js';
-import type { Warnings } from './warnings.js';
 
 /** What a template is filled in for: the wire, people (credentials masked), or a fingerprint (credentials left out). */
 export type View = 'sent' | 'shown' | 'identity';

@@ -1,11 +1,11 @@
 import { columnKey, isBlank, type Row, type Shape } from '../input/row.js';
 import { MASK } from '../secrets/mask.js';
 import { isContainer, isJson, jsonString, membersOf, textOfValue } from '../text/json-text.js';
-import { maskLogin } from './address.js';
 import type { ColumnRef } from './cells.js';
 import { HEADERS_COLUMN, headerColumnsOf } from './headers.js';
-import { FORM_SECRETS, QUERY_SECRETS } from './query-secrets.js';
 import { perShape } from './remembering.js';
+import { maskLogin } from './url/address.js';
+import { FORM_SECRETS, QUERY_SECRETS } from './url/query-secrets.js';
 
 /** Which cells hold credentials. */
 export interface SecretColumns {

@@ -1,12 +1,12 @@
 import { RatebatchError } from '../errors.js';
-import { type BodyTemplate, readJsonBody } from './body.js';
+import { type BodyTemplate, readJsonBody } from './body/body.js';
 import { fill, type Scope } from './fill.js';
 import type { RequestOptions } from './options.js';
 import type { RequestTemplate } from './request-template.js';
-import { Target } from './target.js';
 import { outline, type Template } from './template.js';
 import type { TemplateReader } from './template-reader.js';
-import { readUrl } from './url-template.js';
+import { Target } from './url/target.js';
+import { readUrl } from './url/url-template.js';
 
 /** A read that asks about a step's request: a poll, or a search for what it made. */
 export interface QueryTemplate {

@@ -3,8 +3,8 @@ import { defaultEffect, EFFECTS, type Effect } from '../exchange.js';
 import { quoted } from '../input/missing-columns.js';
 import { isBlank, type Row } from '../input/row.js';
 import { isContainer } from '../text/json-text.js';
-import type { Address } from './address.js';
-import { type BodyTemplate, contentTypeOf, JSON_TYPE, readBody } from './body.js';
+import { type BodyTemplate, contentTypeOf, JSON_TYPE, readBody } from './body/body.js';
+import { type FilledUpload, readUpload, type UploadTemplate } from './body/upload.js';
 import { type ColumnRef, cellOf, jsonOf } from './cells.js';
 import { isSecret, NO_ROW, type Scope, scopeOf } from './fill.js';
 import { type HeaderSet, HeaderSets, type Recipient, SOLE_RECIPIENT } from './header-sets.js';
@@ -13,11 +13,11 @@ import { readLogin } from './login.js';
 import type { RequestOptions } from './options.js';
 import { blameOption, RowFault, unlessFault } from './row-fault.js';
 import { isFixed, methodOf, type RowSetting, readSetting } from './row-settings.js';
-import { Target } from './target.js';
 import { hasPicks, outline, type Placeholder } from './template.js';
 import type { TemplateReader } from './template-reader.js';
-import { type FilledUpload, readUpload, type UploadTemplate } from './upload.js';
-import { readUrl, UNKNOWN_ORIGIN, type UrlTemplate, urlColumn } from './url-template.js';
+import type { Address } from './url/address.js';
+import { Target } from './url/target.js';
+import { readUrl, UNKNOWN_ORIGIN, type UrlTemplate, urlColumn } from './url/url-template.js';
 
 /** What a row sends: all that it is recognised by, and its credentials. */
 export interface FilledRequest {

@@ -1,13 +1,13 @@
 import type { Fault } from '../exchange.js';
 import type { Row } from '../input/row.js';
-import type { Claims } from './claims.js';
+import type { Claims } from './check/claims.js';
 import { type Scope, scopeOf } from './fill.js';
 import { digestOfTexts, plainRow } from './fingerprint.js';
 import type { Picks, PreparedRow, RowStep, VerifyQuery } from './prepared-row.js';
 import { orFault, RowFault, unlessFault } from './row-fault.js';
 import type { RowTemplate } from './row-template.js';
 import type { RowContext, StepTemplate } from './step-template.js';
-import { UNKNOWN_ORIGIN } from './url-template.js';
+import { UNKNOWN_ORIGIN } from './url/url-template.js';
 
 /** The steps of one cleaned row. */
 export function stepsOf(template: RowTemplate, row: Row, rowNumber: number, claims: Claims): RowStep[] {

@@ -1,8 +1,8 @@
 import { blaming, RatebatchError } from '../errors.js';
 import type { Row } from '../input/row.js';
+import { readEnvelope } from './body/envelope.js';
 import { blanked, type ColumnRef, cellOf, unguarded } from './cells.js';
 import { type Condition, readCondition } from './condition.js';
-import { readEnvelope } from './envelope.js';
 import { type Scope, scopeOf } from './fill.js';
 import { type Ingredients, plainRow } from './fingerprint.js';
 import { CellMasks } from './masking.js';
@@ -15,10 +15,10 @@ import { readSetting } from './row-settings.js';
 import { overlay } from './saved-options.js';
 import { secrecyOfHeader } from './secrecy.js';
 import { type RowContext, StepTemplate } from './step-template.js';
-import { Target } from './target.js';
 import type { CellPart, Env, EnvPart, PickPart, Placeholder } from './template.js';
 import { type InputFacts, TemplateReader } from './template-reader.js';
-import { readUrl, UNKNOWN_ORIGIN } from './url-template.js';
+import { Target } from './url/target.js';
+import { readUrl, UNKNOWN_ORIGIN } from './url/url-template.js';
 
 /** All the templates of a job, read and checked. */
 export class RowTemplate {

@@ -1,13 +1,13 @@
 import { RatebatchError } from '../errors.js';
 import { MASK } from '../secrets/mask.js';
-import { BODY_OPTIONS, givenBodyOptions, readBody } from './body.js';
+import { BODY_OPTIONS, givenBodyOptions, readBody } from './body/body.js';
+import { readUpload } from './body/upload.js';
 import { headerNameOf, keyHeaderOf, readHeader } from './headers.js';
 import { readLogin } from './login.js';
 import type { RowOptions } from './options.js';
 import { cutAt, maskedSource } from './template.js';
 import { TemplateReader } from './template-reader.js';
-import { readUpload } from './upload.js';
-import { readUrl } from './url-template.js';
+import { readUrl } from './url/url-template.js';
 
 /** A flag that was not saved, because a credential was typed into it. */
 export interface Withheld {

@@ -1,23 +1,23 @@
 import { secretsOf } from '../secrets/credentials.js';
 import { mask } from '../secrets/mask.js';
-import { type Address, parseAddress, percentDecoded } from './address.js';
-import { usageOf } from './body.js';
+import { usageOf } from './body/body.js';
 import { type Condition, readCondition } from './condition.js';
+import { SavePaths } from './files/paths.js';
 import { isPending, isSecret, NO_ROW, type Scope, scopeOf, valueFor } from './fill.js';
 import type { HeaderSet } from './header-sets.js';
 import type { RowOptions, StepOptions } from './options.js';
 import { OwnKey } from './own-key.js';
-import { SavePaths } from './paths.js';
 import type { PreparedRow } from './prepared-row.js';
 import { type QueryTemplate, readPoll, readVerify, type VerifyTemplate } from './queries.js';
-import { FORM_SECRETS, QUERY_SECRETS } from './query-secrets.js';
 import { type FilledRequest, RequestTemplate, withFileName } from './request-template.js';
 import { blameOption, RowFault, unlessFault } from './row-fault.js';
 import type { RowLabels } from './row-labels.js';
 import { amountOf, isFixed, type RowSetting, readSetting } from './row-settings.js';
-import type { ShownAddress, Target } from './target.js';
 import { hasPicks, type Placeholder } from './template.js';
 import type { TemplateReader } from './template-reader.js';
+import { type Address, parseAddress, percentDecoded } from './url/address.js';
+import { FORM_SECRETS, QUERY_SECRETS } from './url/query-secrets.js';
+import type { ShownAddress, Target } from './url/target.js';
 
 /** What a step needs from its row and its job. */
 export interface RowContext {

@@ -3,7 +3,7 @@ import { blaming, RatebatchError } from '../errors.js';
 import { quoted } from '../input/missing-columns.js';
 import { isJson, textOfValue } from '../text/json-text.js';
 import { columnRef } from './cells.js';
-import { LocalFiles, readTextFile } from './files.js';
+import { LocalFiles, readTextFile } from './files/local-files.js';
 import { NO_ROW, valueFor } from './fill.js';
 import { type FilterChain, readFilters } from './filters/chain.js';
 import { LookupTables } from './filters/lookup.js';

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { isNameOnWindows, safeFileName } from '../../src/request/file-names.js';
+import { isNameOnWindows, safeFileName } from '../../src/request/files/file-names.js';
 import { API, column, folderOf, ndjson, post, read } from './support.js';
 
 /** What the filters make of each cell in a JSON body, or the code of its fault. */

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { parseAddress } from '../../src/request/address.js';
 import { NO_ROW } from '../../src/request/fill.js';
 import { RowTemplate } from '../../src/request/row-template.js';
+import { parseAddress } from '../../src/request/url/address.js';
 import { API, column, fileOf, ndjson, post, read } from './support.js';
 
 const pieces = (...units: string[]) => fc.string({ unit: fc.constantFrom(...units) });

@@ -1,7 +1,7 @@
 import { RatebatchError } from '../../errors.js';
 import { isBlank } from '../../input/row.js';
-import { safeFileName } from '../file-names.js';
-import type { LocalFiles } from '../files.js';
+import { safeFileName } from '../files/file-names.js';
+import type { LocalFiles } from '../files/local-files.js';
 import { RowFault } from '../row-fault.js';
 import { dateReader } from './date.js';
 import type { LookupTables } from './lookup.js';

@@ -1,9 +1,9 @@
-import { MASK } from '../secrets/mask.js';
+import { MASK } from '../../secrets/mask.js';
+import { fill, isSecret, type Scope, scopeOf } from '../fill.js';
+import { blameOption } from '../row-fault.js';
+import { hasCredentials, hasPicks, hasSecrets, isPlaceholder, varies } from '../template.js';
 import { type Address, hasScheme, joinUrl, parseAddress } from './address.js';
-import { fill, isSecret, type Scope, scopeOf } from './fill.js';
 import { QUERY_SECRETS } from './query-secrets.js';
-import { blameOption } from './row-fault.js';
-import { hasCredentials, hasPicks, hasSecrets, isPlaceholder, varies } from './template.js';
 import { fillHead, fixedStart, type UrlTemplate, withQuery } from './url-template.js';
 
 export interface ShownAddress {

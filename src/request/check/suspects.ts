@@ -1,16 +1,16 @@
-import type { Fault } from '../exchange.js';
-import { quoted } from '../input/missing-columns.js';
-import { isBlank, type Row } from '../input/row.js';
-import { MASK } from '../secrets/mask.js';
-import { type ColumnRef, cellOf, isFromResults, jsonOf } from './cells.js';
-import { scopeOf, valueFor } from './fill.js';
-import { HEADERS_COLUMN, headerColumnsOf, isCredentialHeader } from './headers.js';
-import { FORM_SECRETS, QUERY_SECRETS } from './query-secrets.js';
-import { perShape } from './remembering.js';
-import { BODY_COLUMN } from './request-template.js';
-import { unlessFault } from './row-fault.js';
-import type { StepTemplate } from './step-template.js';
-import type { CellPart } from './template.js';
+import type { Fault } from '../../exchange.js';
+import { quoted } from '../../input/missing-columns.js';
+import { isBlank, type Row } from '../../input/row.js';
+import { MASK } from '../../secrets/mask.js';
+import { type ColumnRef, cellOf, isFromResults, jsonOf } from '../cells.js';
+import { scopeOf, valueFor } from '../fill.js';
+import { HEADERS_COLUMN, headerColumnsOf, isCredentialHeader } from '../headers.js';
+import { perShape } from '../remembering.js';
+import { BODY_COLUMN } from '../request-template.js';
+import { unlessFault } from '../row-fault.js';
+import type { StepTemplate } from '../step-template.js';
+import type { CellPart } from '../template.js';
+import { FORM_SECRETS, QUERY_SECRETS } from '../url/query-secrets.js';
 import type { Warnings } from './warnings.js';
 
 /** A cell that a request uses: by a placeholder, or as a column of a file of requests. */

@@ -1,7 +1,7 @@
-import { MASK } from '../secrets/mask.js';
+import { MASK } from '../../secrets/mask.js';
+import { remembering } from '../remembering.js';
+import { type Secrecy, secrecyOfField, secrecyOfParameter } from '../secrecy.js';
 import { percentDecoded } from './address.js';
-import { remembering } from './remembering.js';
-import { type Secrecy, secrecyOfField, secrecyOfParameter } from './secrecy.js';
 
 /** A credential in a query or a form, still percent-encoded. */
 interface SecretField {

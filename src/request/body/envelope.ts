@@ -1,12 +1,12 @@
-import { RatebatchError } from '../errors.js';
-import { secretsOf } from '../secrets/credentials.js';
-import { isJson } from '../text/json-text.js';
-import { fill, NO_ROW } from './fill.js';
+import { RatebatchError } from '../../errors.js';
+import { secretsOf } from '../../secrets/credentials.js';
+import { isJson } from '../../text/json-text.js';
+import { fill, NO_ROW } from '../fill.js';
+import type { Envelope } from '../prepared-row.js';
+import { blameOption } from '../row-fault.js';
+import { isPlaceholder, varies } from '../template.js';
+import type { TemplateReader } from '../template-reader.js';
 import { escapeForJson, readJson } from './json-template.js';
-import type { Envelope } from './prepared-row.js';
-import { blameOption } from './row-fault.js';
-import { isPlaceholder, varies } from './template.js';
-import type { TemplateReader } from './template-reader.js';
 
 const FLAG = '--batch-body';
 const ITEMS = /"\{\{\s*items\s*\}\}"/;

@@ -1,16 +1,16 @@
-import { RatebatchError } from '../errors.js';
-import { quoted } from '../input/missing-columns.js';
-import { isJson, isTooDeep, MAX_DEPTH, parsedJson } from '../text/json-text.js';
-import { percentDecoded } from './address.js';
-import { type Field, fillFields, markWholeField, readField } from './fields.js';
-import { fill, type Scope } from './fill.js';
+import { RatebatchError } from '../../errors.js';
+import { quoted } from '../../input/missing-columns.js';
+import { isJson, isTooDeep, MAX_DEPTH, parsedJson } from '../../text/json-text.js';
+import { fill, type Scope } from '../fill.js';
+import type { RequestOptions } from '../options.js';
+import { RowFault } from '../row-fault.js';
+import { secrecyOfField } from '../secrecy.js';
+import { cutAt, outline, type Part, PLACEHOLDER, type Template } from '../template.js';
+import type { TemplateReader } from '../template-reader.js';
+import { percentDecoded } from '../url/address.js';
+import { type Field, fillFields, markWholeField, readField } from '../url/fields.js';
+import { looksLikeForm } from '../url/query-secrets.js';
 import { readJson } from './json-template.js';
-import type { RequestOptions } from './options.js';
-import { looksLikeForm } from './query-secrets.js';
-import { RowFault } from './row-fault.js';
-import { secrecyOfField } from './secrecy.js';
-import { cutAt, outline, type Part, PLACEHOLDER, type Template } from './template.js';
-import type { TemplateReader } from './template-reader.js';
 
 /** The options that each give the whole body. */
 export const BODY_OPTIONS = ['json', 'form', 'body', 'multipart', 'uploadFile'] as const;

@@ -1,7 +1,7 @@
-import { FirstSeen } from './first-seen.js';
-import type { PreparedRow } from './prepared-row.js';
-import { RowFault } from './row-fault.js';
-import type { StepTemplate } from './step-template.js';
+import { FirstSeen } from '../first-seen.js';
+import type { PreparedRow } from '../prepared-row.js';
+import { RowFault } from '../row-fault.js';
+import type { StepTemplate } from '../step-template.js';
 
 /** What no two requests may share: an idempotency key, and a path to save to. A second claim is a `RowFault`. */
 export class Claims {

@@ -1,8 +1,8 @@
 import { readdirSync, statSync } from 'node:fs';
 import { platform } from 'node:os';
 import { dirname, join } from 'node:path';
-import { codeOf } from '../errors.js';
-import { percentDecoded } from './address.js';
+import { codeOf } from '../../errors.js';
+import { percentDecoded } from '../url/address.js';
 
 export const MAX_NAME_BYTES = 255;
 const FORBIDDEN_ON_WINDOWS = /[<>:"/\\|?*\p{Cc}]/gu;

@@ -1,5 +1,5 @@
-import { MASK } from '../secrets/mask.js';
-import { RowFault } from './row-fault.js';
+import { MASK } from '../../secrets/mask.js';
+import { RowFault } from '../row-fault.js';
 
 export interface Address {
   readonly origin: string;

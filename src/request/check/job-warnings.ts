@@ -1,8 +1,8 @@
-import { isNearMiss, quoted } from '../input/missing-columns.js';
-import { columnKey } from '../input/row.js';
-import type { RowOptions } from './options.js';
-import { MEANINGFUL_COLUMNS } from './row-settings.js';
-import type { RowTemplate } from './row-template.js';
+import { isNearMiss, quoted } from '../../input/missing-columns.js';
+import { columnKey } from '../../input/row.js';
+import type { RowOptions } from '../options.js';
+import { MEANINGFUL_COLUMNS } from '../row-settings.js';
+import type { RowTemplate } from '../row-template.js';
 
 /** What the check has seen of the file. */
 interface FileFacts {

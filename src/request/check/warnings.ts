@@ -1,6 +1,6 @@
-import { quoted } from '../input/missing-columns.js';
-import { counted } from '../text/units.js';
-import type { ColumnRef } from './cells.js';
+import { quoted } from '../../input/missing-columns.js';
+import { counted } from '../../text/units.js';
+import type { ColumnRef } from '../cells.js';
 
 interface Sighting {
   readonly firstRow: number;

@@ -1,11 +1,9 @@
-import { RatebatchError } from '../errors.js';
-import { isBlank } from '../input/row.js';
-import { percentDecoded } from './address.js';
-import { type Field, fillFields, readField } from './fields.js';
-import { type Escape, escapeForUrl, fillPart, NO_ROW, type Scope } from './fill.js';
-import { readLogin } from './login.js';
-import { RowFault } from './row-fault.js';
-import { secrecyOfParameter } from './secrecy.js';
+import { RatebatchError } from '../../errors.js';
+import { isBlank } from '../../input/row.js';
+import { type Escape, escapeForUrl, fillPart, NO_ROW, type Scope } from '../fill.js';
+import { readLogin } from '../login.js';
+import { RowFault } from '../row-fault.js';
+import { secrecyOfParameter } from '../secrecy.js';
 import {
   cutAt,
   isPlaceholder,
@@ -16,8 +14,10 @@ import {
   placeOf,
   type Template,
   varies,
-} from './template.js';
-import type { TemplateReader } from './template-reader.js';
+} from '../template.js';
+import type { TemplateReader } from '../template-reader.js';
+import { percentDecoded } from './address.js';
+import { type Field, fillFields, readField } from './fields.js';
 
 export interface UrlTemplate {
   /** For messages. */

@@ -1,13 +1,13 @@
-import { RatebatchError } from '../errors.js';
-import { MASK } from '../secrets/mask.js';
-import { isContainer, isJson, isTooDeep, jsonString, MAX_DEPTH, membersOf } from '../text/json-text.js';
-import { isOnlyCredential, markWholeField } from './fields.js';
-import { fill, isBlankValue, isPending, type Scope, standInFor, unfiltered, valueFor, writtenJson } from './fill.js';
-import { JSON_NUMBER } from './filters/values.js';
-import { RowFault } from './row-fault.js';
-import { type Secrecy, secrecyOfField } from './secrecy.js';
-import { isPlaceholder, type Placeholder, type Template } from './template.js';
-import { jsonUnescaped, type TemplateReader } from './template-reader.js';
+import { RatebatchError } from '../../errors.js';
+import { MASK } from '../../secrets/mask.js';
+import { isContainer, isJson, isTooDeep, jsonString, MAX_DEPTH, membersOf } from '../../text/json-text.js';
+import { fill, isBlankValue, isPending, type Scope, standInFor, unfiltered, valueFor, writtenJson } from '../fill.js';
+import { JSON_NUMBER } from '../filters/values.js';
+import { RowFault } from '../row-fault.js';
+import { type Secrecy, secrecyOfField } from '../secrecy.js';
+import { isPlaceholder, type Placeholder, type Template } from '../template.js';
+import { jsonUnescaped, type TemplateReader } from '../template-reader.js';
+import { isOnlyCredential, markWholeField } from '../url/fields.js';
 
 /** Left out, as undefined is, and so is an object or a list that has nothing else left. */
 const PRUNED = null;

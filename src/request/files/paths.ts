@@ -1,12 +1,12 @@
 import { resolve, sep } from 'node:path';
-import { RatebatchError } from '../errors.js';
-import { isBlank } from '../input/row.js';
+import { RatebatchError } from '../../errors.js';
+import { isBlank } from '../../input/row.js';
+import { fill, isPending, NO_ROW, type Scope, scopeOf, valueFor } from '../fill.js';
+import { blameOption, RowFault } from '../row-fault.js';
+import { hasPicks, isPlaceholder, placeOf, type Template, varies } from '../template.js';
+import type { TemplateReader } from '../template-reader.js';
 import { isNameOnWindows, MAX_NAME_BYTES, type NameRules, nameRulesIn } from './file-names.js';
-import type { LocalFile } from './files.js';
-import { fill, isPending, NO_ROW, type Scope, scopeOf, valueFor } from './fill.js';
-import { blameOption, RowFault } from './row-fault.js';
-import { hasPicks, isPlaceholder, placeOf, type Template, varies } from './template.js';
-import type { TemplateReader } from './template-reader.js';
+import type { LocalFile } from './local-files.js';
 
 /** A path, parted at the last slash before its first cell or pick. */
 interface PathTemplate {

@@ -1,17 +1,17 @@
 import { createHash } from 'node:crypto';
 import { extname } from 'node:path';
-import { RatebatchError } from '../errors.js';
-import type { Upload } from '../exchange.js';
-import { counted } from '../text/units.js';
-import { isOnlyCredential, markWholeField, readFieldValue } from './fields.js';
-import type { LocalFile } from './files.js';
-import { fill, type Scope, scopeOf } from './fill.js';
-import { checked } from './headers.js';
-import type { RequestOptions } from './options.js';
-import { readFileToSend } from './paths.js';
-import { secrecyOfField } from './secrecy.js';
-import { cutAt, outline, type Template } from './template.js';
-import type { TemplateReader } from './template-reader.js';
+import { RatebatchError } from '../../errors.js';
+import type { Upload } from '../../exchange.js';
+import { counted } from '../../text/units.js';
+import type { LocalFile } from '../files/local-files.js';
+import { readFileToSend } from '../files/paths.js';
+import { fill, type Scope, scopeOf } from '../fill.js';
+import { checked } from '../headers.js';
+import type { RequestOptions } from '../options.js';
+import { secrecyOfField } from '../secrecy.js';
+import { cutAt, outline, type Template } from '../template.js';
+import type { TemplateReader } from '../template-reader.js';
+import { isOnlyCredential, markWholeField, readFieldValue } from '../url/fields.js';
 
 /** A row's streamed body. */
 export interface FilledUpload {

@@ -1,8 +1,8 @@
+import { escapeForUrl, fill, type Scope } from '../fill.js';
+import type { Secrecy } from '../secrecy.js';
+import { hasCredentials, hasData, isPlaceholder, type Template } from '../template.js';
+import type { TemplateReader } from '../template-reader.js';
 import { percentDecoded } from './address.js';
-import { escapeForUrl, fill, type Scope } from './fill.js';
-import type { Secrecy } from './secrecy.js';
-import { hasCredentials, hasData, isPlaceholder, type Template } from './template.js';
-import type { TemplateReader } from './template-reader.js';
 
 /** `name=value`, in a query or a form. */
 export interface Field {
