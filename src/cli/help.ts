@@ -53,7 +53,10 @@ export const HELP_TOPICS = [...Object.keys(TOPICS), 'templates', 'all'];
 /** Gives `run` and `resume` help that fits a screen, and adds `help TOPIC`. Call it after the other commands. */
 export function defineHelp(program: Command, io: Io): void {
   for (const command of program.commands) {
-    if (['run', 'resume'].includes(command.name())) command.configureHelp({ formatHelp: () => shortHelp(command) });
+    const hasAllFlags = ['run', 'resume'].includes(command.name());
+    // Commander would indent every meaning as far as the longest flag reaches.
+    const formatItem = (term: string, _width: number, meaning: string): string => columns([[term, meaning]]);
+    command.configureHelp(hasAllFlags ? { formatHelp: () => shortHelp(command) } : { formatItem });
   }
   program.helpCommand(false).addHelpText('after', `\n${FIRST_JOB}\n\n${topicList()}`);
   program

@@ -25,6 +25,8 @@ const DELIMITER_NAMES = new Map([
   ['bar', '|'],
   ['pipe', '|'],
 ]);
+const JSON_START = /^(\{|\[\s*([[{"\]]|-?[\d.]+\s*,))/;
+const LEADING_COMMENTS = /^((\/\/ |#|\/\*).*[\r\n]\s*){1,20}/;
 /** A zip archive, as an .xlsx or .ods is, or a compound file, as an .xls or an encrypted workbook is. */
 const WORKBOOK_SIGNATURE = /^(504b0304|504b0506|d0cf11e0)/;
 
@@ -74,12 +76,18 @@ export function chooseFormat(
   }
   // UTF-16 without a mark is valid UTF-8, with a zero beside each letter.
   if (text.slice(0, 8).includes('\0')) throw notUtf8(source, 0);
+  if (text.startsWith('```')) {
+    throw new RatebatchError(`${name} is inside a Markdown fence, as a chat leaves it. Remove the lines of \`\`\`.`);
+  }
 
   const isUnstated = named === undefined && delimiter === undefined;
-  const looksLikeJson = /^(\{|\[\s*([[{"\]]|-?[\d.]+\s*,))/.test(text) || /^\.(ndjson|jsonl)$/i.test(extname(name));
+  const uncommented = text.replace(LEADING_COMMENTS, '');
+  const looksLikeJson = JSON_START.test(uncommented) || /^\.(ndjson|jsonl)$/i.test(extname(name));
   if (named === 'ndjson' || named === 'json' || (isUnstated && looksLikeJson)) {
     if (text.startsWith('[')) return jsonArrayFormat(source, name, head.indexOf('['));
-    if (!/^\{[ \t]*[\r\n]/.test(text)) return ndjsonFormat(source);
+    if (uncommented.startsWith('['))
+      throw new RatebatchError(`${name} begins with a comment, and JSON has none. Remove it.`);
+    if (!/^\{[ \t]*[\r\n]/.test(uncommented)) return ndjsonFormat(source);
     throw new RatebatchError(
       `${name} is a JSON object spread over lines. Give an array of objects, such as jq .data takes out of it, ` +
         'or one object on each line, as jq -c . writes.',

@@ -1,5 +1,5 @@
 import { RatebatchError } from '../errors.js';
-import { isJson, isTooDeep, MAX_DEPTH, membersOf, textOfValue } from '../text/json-text.js';
+import { compact, isJson, isTooDeep, MAX_DEPTH, membersOf, textOfValue } from '../text/json-text.js';
 import { CHUNK_BYTES } from './bytes.js';
 import { LINES, lineError, type RawRecord, readRecords, type Syntax } from './records.js';
 import { brokenRow, type Format, linesFrame, type Row, Shape } from './row.js';
@@ -72,8 +72,8 @@ export function jsonArrayFormat(source: Source, name: string, opening: number): 
         return brokenRow(NO_NAMES, 'bad-json', 'the element is not an object. Write each as {"name": value}.');
       }
     }
-    // Valid JSON has line breaks only between its tokens.
-    return rowOf(text.replace(/[\r\n]\s*/g, '').trimEnd());
+    // Or the file's indentation would be sent inside nested values.
+    return rowOf(compact(text));
   }
 
   return {

@@ -47,6 +47,8 @@ describe('a JSON array', () => {
     ['[{"a":1},\n{"a":2}\n{"a":3}]', /Line 2 .*not valid JSON/],
     ['[{"a":1}]\n[{"a":2}]', /Line 1 .*not valid JSON/],
     ['[{"a":NaN}]', /NaN/],
+    ['// Export\n[{"a":1}]', /comment/],
+    ['```json\n[{"a":1}]\n```', /Markdown fence/],
     ['[]', /no rows.*--allow-empty/],
     ['{\n "data": [{"a":1}]\n}', /jq \.data/],
   ])('written %j is refused', async (content, cause) => {
