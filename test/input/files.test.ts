@@ -154,7 +154,7 @@ test('unnamed and repeated columns that the run does not need are kept', async (
 
 describe('an excerpt', () => {
   const excerpt = async (content, options, indexes) =>
-    [...read(content, options).opened.table.excerpt(indexes)].join('');
+    [...(await read(content, options)).opened.table.excerpt(indexes)].join('');
 
   test('has the header and the rows as they were written', async () => {
     expect(await excerpt('sep=;\r\nTitle\r\na;b\r\n1;2\r\n"=3\n" ;007\r\n', post('"{{a}}"'), [1])).toBe(

@@ -190,7 +190,7 @@ describe('a workbook is refused, with the cause, if it is', () => {
     ['larger than it says', () => withPart(SHEET, { ...deflated(sheet), size: 50 }), /damaged.*too many bytes/],
     ['gigabytes unpacked', () => withPart(SHEET, { ...deflated(sheet), size: 4e9 }), /too large.*1,024 MiB/],
     ['a zip bomb', () => withPart('xl/sharedStrings.xml', { ...deflated(''), size: 1e8 }), /too large.*zip bomb/],
-    ['one endless text', () => withRows(rowsOf(['x'.repeat(5e6)])), /too large.*4 MiB/],
+    ['one endless text', () => withRows(rowsOf(['x'.repeat(2e6)])), /too large.*1 MiB/],
     [
       'one text over and over',
       () => withRows(rowsOf(Array(999).fill('<c t="s"><v>0</v></c>')), [`<t>${'x'.repeat(3e4)}</t>`]),

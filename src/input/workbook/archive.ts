@@ -12,9 +12,9 @@ const MAX_PARTS = 10_000;
 const MAX_RATIO = 200;
 /** Below this size a part is quickly read, whatever its ratio. */
 const RATIO_FREE_BYTES = 16 * MIB;
-/** The parser holds all that lies between two tags. A cell of Excel's has at most 32,767 characters. */
-const MAX_UNTAGGED_BYTES = 4 * MIB;
-const MAX_XML_DEPTH = 100;
+/** For all that lies between two tags, and for a cell's text. One of Excel's has at most 32,767 characters. */
+const MAX_TEXT_BYTES = MIB;
+const MAX_XML_DEPTH = 32;
 
 export type Attributes = Readonly<Record<string, string | undefined>>;
 
@@ -93,7 +93,7 @@ export class Archive {
         this.#signal?.throwIfAborted();
         checksum = crc32(chunk, checksum);
         untaggedBytes += chunk.length;
-        if (untaggedBytes > MAX_UNTAGGED_BYTES) throw tooLarge(this.name, 'a text in it is over the limit of 4 MiB');
+        refuseLongText(this.name, untaggedBytes);
         parser.write(decoder.decode(chunk, { stream: true }));
         if (listener.isDone?.()) return;
       }
@@ -142,6 +142,10 @@ export function tooLarge(name: string, cause: string): RatebatchError {
   return new RatebatchError(
     `${name} is too large a workbook: ${cause}. Save the sheet as "CSV UTF-8", which has no limit.`,
   );
+}
+
+export function refuseLongText(name: string, length: number): void {
+  if (length > MAX_TEXT_BYTES) throw tooLarge(name, 'a text in it is over the limit of 1 MiB');
 }
 
 export function encrypted(name: string): RatebatchError {

@@ -2,7 +2,7 @@ import { formatCount } from '../../text/units.js';
 import type { Spool } from '../bytes.js';
 import { MAX_RECORD_BYTES } from '../records.js';
 import { isBlank } from '../row.js';
-import { type Archive, type Attributes, MIB, tooLarge, type XmlListener } from './archive.js';
+import { type Archive, type Attributes, MIB, refuseLongText, tooLarge, type XmlListener } from './archive.js';
 import { isoDateText, type NumberStyle, numberText } from './numbers.js';
 import { isTrue } from './parts.js';
 import { RichText, unescaped } from './strings.js';
@@ -42,7 +42,7 @@ export class SheetWriter implements XmlListener {
   readonly #archive: Archive;
   readonly #shared: Shared;
   readonly #spool: Spool;
-  readonly #inline = new RichText();
+  readonly #inline: RichText;
   #linesWritten = 0;
   #rowsWritten = 0;
   #row = 0;
@@ -60,6 +60,7 @@ export class SheetWriter implements XmlListener {
     this.#archive = archive;
     this.#shared = shared;
     this.#spool = spool;
+    this.#inline = new RichText(archive.name);
   }
 
   open(element: string, attributes: Attributes): void {
@@ -83,6 +84,7 @@ export class SheetWriter implements XmlListener {
   readonly text = (text: string): void => {
     if (this.#isInValue) this.#value += text;
     else if (this.#cell) this.#inline.add(text);
+    refuseLongText(this.#archive.name, this.#value.length);
   };
 
   close(element: string): void {

@@ -1,18 +1,22 @@
 import { Column } from '../../collections/column.js';
-import { type Archive, MIB, tooLarge } from './archive.js';
+import { type Archive, MIB, refuseLongText, tooLarge } from './archive.js';
 
 const MAX_PART_BYTES = 512 * MIB;
 /** The texts are held in memory, in this many bytes with their offsets. */
 const MAX_HELD_BYTES = 256 * MIB;
 const OFFSET_BYTES = Uint32Array.BYTES_PER_ELEMENT;
-const MAX_TEXT_LENGTH = 4 * MIB;
 
 /** Gathers a text from its `t` elements, one for each run of formatting. */
 export class RichText {
+  readonly #fileName: string;
   #text = '';
   #isInText = false;
   /** An `rPh` holds the pronunciation that is shown above Japanese text, and is no part of it. */
   #isInPhonetic = false;
+
+  constructor(fileName: string) {
+    this.#fileName = fileName;
+  }
 
   open(element: string): void {
     if (element === 'rPh') this.#isInPhonetic = true;
@@ -21,7 +25,7 @@ export class RichText {
 
   add(text: string): void {
     if (this.#isInText) this.#text += text;
-    if (this.#text.length > MAX_TEXT_LENGTH) throw new Error('a text is over the limit of 4 MiB');
+    refuseLongText(this.#fileName, this.#text.length);
   }
 
   close(element: string): void {
@@ -51,7 +55,7 @@ export async function readSharedStrings(
   // Texts are never longer than their XML, and the pages that they do not reach take no memory.
   const bytes = Buffer.allocUnsafeSlow(Math.min(archive.check(part, MAX_PART_BYTES).uncompressedSize, MAX_HELD_BYTES));
   const starts = new Column(Uint32Array);
-  const rich = new RichText();
+  const rich = new RichText(archive.name);
   let [count, end] = [0, 0];
   await archive.read(part, MAX_PART_BYTES, {
     open: (element) => rich.open(element),
