@@ -12,7 +12,7 @@ export function splitCells(record: string, delimiter: string, padded = false): s
   const cells: string[] = [];
   for (let start = 0, end = 0; start <= record.length; start = end + 1) {
     let opening = start;
-    while (opening < record.length && record.charCodeAt(opening) === SPACE) opening++;
+    while (opening < record.length && isPadding(record, opening, divider, padded)) opening++;
     const isQuoted = opening < record.length && record.charCodeAt(opening) === QUOTE;
     const closing = isQuoted ? closingQuote(record, opening) : start;
     if (closing < 0) return undefined;
@@ -23,6 +23,10 @@ export function splitCells(record: string, delimiter: string, padded = false): s
     else cells.push(record.slice(opening + 1, closing).replaceAll('""', '"'));
   }
   return cells;
+}
+
+function isPadding(record: string, at: number, divider: string, padded: boolean): boolean {
+  return padded ? record[at] !== divider && /\s/.test(record.charAt(at)) : record.charCodeAt(at) === SPACE;
 }
 
 function closingQuote(record: string, opening: number): number {

@@ -72,7 +72,7 @@ export function tableFormat(
     if (!/[\r\n]/.test(text)) return;
     if (!cells) throw lineError(source, position, UNCLOSED_QUOTE);
     // Many programs write TSV with no quoting, so its cells may begin and end with quotes by chance.
-    if (delimiter !== '\t' || width === 1) return;
+    if (delimiter !== '\t' || width === 1 || !cells.some((cell) => cell.includes('\t'))) return;
     const wholeRows = text.split(/[\r\n]+/).filter((line) => line.split('\t').length >= Math.max(namedWidth, 2));
     if (wholeRows.length > 1) throw lineError(source, position, SWALLOWING_QUOTE);
   }

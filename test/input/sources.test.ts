@@ -140,6 +140,7 @@ test('quotes that swallow whole rows of a TSV refuse it, and a cell of several l
   await expect(text('id\tsize\tn\n1\t"big\t1\n2\tx\t2\n3\t5"\t3\n')).rejects.toMatchObject(
     refusal(/^Line 2 .*whole rows/),
   );
+  expect((await text('id\tnote\t\n1\t"two\nlines"\t\n')).cells).toEqual([['1', 'two\nlines', '']]);
   expect((await text('id\tnote\tn\n1\t"two\nlines"\t1\n')).cells).toEqual([['1', 'two\nlines', '1']]);
 });
 
