@@ -1,126 +1,143 @@
-import type { Fault, Reply, Request } from '../exchange.js';
+import type { Request } from '../exchange.js';
 import type { HostHealth } from '../health/host-health.js';
+import type { Ticket, Verdict } from '../health/observations.js';
 import type { SendResult } from '../http/sender.js';
 import type { AttemptRecord } from '../journal/records.js';
-import { statusFault, storeReply } from '../judge/stored-reply.js';
+import { assess } from '../judge/assess.js';
 import type { Permit } from '../pacing/pacer.js';
-import { type AttemptKind, classify } from '../retry/classify.js';
 import { type Decision, decide } from '../retry/decide.js';
-import { mayRepeat } from '../scripts/task.js';
-import { scrub } from '../secrets/secrets.js';
-import { readShouldRetry, readSignals } from '../signals/read-signals.js';
+import { type Exchange, mayRepeat } from '../scripts/task.js';
+import { readShouldRetry } from '../signals/read-signals.js';
 import type { ActiveTask } from './active-task.js';
 import type { EngineOptions, EnginePorts } from './ports.js';
 
-/** Leave to send, from the pacer and the breaker. */
+/** After a healthy run, a throttle is more likely a block that will end than a fault of the row. */
+const PATIENCE_WITH_THROTTLES_MS = 120_000;
+
+/** Leave to send, from the pacer and the watch on the host. */
 export interface SendPermit {
   readonly permit: Permit;
-  readonly isProbe: boolean;
+  readonly ticket: Ticket;
+}
+
+/** A request that has been sent, and has come back. */
+export interface Sent extends SendPermit {
+  readonly request: Request;
+  readonly result: SendResult;
+  /** When the sender was given it. */
+  readonly handedMs: number;
+  readonly lacksProbeRows: boolean;
 }
 
 export interface Attempt {
-  readonly request: Request;
-  readonly reply: Reply | undefined;
-  /** Absent when all went well, and the reply is the server's final word. */
-  readonly fault: Fault | undefined;
-  readonly kind: AttemptKind;
+  readonly exchange: Exchange & { readonly sentMs: number; readonly endedMs: number };
+  readonly serial: number;
+  readonly verdict: Verdict;
   readonly decision: Decision;
-  /** Lacks only the answers. */
-  readonly record: AttemptRecord;
+  /** Lacks only what the script will make of it. */
+  readonly record: { -readonly [Key in keyof AttemptRecord]: AttemptRecord[Key] };
 }
 
-/**
- * Sends a hop once, tells the pacer and the watch on the host what came of it, and decides what is next.
- * Gives nothing if the sender gave the request back untried.
- */
-export async function attempt(
+/** Reads what an attempt brought, tells the pacer and the watch on the host, and decides what is next. */
+export function review(
   active: ActiveTask,
-  departure: SendPermit,
-  ports: EnginePorts,
+  { request, result, permit, ticket, handedMs, lacksProbeRows }: Sent,
+  { clock, random }: EnginePorts,
   health: HostHealth,
   options: EngineOptions,
-): Promise<Attempt | undefined> {
-  const { clock, sender, random } = ports;
-  const { hop, last } = active;
-  const request = hop.sign?.(hop.request) ?? hop.request;
-  const handedMs = clock.nowMs();
-  const handedWallMs = clock.wallMs();
-  const result = await sender.send(request, hop.download);
-  const nowMs = clock.nowMs();
-  if (result.withdrawn) {
-    departure.permit.settle('unsent', nowMs);
-    health.land(hop.lane, departure.isProbe);
-    return undefined;
-  }
-  const sentMs = result.tookMs === undefined ? handedMs : nowMs - result.tookMs;
-  const atMs = handedWallMs + Math.round(sentMs - handedMs);
-
+): Attempt {
+  const { hop, last, history } = active;
+  const { lane, policy, redirectedFrom } = hop;
   const { reply, sent } = result;
   const status = reply?.status;
-  const signals = reply && readSignals(reply, clock.wallMs(), options.throttleIf);
-  const kind = classify(result, mayRepeat(hop), signals, options);
-  const fault = kind === 'answered' && status !== 401 ? undefined : faultOf(result, kind, request);
-  const permanent = result.fault?.permanent === true;
-  const excused = health.observe(active, { kind, status, fault, permanent, sentMs, isProbe: departure.isProbe }, nowMs);
-  // A bare refusal of a row that is refused while others are served says nothing of the quota.
-  const isOwnThrottle =
-    kind === 'throttled' &&
-    active.throttle?.suspect === true &&
-    signals?.retryAfterMs === null &&
-    signals.quotas.length === 0;
-  const heard = reply && signals && !isOwnThrottle ? { status: reply.status, signals } : undefined;
-  departure.permit.settle(heard ?? (sent ? 'lost' : 'unsent'), nowMs);
+  const endedMs = clock.nowMs();
+  const wallMs = clock.wallMs();
+  const tookMs = result.tookMs ?? endedMs - handedMs;
+  const sentMs = endedMs - tookMs;
+  const isCreate = request.effect === 'create';
+  const repeatable = mayRepeat(hop);
+  const assessment = assess(result, {
+    request,
+    policy,
+    mayRepeat: repeatable,
+    tookMs,
+    wallMs,
+    redirectedFrom,
+    wasInDoubt: active.doubtful,
+    hostSpeaksJson: lane.site.speaksJson,
+  });
+  const { kind, signals, fault } = assessment;
+  if (assessment.isJson) lane.site.speaksJson = true;
 
-  const inDoubt = hop.keyTag !== 0 && (kind === 'doubtful' || kind === 'in-progress');
+  const permanent = result.fault?.permanent === true;
+  const retryAfterMs = signals?.retryAfterMs ?? null;
+  const namesWait = Boolean(retryAfterMs || (fault && signals?.quotas.some(({ remaining }) => remaining === 0)));
+  const isQuery = hop.entries.length === 0;
+  const verdict = health.attempted(
+    { lane, ticket, sentMs, isCreate, isQuery, kind, status, fault, permanent, namesWait, lacksProbeRows },
+    history,
+    endedMs,
+  );
+  const { blame = 'unclear' } = verdict;
+  const heard = reply && signals ? { status: reply.status, signals } : sent ? 'lost' : 'unsent';
+  permit.settle(blame === 'row' ? 'row-at-fault' : heard, endedMs);
+
+  const inDoubt = isCreate && assessment.acted === 'maybe';
   active.doubtful ||= inDoubt;
   active.leansOnKey ||= inDoubt;
-  if (!excused || active.strikes === 0) active.strikes += 1;
-  const hopeless = permanent || (reply !== undefined && readShouldRetry(reply.headers) === false);
-  const retryAfterMs = signals?.retryAfterMs ?? null;
-  const { strikes } = active;
-  const previousWaitMs = last?.waitMs ?? 0;
-  const decision = decide(
-    {
-      kind,
-      status,
-      safe: mayRepeat(hop),
-      hopeless,
-      excused,
-      isOwnThrottle,
-      strikes,
-      retryAfterMs,
-      previousWaitMs,
-    },
-    options,
-    random,
-  );
+  if (blame !== 'host' || active.failures === 0) active.failures += 1;
+  const mayBeBlocked = kind === 'throttled' && blame === 'unclear' && lane.site.okRows > 0;
+  const patienceMs = policy.maxAttempts === undefined ? Math.min(PATIENCE_WITH_THROTTLES_MS, options.maxWaitMs) : 0;
+  const facts = {
+    kind,
+    status,
+    mayRepeat: repeatable,
+    hopeless: permanent || (reply !== undefined && kind !== 'answered' && readShouldRetry(reply.headers) === false),
+    blame,
+    failures: active.failures,
+    isPatient: mayBeBlocked && patienceMs > 0 && sentMs - (history.refusal?.sinceMs ?? sentMs) < patienceMs,
+    retryAfterMs,
+    previousWaitMs: last?.waitMs ?? 0,
+  };
+  const maxAttempts = policy.maxAttempts ?? options.maxAttempts;
+  const decision = decide(facts, { maxAttempts, backoff: options.backoff }, random);
+  const error = decision.action === 'answer' ? undefined : fault;
+  const { doubtful, lost } = active;
+  if (kind === 'doubtful') active.lost = fault;
 
-  const record: AttemptRecord = {
+  const record: Attempt['record'] = {
     type: 'attempt',
-    entries: active.task.entries,
-    atMs,
-    durationMs: Math.round(nowMs - sentMs),
-    host: hop.lane.host,
-    route: hop.lane.route,
+    entries: hop.entries,
+    atMs: wallMs - Math.round(tookMs),
+    durationMs: Math.round(tookMs),
+    host: lane.host,
+    scope: lane.keyed ? lane.scope : undefined,
+    route: lane.route,
     url: request.shownOrigin + request.shownPath,
     cost: hop.cost === 1 ? undefined : hop.cost,
     tokens: hop.tokens || undefined,
     status,
-    error: decision.action === 'answer' ? undefined : fault,
+    error,
     unsent: sent ? undefined : true,
     throttled: signals?.throttled || undefined,
     doubtful: inDoubt || undefined,
     retry: last && { waitedMs: Math.round(sentMs - last.endedMs), source: last.source },
     follows: last ? undefined : hop.follows,
+    amounts: reply && policy.measure?.(reply),
     applied: undefined,
     answers: undefined,
     thrift: undefined,
   };
-  return { request, reply, fault: record.error, kind, decision, record };
-}
-
-function faultOf({ reply, fault }: SendResult, kind: AttemptKind, { secrets }: Request): Fault {
-  if (fault && (!reply || reply.status < 400)) return { code: fault.code, message: scrub(fault.message, secrets) };
-  const { code, message } = statusFault(reply ? storeReply(reply, secrets, []) : { status: 0 });
-  return { code: kind === 'throttled' || kind === 'out-of-credit' ? kind : code, message };
+  const exchange = {
+    request,
+    reply,
+    fault: error,
+    assessment,
+    doubtful,
+    lost,
+    sentMs,
+    endedMs,
+    retryAfterMs: retryAfterMs ?? undefined,
+  };
+  return { exchange, serial: ticket.serial, verdict, decision, record };
 }

@@ -17,7 +17,7 @@ interface Pipeline {
   source: WaitSource | undefined;
 }
 
-/** Puts a change's intent on disk just before its turn comes, and withdraws it if the turn does not come after all. */
+/** Puts a write's intent on disk just before its turn comes, and withdraws it if the turn does not come after all. */
 export class Intents {
   readonly #pipelines = new Map<string, Pipeline>();
   #syncMs = 1;
@@ -29,51 +29,51 @@ export class Intents {
   ) {}
 
   /** What keeps an intent from being written now, given what holds its request. */
-  hold({ hop: { lane } }: ActiveTask, obstacle: Hold | undefined, nowMs: number): Hold | undefined {
-    if (obstacle && obstacle.untilMs - this.#leadMs > nowMs)
-      return { ...obstacle, untilMs: obstacle.untilMs - this.#leadMs };
+  hold({ hop: { lane } }: ActiveTask, hold: Hold | undefined, nowMs: number): Hold | undefined {
+    if (hold && hold.untilMs - this.#leadMs > nowMs)
+      return { ...hold, untilMs: hold.untilMs - this.#leadMs };
     const pipeline = this.#pipelines.get(lane.scope);
     if (!pipeline || pipeline.open < pipeline.depth) return undefined;
     return { owner: lane.scope, gate: 'intents', untilMs: Number.POSITIVE_INFINITY, source: pipeline.source };
   }
 
-  /** Writes the intent, and once it is safe on disk and `holdOf` finds nothing, calls `depart`. Else withdraws it. */
+  /** Writes the intent, and once it is safe on disk and `holdOf` finds nothing, calls `takePermit`. Else withdraws it. */
   async commit<SendPermit>(
     active: ActiveTask,
     holdOf: (nowMs: number) => Hold | undefined,
-    depart: (nowMs: number) => SendPermit,
+    takePermit: (nowMs: number) => SendPermit,
   ): Promise<SendPermit | undefined> {
     const { journal, clock } = this;
-    const { entries } = active.task;
-    const { lane, keyTag } = active.hop;
+    const { lane, entries, request, keyTag, key } = active.hop;
     const pipeline = this.#pipelines.get(lane.scope) ?? { open: 0, depth: 1, source: undefined };
     this.#pipelines.set(lane.scope, pipeline);
     pipeline.open += 1;
     const writtenMs = clock.nowMs();
-    journal.append({ type: 'intent', entries, atMs: clock.wallMs(), keyTag });
+    journal.append({ type: 'intent', entries, atMs: clock.wallMs(), effect: request.effect === 'set' ? 'set' : 'create', keyTag, key });
     await journal.log.sync();
     const syncedMs = clock.nowMs();
     this.#syncMs += (syncedMs - writtenMs - this.#syncMs) / 8;
 
     let nowMs = syncedMs;
-    let obstacle = holdOf(nowMs);
-    pipeline.source = obstacle?.source;
-    while (obstacle && obstacle.untilMs < syncedMs + this.#leadMs + MAX_LINGER_MS) {
-      const { untilMs, source } = obstacle;
+    let hold = holdOf(nowMs);
+    pipeline.source = hold?.source;
+    while (hold && hold.untilMs < syncedMs + this.#leadMs + MAX_LINGER_MS) {
+      const { untilMs, source } = hold;
       await new Promise<void>((resolve) => clock.after(untilMs - nowMs, resolve, needsExactTimer(source)));
       nowMs = clock.nowMs();
-      obstacle = holdOf(nowMs);
+      hold = holdOf(nowMs);
     }
     pipeline.open -= 1;
-    if (obstacle) {
+    if (pipeline.open === 0 && lane.scopeBacklog.requests <= 1) this.#pipelines.delete(lane.scope);
+    if (hold) {
       pipeline.depth = 1;
       journal.append({ type: 'withdraw', entries });
       return undefined;
     }
-    const departure = depart(nowMs);
+    const permit = takePermit(nowMs);
     const nextIsDue = nowMs === syncedMs && (holdOf(nowMs)?.untilMs ?? 0) <= nowMs + this.#syncMs;
     pipeline.depth = nextIsDue ? Math.min(pipeline.depth + 1, this.concurrency) : Math.max(1, pipeline.depth - 1);
-    return departure;
+    return permit;
   }
 
   get #leadMs(): number {

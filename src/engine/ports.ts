@@ -1,10 +1,8 @@
 import type { Clock, Random } from '../clock.js';
-import type { Reply } from '../exchange.js';
 import type { HealthOptions } from '../health/host-health.js';
 import type { Sender } from '../http/sender.js';
 import type { Journal } from '../journal/journal.js';
 import type { Pacer } from '../pacing/pacer.js';
-import type { StatusPolicy } from '../retry/classify.js';
 import type { RetryPolicy } from '../retry/decide.js';
 import type { TaskSource } from '../scripts/task.js';
 
@@ -18,10 +16,10 @@ export interface EnginePorts {
   readonly random: Random;
 }
 
-export interface EngineOptions extends RetryPolicy, StatusPolicy, HealthOptions {
+export interface EngineOptions extends RetryPolicy, HealthOptions {
   readonly concurrency: number;
+  /** The most tasks that have begun and not ended. */
+  readonly maxOpen: number;
   readonly maxFailures: number;
-  readonly keyLifetimeMs: number;
   readonly resendUnknown: boolean;
-  readonly throttleIf: ((reply: Reply) => boolean) | undefined;
 }

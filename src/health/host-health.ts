@@ -1,264 +1,224 @@
 import type { Random } from '../clock.js';
-import type { ActiveTask } from '../engine/active-task.js';
-import type { Hold, LaneQueue, LaneQueues } from '../engine/lane-queues.js';
-import type { RunStatus } from '../engine/status.js';
-import * as stops from '../engine/stops.js';
 import type { Fault } from '../exchange.js';
-import type { Answer, Stop } from '../journal/records.js';
-import type { Site, WorkLane } from '../lanes/lanes.js';
-import type { AttemptKind } from '../retry/classify.js';
-import { Breaker, type BreakerOptions, type Failure } from './breaker.js';
+import type { Stop } from '../journal/records.js';
+import { type Account, requestsLeft, type Site, type WorkLane } from '../lanes/lanes.js';
+import type { Blame } from '../retry/decide.js';
+import { type AccountAction, AccountWatch, type FailedRows, type Rejection } from './account-watch.js';
+import { Breaker, type BreakerOptions } from './breaker.js';
+import { RecentDoubts } from './doubt.js';
+import type { Ending, Observation, RowHistory, Ticket, Verdict } from './observations.js';
+import * as stops from './stops.js';
 import { ThrottleBlame } from './throttle-blame.js';
 
-const DOUBT_WINDOW = 50;
-const DOUBTS_TO_STOP = 10;
-const [NEW_CHANGES_PER_ROUND, PROBES_PER_ROUND] = [4, 20];
-/** Faults that every request to the host will meet, however long we wait. */
-const HOPELESS_FOR_HOST = new Set(['certificate', 'proxy-login', 'origin-not-allowed']);
+/** Each new write that probes a dead host falls into doubt, so only the first 4 of every 20 probes are new ones. */
+const [NEW_WRITES_PER_ROUND, PROBES_PER_ROUND] = [4, 20];
+const GOLDEN_RATIO = 0.618;
+const NOTHING: Verdict = {};
 
 export interface HealthOptions extends BreakerOptions {
   readonly maxWaitMs: number;
-}
-
-/** One attempt, as it bears on the host. */
-export interface Observation {
-  readonly kind: AttemptKind;
-  readonly status: number | undefined;
-  readonly fault: Fault | undefined;
-  readonly permanent: boolean;
-  readonly sentMs: number;
-  readonly isProbe: boolean;
+  readonly keyHeader: string;
 }
 
 interface Host {
   readonly name: string;
   readonly breaker: Breaker;
-  inFlight: number;
-  /** Entries that have failed since the last success. If the host is stopped, the fault was not theirs. */
-  failedInOutage: number[];
-  /** When the latest request that it served had left. */
-  servedMs: number;
-  changeCount: number;
-  /** Which of its recent changes, by count, ended `unknown`. */
-  doubts: number[];
-  stop: Stop | undefined;
+  readonly doubts: RecentDoubts;
+  /** Rows that have failed since the last success. If the host is stopped, the fault was not theirs. */
+  failedInOutage: FailedRows[];
 }
 
-/** Watches for trouble that hits every row, and holds or stops the lines that it concerns. */
+/** Says what a run of bad replies means for a host, an account or a quota. Only the engine acts on its verdicts. */
 export class HostHealth {
-  readonly stops: Stop[] = [];
+  readonly #options: HealthOptions;
+  readonly #random: Random;
   readonly #hosts = new Map<Site, Host>();
-  readonly #open = new Set<Host>();
-  readonly #scopesInFlight = new Map<string, number>();
-  readonly #blame = new ThrottleBlame();
+  readonly #down = new Set<Host>();
+  /** These two hold only accounts and scopes that have had trouble, and still have rows. */
+  readonly #accounts = new Map<Account, AccountWatch>();
+  readonly #quotas = new Map<string, ThrottleBlame>();
+  #serial = 0;
 
-  constructor(
-    readonly options: HealthOptions,
-    readonly lines: LaneQueues,
-    readonly random: Random,
-    /** Records that these entries are `pending` after all. */
-    readonly resetToPending: (entries: readonly number[], fault: Fault) => void,
-  ) {}
-
-  get breakers(): RunStatus['breakers'] {
-    return [...this.#open].map(({ name, breaker }) => ({ host: name, state: breaker.probing ? 'half-open' : 'open' }));
+  constructor(options: HealthOptions, random: Random) {
+    this.#options = options;
+    this.#random = random;
   }
 
-  isOpen(lane: WorkLane): boolean {
-    return this.#hostOf(lane).breaker.isOpen;
+  get breakers(): { host: string; state: 'open' | 'half-open' }[] {
+    return [...this.#down].map(({ name, breaker }) => ({ host: name, state: breaker.probing ? 'half-open' : 'open' }));
   }
 
-  /** No row of this host need wait longer than this for a retry. */
-  giveUpMs(lane: WorkLane): number {
-    return this.#hostOf(lane).breaker.giveUpMs;
+  breakerOf(lane: WorkLane): Readonly<Pick<Breaker, 'isOpen' | 'giveUpMs'>> {
+    return this.#hostOf(lane).breaker;
   }
 
   /** Why its rows fail without being sent, if the host could never be connected to. */
   unreachableFault(lane: WorkLane, nowMs: number): Fault | undefined {
-    const { breaker, inFlight } = this.#hostOf(lane);
-    return nowMs >= breaker.giveUpMs && inFlight === 0 ? breaker.lastFault : undefined;
+    const { breaker } = this.#hostOf(lane);
+    return nowMs >= breaker.giveUpMs && lane.site.backlog.inFlight === 0 ? breaker.lastFault : undefined;
   }
 
-  hold(line: LaneQueue, nowMs: number): Hold | undefined {
-    const { lane } = line;
-    const { breaker, stop } = this.#hostOf(lane);
-    // A redirect can open a new line to a host that has been stopped.
-    if (stop) this.lines.close(line);
-    const held = (gate: string, untilMs: number): Hold => ({
-      owner: lane.origin,
-      gate,
-      untilMs,
-      source: 'breaker',
-    });
-    if (stop || nowMs >= breaker.giveUpMs) return held('breaker', Number.POSITIVE_INFINITY);
-    if (!breaker.isOpen) return undefined;
-    if (breaker.nextMs > nowMs) return held('breaker', breaker.nextMs);
-    // A probe that may leave a change in doubt is the last resort.
-    const givesWay = !lane.safe && lane.site.lanes.some((other) => other.safe && this.#hasWork(other));
-    return givesWay ? held('safe-probes-first', Number.POSITIVE_INFINITY) : undefined;
+  /** When the lane's next request may go. Infinity if only a reply can help. */
+  nextMs(lane: WorkLane, nowMs: number): number {
+    const { breaker } = this.#hostOf(lane);
+    const action = this.#accounts.get(lane.account)?.action;
+    const waitsForAccount = action === 'renew' || (action !== undefined && lane.account.backlog.inFlight > 0);
+    return waitsForAccount || nowMs >= breaker.giveUpMs ? Number.POSITIVE_INFINITY : breaker.nextMs;
   }
 
-  /** A request leaves. Returns whether it is a probe. */
-  depart(lane: WorkLane): boolean {
+  leaving(lane: WorkLane, row: RowHistory): Ticket {
+    const { breaker } = this.#hostOf(lane);
+    const serial = ++this.#serial;
+    row.firstSerial ||= serial;
+    if (breaker.isOpen) breaker.probing = true;
+    return { serial, isProbe: breaker.isOpen, sendsBefore: this.#quotas.get(lane.scope)?.leaving(row.refusal) };
+  }
+
+  /** The request did not leave after all. */
+  withdrawn(lane: WorkLane, { isProbe }: Ticket): void {
+    if (isProbe) this.#hostOf(lane).breaker.probing = false;
+  }
+
+  /** An attempt has ended, and no longer counts as in flight. */
+  attempted(seen: Observation, row: RowHistory, nowMs: number): Verdict {
+    const { lane, ticket, kind, status, fault } = seen;
     const host = this.#hostOf(lane);
-    host.inFlight += 1;
-    this.#scopesInFlight.set(lane.scope, (this.#scopesInFlight.get(lane.scope) ?? 0) + 1);
-    if (host.breaker.isOpen) host.breaker.probing = true;
-    return host.breaker.isOpen;
-  }
-
-  /** A request that has departed is no longer in flight. */
-  land(lane: WorkLane, isProbe: boolean): void {
-    const host = this.#hostOf(lane);
-    host.inFlight -= 1;
-    this.#scopesInFlight.set(lane.scope, (this.#scopesInFlight.get(lane.scope) ?? 1) - 1);
-    if (isProbe) host.breaker.probing = false;
-  }
-
-  /** Returns whether the attempt is excused, and so not held against its row. */
-  observe(active: ActiveTask, seen: Observation, nowMs: number): boolean {
-    const { lane } = active.hop;
-    const host = this.#hostOf(lane);
-    const { breaker } = host;
-    const scopeInFlight = this.#scopesInFlight.get(lane.scope) ?? 1;
-    this.land(lane, seen.isProbe);
-    if (seen.kind !== 'unsent') breaker.connected = true;
-    const { kind, fault } = seen;
-
-    // A 402 may be about the row's own payment. It is, if the host has served another since the row last got one.
-    if (fault && kind === 'out-of-credit' && seen.status !== 402) {
-      this.#stopAccount(lane, stops.outOfCredit(lane.host, fault), fault);
-      return true;
-    }
-    if (kind === 'out-of-credit' && active.last?.reply?.status === 402 && host.servedMs >= active.last.endedMs) {
-      return false;
-    }
+    if (ticket.isProbe) host.breaker.probing = false;
+    if (kind !== 'unsent') host.breaker.connected = true;
     // A fault that is permanent though a reply came, such as a file that cannot be saved, is ours.
-    const isOurs = seen.permanent && seen.status !== undefined;
-    const alive =
-      isOurs || kind === 'throttled' || kind === 'in-progress' || (kind === 'answered' && seen.status !== 401);
-    if (fault && !alive) return this.#failed(active, seen, fault, nowMs);
-    breaker.served();
-    host.servedMs = Math.max(host.servedMs, seen.sentMs);
-    this.#open.delete(host);
+    const isOurs = seen.permanent && status !== undefined;
+    if (fault && !isOurs && (kind === 'unsent' || kind === 'doubtful' || kind === 'refused')) {
+      const verdict = seen.isQuery ? NOTHING : this.#failed(seen, fault, row, nowMs);
+      // The pacer hears of a 503, which may mean too much load, but not of a row that alone keeps getting one.
+      const isAtFault = status === 503 && this.#refused(seen, row, nowMs).blame === 'row';
+      return isAtFault && !verdict.blame ? { ...verdict, blame: 'row' } : verdict;
+    }
+    host.breaker.served();
+    if (this.#down.size > 0) this.#down.delete(host);
     if (host.failedInOutage.length > 0) host.failedInOutage = [];
+    // A bare 402 may be about the row's own payment, so it is judged with the row's ending.
+    if (fault && kind === 'out-of-credit' && status !== 402)
+      return { blame: 'host', stop: { account: lane.account, why: stops.account(kind, lane.host, fault) } };
     if (!fault || kind !== 'throttled') {
-      this.#blame.served(active, seen.sentMs);
-      return false;
+      this.#quotas.get(lane.scope)?.served(lane, ticket.serial, row.refusal);
+      return NOTHING;
     }
-    const rowsLeft = lane.scopeBacklog.requests + scopeInFlight;
-    const { blamed, dryMs, probeDepth } = this.#blame.throttled(active, rowsLeft, nowMs);
-    const line = this.lines.of(lane);
-    line.freshDepth ??= probeDepth;
-    if (!blamed && dryMs > this.options.maxWaitMs) this.stopLine(line, stops.spentQuota(lane.host, dryMs, fault));
-    return !blamed;
+    const { blame, dryMs, probeDepth } = this.#refused(seen, row, nowMs);
+    if (blame !== 'host' || dryMs <= this.#options.maxWaitMs) return { blame, probeDepth };
+    return { blame, stop: { why: stops.spentQuota(lane.host, dryMs, fault) } };
   }
 
-  /** A task has ended with these answers. */
-  concluded(active: ActiveTask, answers: readonly Answer[]): void {
-    const { lane } = active.hop;
+  /** A row's request will not be tried again. */
+  finished(lane: WorkLane, row: RowHistory): void {
+    if (row.refusal) this.#quotas.get(lane.scope)?.forget(row.refusal);
+    if (this.#quotas.size > 0 && requestsLeft(lane.scopeBacklog) === 0) this.#quotas.delete(lane.scope);
+  }
+
+  /** Rows have got their outcomes. */
+  ended(ending: Ending, row: RowHistory): Verdict {
+    const { lane, rejection, doubt } = ending;
     const host = this.#hostOf(lane);
-    this.#blame.forget(active);
-    for (const { outcome, entries } of answers) {
-      if (outcome === 'ok') lane.site.okRows += entries.length;
-      if (outcome === 'failed' && active.troubled && host.breaker.connected) host.failedInOutage.push(...entries);
-    }
-    if (active.hop.keyTag === 0 && !active.doubtful) return;
-    host.changeCount += 1;
-    const error = answers.find(({ outcome }) => outcome === 'unknown')?.error;
-    // A doubt that an earlier invocation left, and that was not sent again, is none of the host's making now.
-    if (!error || error.code === 'key-expired') return;
-    host.doubts = [...host.doubts.filter((count) => count > host.changeCount - DOUBT_WINDOW), host.changeCount];
-    if (host.doubts.length >= DOUBTS_TO_STOP && lane.site.backlog.requests > 0) {
-      this.#stopHost(lane, stops.tooMuchDoubt(lane.host, host.doubts.length, error), error);
-    }
+    if (ending.gaveUp && row.hasFailed && host.breaker.connected) host.failedInOutage.push(...ending.failed);
+    // Before any success, a 403 is just the answer that these rows get.
+    const isWatched = rejection && (rejection.reason !== 'forbidden' || lane.site.okRows > 0);
+    const verdict = isWatched ? this.#rejected(lane, row, ending, rejection) : this.#notRejected(ending);
+    // A run of login pages has a stop of its own, which a new token may yet avert.
+    if (!ending.isCreate || (isWatched && this.#accounts.get(lane.account)?.isSuspect)) return verdict;
+    const isTooMuch = host.doubts.add(doubt !== undefined, ending.sentMs, ending.endedMs);
+    if (!doubt || !isTooMuch || lane.site.backlog.requests === 0) return verdict;
+    return this.#stopHost(lane, stops.tooMuchDoubt(lane.host, doubt, this.#options.keyHeader), doubt);
   }
 
-  stopLine(line: LaneQueue, stop: Stop): void {
-    this.lines.close(line);
-    if (!this.stops.some(({ host, reason }) => host === stop.host && reason === stop.reason)) this.stops.push(stop);
+  /** The read that `control` asked for has ended, or there is none. */
+  controlled(lane: WorkLane, isOk: boolean): Verdict {
+    const watch = this.#accounts.get(lane.account);
+    return watch ? accountVerdict(lane, watch, watch.controlled(isOk)) : NOTHING;
   }
 
-  #failed(active: ActiveTask, seen: Observation, fault: Fault, nowMs: number): boolean {
-    const { lane } = active.hop;
+  /** The token that `renew` asked for has come. */
+  renewed(lane: WorkLane): void {
+    this.#accounts.get(lane.account)?.renewed(this.#serial);
+  }
+
+  #failed(seen: Observation, fault: Fault, row: RowHistory, nowMs: number): Verdict {
+    const { lane, sentMs, permanent, lacksProbeRows } = seen;
     const host = this.#hostOf(lane);
     const { breaker } = host;
-    const line = this.lines.of(lane);
-    const isStopped = (): boolean => line.place === 'closed';
-    if (isStopped()) return true;
-    const { status, sentMs, isProbe, kind } = seen;
-    const trouble = kind === 'out-of-credit' ? kind : status === 401 ? 'unauthorized' : 'outage';
-    const failure: Failure = {
-      fault,
-      kind: trouble,
-      sentMs,
-      isProbe,
-      isCutOff: kind === 'unsent' && !seen.permanent && breaker.connected,
-      permanent: HOPELESS_FOR_HOST.has(fault.code),
-      isNews: !active.troubled,
-      rowsLeft: lane.site.backlog.requests + host.inFlight,
-      lacksProbeRows: !lane.site.lanes.some((other) => this.#hasWork(other)),
+    const isUnreachable = seen.kind === 'unsent' && !permanent;
+    const rowsLeft = requestsLeft(lane.site.backlog);
+    const { isProbe } = seen.ticket;
+    const failure = { fault, isUnreachable, sentMs, isRepeat: row.hasFailed, isProbe, rowsLeft, lacksProbeRows };
+    const isOver = breaker.failed(failure, nowMs, this.#random);
+    row.hasFailed = true;
+    if (!breaker.isOpen) {
+      this.#down.delete(host);
+      return NOTHING;
+    }
+    this.#down.add(host);
+    const blame: Blame | undefined = permanent ? undefined : 'host';
+    if (isOver) return { blame, ...this.#stopHost(lane, stops.outage(lane.host, this.#options.maxOutageMs, fault), fault) };
+    const sparesNewRows = seen.isCreate && breaker.failedProbes % PROBES_PER_ROUND >= NEW_WRITES_PER_ROUND;
+    return { blame, probeDepth: sparesNewRows ? undefined : spreadDepth(breaker.failedProbes) };
+  }
+
+  #refused({ lane, ticket, namesWait }: Observation, row: RowHistory, nowMs: number): ReturnType<ThrottleBlame['refused']> {
+    const quota = this.#quotas.get(lane.scope) ?? new ThrottleBlame();
+    this.#quotas.set(lane.scope, quota);
+    const rowsLeft = requestsLeft(lane.scopeBacklog) + 1;
+    const finding = quota.refused({ ...ticket, lane, namesWait, rowsLeft }, row.refusal, nowMs);
+    row.refusal = finding.refusal;
+    return finding;
+  }
+
+  #rejected(lane: WorkLane, row: RowHistory, ending: Ending, found: NonNullable<Ending['rejection']>): Verdict {
+    const watch = this.#accounts.get(lane.account) ?? new AccountWatch();
+    const rejection: Rejection = {
+      ...found,
+      rows: ending.failed,
+      isRepeat: row.earlierFault?.code === found.fault.code,
+      firstSerial: row.firstSerial,
+      endedSerial: this.#serial,
     };
-    const reason = breaker.fail(failure, nowMs, this.random);
-    active.troubled = true;
-    if (reason === 'outage') this.#stopHost(lane, stops.outage(lane.host, this.options.maxOutageMs, fault), fault);
-    if (reason === 'unauthorized') this.#stopAccount(lane, stops.unauthorized(lane.host, fault), fault);
-    if (reason === 'out-of-credit') this.#stopAccount(lane, stops.outOfCredit(lane.host, fault), fault);
-    if (!breaker.isOpen) this.#open.delete(host);
-    else {
-      this.#open.add(host);
-      // Bad rows stand together, so the probes come from all over the file: its end, and then golden-ratio steps back.
-      const depth = 1 - ((breaker.failedProbes * 0.618) % 1);
-      // But each new change that is tried falls into doubt too, so after the first few the same ones take turns.
-      const sparesNewRows = active.hop.keyTag !== 0 && breaker.failedProbes % PROBES_PER_ROUND >= NEW_CHANGES_PER_ROUND;
-      line.freshDepth = sparesNewRows ? undefined : depth;
-    }
-    return isStopped() || (breaker.isOpen && kind !== 'answered' && !seen.permanent);
+    const rowsLeft = requestsLeft(lane.account.backlog);
+    const action = watch.rejected(rejection, rowsLeft);
+    if (rowsLeft > 0 || watch.action) this.#accounts.set(lane.account, watch);
+    else this.#accounts.delete(lane.account);
+    return accountVerdict(lane, watch, action);
   }
 
-  #hasWork(lane: WorkLane): boolean {
-    const line = this.lines.of(lane);
-    return line.place !== 'closed' && this.lines.nextRowOf(line) !== undefined;
+  #notRejected({ lane, gaveUp, lastSerial }: Ending): Verdict {
+    const watch = gaveUp ? undefined : this.#accounts.get(lane.account);
+    watch?.served(lastSerial);
+    if (watch?.isClear) this.#accounts.delete(lane.account);
+    return NOTHING;
   }
 
-  /** Stops the rows with this lane's credential. Those with another on the same host go on. */
-  #stopAccount(lane: WorkLane, stop: Stop, fault: Fault): void {
-    const own = lane.site.lanes.filter((other) => other.keyed || other.scope === lane.scope);
-    if (lane.keyed || own.length === lane.site.lanes.length) {
-      this.#stopHost(lane, stop, fault);
-      return;
-    }
-    const host = this.#hostOf(lane);
-    for (const other of own) this.stopLine(this.lines.of(other), stop);
-    if (host.failedInOutage.length > 0) this.resetToPending(host.failedInOutage.splice(0), fault);
-    host.breaker.close();
-    this.#open.delete(host);
-  }
-
-  #stopHost(lane: WorkLane, stop: Stop, fault: Fault): void {
-    const host = this.#hostOf(lane);
-    if (host.stop) return;
-    host.stop = stop;
-    for (const other of lane.site.lanes) this.stopLine(this.lines.of(other), stop);
-    if (host.failedInOutage.length > 0) this.resetToPending(host.failedInOutage, fault);
+  #stopHost(lane: WorkLane, why: Stop, fault: Fault): Verdict {
+    return { stop: { account: lane.site, why }, reset: { rows: this.#hostOf(lane).failedInOutage.splice(0), fault } };
   }
 
   #hostOf({ site, host: name }: WorkLane): Host {
     let host = this.#hosts.get(site);
     if (!host) {
-      const breaker = new Breaker(this.options, site.okRows > 0);
-      host = {
-        name,
-        breaker,
-        inFlight: 0,
-        failedInOutage: [],
-        servedMs: -1,
-        changeCount: 0,
-        doubts: [],
-        stop: undefined,
-      };
+      const breaker = new Breaker(this.#options, site.okRows > 0);
+      host = { name, breaker, doubts: new RecentDoubts(), failedInOutage: [] };
       this.#hosts.set(site, host);
     }
     return host;
   }
+}
+
+function accountVerdict(lane: WorkLane, watch: AccountWatch, action: AccountAction | undefined): Verdict {
+  if (!action || !watch.last) return NOTHING;
+  if (action === 'probe') return { probeDepth: spreadDepth(watch.failedProbes) };
+  if (action === 'control') return { next: action };
+  const { reason, fault } = watch.last;
+  const reset = { rows: watch.takeRows(), fault };
+  if (action === 'renew') return { reset, next: action };
+  return { reset, stop: { account: lane.account, why: stops.account(reason, lane.host, fault) } };
+}
+
+/** Bad rows stand together, so probes come from all over the file: 1 (its end), 0.38, 0.76, 0.15 and so on. */
+function spreadDepth(failedProbes: number): number {
+  return 1 - ((failedProbes * GOLDEN_RATIO) % 1);
 }

@@ -1,26 +1,38 @@
-import { isRepeatable, type Request } from '../exchange.js';
+import type { Request } from '../exchange.js';
 import type { Backlog, Lane } from '../pacing/pacer.js';
-import type { PreparedRow } from '../request/prepared-row.js';
 import { digest } from '../scripts/keys.js';
+import { partitionOf } from '../signals/partition.js';
 import { RouteShapes, roughShape } from './routes.js';
 
-/** An origin, and how much of the batch is its. */
-export interface Site {
-  readonly backlog: Backlog;
+export interface Workload extends Backlog {
+  inFlight: number;
+}
+
+/** The lanes that one dead token or empty balance would stop. */
+export interface Account {
+  readonly backlog: Workload;
   readonly lanes: WorkLane[];
+}
+
+/** An origin, and how much of the batch is its. */
+export interface Site extends Account {
   readonly shapes: RouteShapes;
   /** Over all invocations. */
   okRows: number;
+  /** It has answered in JSON, so a page that asks for a password is no answer. */
+  speaksJson: boolean;
 }
 
 export interface WorkLane extends Lane {
   /** Its place in `Lanes.all`. */
   readonly index: number;
   /** Its requests may be repeated when in doubt. */
-  readonly safe: boolean;
+  readonly repeatable: boolean;
   readonly site: Site;
-  readonly backlog: Backlog;
-  readonly scopeBacklog: Backlog;
+  /** Its credential's lanes or, under `--quota-key`, its site's. */
+  readonly account: Account;
+  readonly backlog: Workload;
+  readonly scopeBacklog: Workload;
 }
 
 /** What the config file says of the requests that match a pattern. */
@@ -31,29 +43,53 @@ export interface RouteRule {
   matches(method: string, path: string): boolean;
 }
 
-/** What decides a request's lane, but for its path. */
-export type Traits = Pick<PreparedRow, 'quotaKey' | 'credential' | 'model'> & { readonly idempotent: boolean };
+/** What decides a request's lane, beside the request itself. */
+export interface Traits {
+  readonly quotaKey?: string | undefined;
+  /** A digest, or empty. */
+  readonly credential: string;
+  readonly model: string;
+  readonly idempotent: boolean;
+}
 
-interface Draft {
-  readonly request: Pick<Request, 'method' | 'origin' | 'shownOrigin'>;
-  readonly traits: Traits;
-  readonly rule: RouteRule | undefined;
+/** All that makes a lane. Until the whole file has been seen, its `shape` may yet be merged with others. */
+interface LaneSpec {
+  readonly origin: string;
+  readonly host: string;
+  readonly method: string;
   readonly shape: string;
+  readonly partition: string | undefined;
+  readonly quotaKey: string | undefined;
+  readonly credential: string;
+  readonly model: string;
+  readonly repeatable: boolean;
+  readonly rule: RouteRule | undefined;
   rows: number;
 }
 
 /** Whose quotas a request draws on. Processes that share a budget find each other by it. */
 export function scopeOf(origin: string, { quotaKey, credential }: Pick<Traits, 'quotaKey' | 'credential'>): string {
-  return digest(quotaKey === undefined ? `origin ${origin} ${credential}` : `key ${quotaKey}`).slice(0, 16);
+  const hex = digest(quotaKey === undefined ? `origin ${origin} ${credential}` : `key ${quotaKey}`);
+  // A slice would keep the whole digest alive.
+  return Buffer.from(hex, 'hex').toString('hex', 0, 8);
 }
 
 /** Changes the count of work that a lane has yet to send. */
 export function addBacklog(lane: WorkLane, sign: 1 | -1, cost: number, tokens: number): void {
-  for (const backlog of [lane.backlog, lane.scopeBacklog, lane.site.backlog]) {
-    backlog.requests += sign;
-    backlog.cost += sign * cost;
-    backlog.tokens += sign * tokens;
-  }
+  addTo(lane.backlog, sign, cost, tokens);
+  addTo(lane.scopeBacklog, sign, cost, tokens);
+  addTo(lane.site.backlog, sign, cost, tokens);
+}
+
+export function addInFlight(lane: WorkLane, sign: 1 | -1): void {
+  lane.backlog.inFlight += sign;
+  lane.scopeBacklog.inFlight += sign;
+  lane.site.backlog.inFlight += sign;
+}
+
+/** Requests that are waiting or in flight. */
+export function requestsLeft({ requests, inFlight }: Workload): number {
+  return requests + inFlight;
 }
 
 /** Sorts requests into lanes. Which path segments are values shows only once all are seen, so rows get drafts first. */
@@ -61,11 +97,14 @@ export class Lanes {
   readonly all: WorkLane[] = [];
   readonly #rules: readonly RouteRule[];
   readonly #sites = new Map<string, Site>();
-  readonly #scopeBacklogs = new Map<string, Backlog>();
+  readonly #scopes = new Map<string, Account>();
+  /** The lanes of scopes that have several. One that has a single lane, as each of a million keys may, needs no key. */
   readonly #byKey = new Map<string, WorkLane>();
+  readonly #routes = new Map<string, string>();
   readonly #draftNumbers = new Map<string, number>();
-  #drafts: Draft[] = [];
+  #drafts: LaneSpec[] = [];
   #last = { origin: '', rough: '', shape: '' };
+  #lastDraftNumber = 0;
 
   constructor(rules: readonly RouteRule[]) {
     this.#rules = rules;
@@ -77,96 +116,124 @@ export class Lanes {
 
   /** Returns the number of the request's draft. */
   draft(request: Request, traits: Traits, rule: RouteRule | undefined): number {
-    const { method, origin, shownOrigin } = request;
+    const { origin } = request;
     const rough = roughShape(request.shownPath);
     if (rough !== this.#last.rough || origin !== this.#last.origin) {
       this.#last = { origin, rough, shape: this.#siteOf(origin).shapes.provisional(rough) };
     }
-    const { shape } = this.#last;
-    const key = keyOf(request, traits, rule, shape);
-    const number = this.#draftNumbers.get(key) ?? this.#drafts.length;
-    const draft = this.#drafts[number];
-    if (draft) draft.rows += 1;
-    else {
-      this.#drafts.push({ request: { method, origin, shownOrigin }, traits, rule, shape, rows: 1 });
-      this.#draftNumbers.set(key, number);
+    const spec = specOf(request, traits, rule, this.#last.shape);
+    const last = this.#drafts[this.#lastDraftNumber];
+    if (!last || !isAlike(last, spec)) {
+      const key = keyOf(spec);
+      this.#lastDraftNumber = this.#draftNumbers.get(key) ?? this.#drafts.push(spec) - 1;
+      this.#draftNumbers.set(key, this.#lastDraftNumber);
     }
-    return number;
+    (this.#drafts[this.#lastDraftNumber] ?? spec).rows += 1;
+    return this.#lastDraftNumber;
   }
 
   /** Returns the lane of each draft. */
   settle(): WorkLane[] {
+    this.#draftNumbers.clear();
     const counts = new Map<string, Map<string, number>>();
-    for (const { request, shape, rows } of this.#drafts) {
-      const ofOrigin = counts.get(request.origin) ?? new Map<string, number>();
-      counts.set(request.origin, ofOrigin.set(shape, (ofOrigin.get(shape) ?? 0) + rows));
+    for (const { origin, shape, rows } of this.#drafts) {
+      const ofOrigin = counts.get(origin) ?? new Map<string, number>();
+      counts.set(origin, ofOrigin.set(shape, (ofOrigin.get(shape) ?? 0) + rows));
     }
     for (const [origin, ofOrigin] of counts) this.#siteOf(origin).shapes.settle(ofOrigin);
-    const lanes = this.#drafts.map((draft) => this.#laneOf(draft));
-    this.#drafts = [];
-    this.#draftNumbers.clear();
-    return lanes;
+    return this.#drafts.splice(0).map((spec) => this.#laneOf(spec));
   }
 
   /** For a request that the file did not hold, such as a redirect's. */
   laneFor(request: Request, traits: Traits): WorkLane {
-    return this.#laneOf({
-      request,
-      traits,
-      rule: this.ruleFor(request),
-      shape: roughShape(request.shownPath),
-      rows: 1,
-    });
+    return this.#laneOf(specOf(request, traits, this.ruleFor(request), roughShape(request.shownPath)));
   }
 
-  #laneOf({ request, traits, rule, shape }: Draft): WorkLane {
-    const { method, origin } = request;
+  #laneOf(spec: LaneSpec): WorkLane {
+    const { origin, rule } = spec;
     const site = this.#siteOf(origin);
-    const finalShape = site.shapes.final(shape);
-    const key = keyOf(request, traits, rule, finalShape);
-    const known = this.#byKey.get(key);
-    if (known) return known;
-    const { quotaKey, model } = traits;
-    const scope = scopeOf(origin, traits);
-    const scopeBacklog = this.#scopeBacklogs.get(scope) ?? emptyBacklog();
-    this.#scopeBacklogs.set(scope, scopeBacklog);
+    const scope = scopeOf(origin, spec);
+    const ofScope = this.#scopes.get(scope);
+    const backlog = ofScope?.backlog ?? noWork();
+    const keyed = spec.quotaKey !== undefined;
+    const account = ofScope ?? { backlog, lanes: [] };
     const lane: WorkLane = {
       index: this.all.length,
       origin,
-      host: request.shownOrigin,
+      host: spec.host,
       scope,
-      keyed: quotaKey !== undefined,
-      route: `${method} ${finalShape}`,
-      model,
+      keyed,
+      route: this.#shared(`${spec.method} ${site.shapes.final(spec.shape)}`),
+      model: spec.model,
+      partition: spec.partition,
       cap: rule?.concurrency ? { name: rule.name, concurrency: rule.concurrency } : undefined,
-      safe: traits.idempotent || isRepeatable(method),
+      repeatable: spec.repeatable,
       site,
-      backlog: emptyBacklog(),
-      scopeBacklog,
+      account: keyed ? site : account,
+      backlog: noWork(),
+      scopeBacklog: backlog,
     };
+    const [first] = account.lanes;
+    if (first) {
+      const key = keyOfLane(lane);
+      const known = key === keyOfLane(first) ? first : this.#byKey.get(key);
+      if (known) return known;
+      this.#byKey.set(key, lane);
+      account.lanes.push(lane);
+    } else {
+      this.#scopes.set(scope, Object.assign(account, { lanes: [lane] }));
+    }
     this.all.push(lane);
     site.lanes.push(lane);
-    this.#byKey.set(key, lane);
     return lane;
   }
 
+  /** One copy of a route's name serves all its lanes. */
+  #shared(route: string): string {
+    if (!this.#routes.has(route)) this.#routes.set(route, route);
+    return this.#routes.get(route) ?? route;
+  }
+
   #siteOf(origin: string): Site {
-    const site = this.#sites.get(origin) ?? {
-      backlog: emptyBacklog(),
-      lanes: [],
-      shapes: new RouteShapes(),
-      okRows: 0,
-    };
-    this.#sites.set(origin, site);
+    let site = this.#sites.get(origin);
+    if (!site) {
+      site = { backlog: noWork(), lanes: [], shapes: new RouteShapes(), okRows: 0, speaksJson: false };
+      this.#sites.set(origin, site);
+    }
     return site;
   }
 }
 
-function keyOf(request: Draft['request'], traits: Traits, rule: RouteRule | undefined, shape: string): string {
-  const owner = traits.quotaKey === undefined ? traits.credential : `=${traits.quotaKey}`;
-  return `${request.origin}\0${request.method}\0${shape}\0${owner}\0${traits.model}\0${traits.idempotent}\0${rule?.name}`;
+function specOf(request: Request, traits: Traits, rule: RouteRule | undefined, shape: string): LaneSpec {
+  const { origin, shownOrigin: host, method, effect } = request;
+  const { quotaKey, credential, model } = traits;
+  const repeatable = traits.idempotent || effect !== 'create';
+  const partition = partitionOf(request.path);
+  return { origin, host, method, shape, partition, quotaKey, credential, model, repeatable, rule, rows: 0 };
 }
 
-function emptyBacklog(): Backlog {
-  return { requests: 0, cost: 0, tokens: 0 };
+/** Most rows are like the one before, and this is far cheaper than their keys. */
+function isAlike(a: LaneSpec, b: LaneSpec): boolean {
+  const isSameRoute = a.origin === b.origin && a.method === b.method && a.shape === b.shape && a.rule === b.rule;
+  const isSameOwner = a.quotaKey === b.quotaKey && a.credential === b.credential && a.partition === b.partition;
+  return isSameRoute && isSameOwner && a.model === b.model && a.repeatable === b.repeatable;
+}
+
+function keyOf({ origin, method, shape, partition, quotaKey, credential, model, repeatable, rule }: LaneSpec): string {
+  const owner = quotaKey === undefined ? credential : `=${quotaKey}`;
+  return [origin, method, shape, partition, owner, model, repeatable, rule?.name].join('\0');
+}
+
+function keyOfLane({ scope, origin, route, partition, model, repeatable, cap }: WorkLane): string {
+  return [scope, origin, route, partition, model, repeatable, cap?.name].join('\0');
+}
+
+function addTo(backlog: Backlog, sign: 1 | -1, cost: number, tokens: number): void {
+  backlog.requests += sign;
+  backlog.cost += sign * cost;
+  backlog.tokens += sign * tokens;
+}
+
+function noWork(): Workload {
+  return { requests: 0, cost: 0, tokens: 0, inFlight: 0 };
 }

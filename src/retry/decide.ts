@@ -1,20 +1,25 @@
 import type { Random } from '../clock.js';
 import { type Backoff, backoffMs } from './backoff.js';
-import type { AttemptKind } from './classify.js';
+import type { AttemptKind } from './effect.js';
+
+/**
+ * Whose fault a failed attempt was. The `host`'s, or its quota's, is not held against the row. It is the `row`'s when
+ * that is refused again while others get through.
+ */
+export type Blame = 'host' | 'row' | 'unclear';
 
 export interface Facts {
   readonly kind: AttemptKind;
   readonly status: number | undefined;
-  /** Repeating it can do no harm: by its method, or because it is declared idempotent. */
-  readonly safe: boolean;
+  /** Repeating it can do no harm: by its effect, or because the API honours its key. */
+  readonly mayRepeat: boolean;
   /** The server's should-retry header says no, or the fault is one that never passes. */
   readonly hopeless: boolean;
-  /** The trouble is the host's or the quota's, and is not held against this row. */
-  readonly excused: boolean;
-  /** It seems to be throttled for its own sake, so the pacer will not hold it back. */
-  readonly isOwnThrottle: boolean;
+  readonly blame: Blame;
   /** The failures held against it in this invocation, this one included. */
-  readonly strikes: number;
+  readonly failures: number;
+  /** It goes on past `maxAttempts`, since a block may be about to end. */
+  readonly isPatient?: boolean;
   readonly retryAfterMs: number | null;
   readonly previousWaitMs: number;
 }
@@ -35,17 +40,17 @@ export type Decision =
 const SHARE_OF_BASE_FOR_503 = 0.25;
 
 export function decide(facts: Facts, policy: RetryPolicy, random: Random): Decision {
-  const { kind, excused, strikes, retryAfterMs } = facts;
-  if (kind === 'answered' && !excused) return { action: 'answer' };
-  if (kind === 'doubtful' && !facts.safe) return { action: 'give-up' };
-  if (!excused && (facts.hopeless || kind === 'out-of-credit' || strikes >= policy.maxAttempts))
-    return { action: 'give-up' };
+  const { kind, blame, failures, retryAfterMs } = facts;
+  if (kind === 'answered') return { action: 'answer' };
+  if (kind === 'doubtful' && !facts.mayRepeat) return { action: 'give-up' };
+  const isOutOfAttempts = failures >= policy.maxAttempts && !facts.isPatient;
+  if (blame !== 'host' && (facts.hopeless || kind === 'out-of-credit' || isOutOfAttempts)) return { action: 'give-up' };
   if (retryAfterMs) return { action: 'again', waitMs: retryAfterMs, source: 'retry-after' };
   // The pacer holds the whole quota back. A row needs a wait of its own only when it alone keeps being refused.
-  const isPaced = kind === 'throttled' && !facts.isOwnThrottle && (excused || strikes < 2);
+  const isPaced = kind === 'throttled' && (blame === 'host' || (blame === 'unclear' && failures < 2));
   if (isPaced) return { action: 'again', waitMs: 0, source: 'backoff' };
   const { backoff } = policy;
   const scaled = facts.status === 503 ? { ...backoff, baseMs: backoff.baseMs * SHARE_OF_BASE_FOR_503 } : backoff;
-  const waitMs = backoffMs(scaled, Math.max(1, strikes), facts.previousWaitMs, random);
+  const waitMs = backoffMs(scaled, Math.max(1, failures), facts.previousWaitMs, random);
   return { action: 'again', waitMs, source: 'backoff' };
 }

@@ -2,16 +2,15 @@ import type { Fault, Reply, Request } from '../exchange.js';
 import type { Download } from '../http/sender.js';
 import type { Answer, Savings, Stop } from '../journal/records.js';
 import type { WorkLane } from '../lanes/lanes.js';
-import type { StatusPolicy } from '../retry/classify.js';
+import type { Assessment } from '../judge/assess.js';
+import type { ReplyPolicy } from '../judge/policy.js';
 
 /** How a request is sent, and how its replies are read. The rows of one step share one. */
-export interface HopPolicy extends StatusPolicy {
+export interface HopPolicy extends ReplyPolicy {
   readonly timeoutMs: number;
   /** Only if the user gave it. */
   readonly maxAttempts: number | undefined;
-  /** A reply is read this far and no further, unless it is being saved. At 0, its headers are the answer. */
-  readonly readLimitBytes: number;
-  readonly throttleIf: ((reply: Reply) => boolean) | undefined;
+  readonly keyLifetimeMs: number;
   /** What a reply adds to each total, as decimal text. */
   readonly measure?: (reply: Reply) => Readonly<Record<string, string>> | undefined;
 }
@@ -44,8 +43,8 @@ export interface Hop {
   readonly redirectedFrom?: Request;
   /** Whether a reply from the cache will do. */
   readonly takesCached?: (stored: Reply) => boolean;
-  /** Applied at the last moment, each time it is sent. */
-  readonly sign?: (request: Request) => Request;
+  /** From `--auth-command`. It signs the request at the last moment, each time that it is sent. */
+  readonly token?: { sign(request: Request): Request; renew(): Promise<void> };
   /** It is not to be queued before this settles. */
   readonly ready?: Promise<void>;
   /** It waits until then, by `Clock.nowMs`, and holds no slot meanwhile. */
@@ -64,6 +63,8 @@ export interface Exchange {
   readonly reply: Reply | undefined;
   /** Set when the reply, if there is one, is not the server's final word. */
   readonly fault: Fault | undefined;
+  /** What the last attempt came to. */
+  readonly assessment?: Assessment;
   /** The write of the hop's entries may have been made, by this attempt or an earlier one. */
   readonly doubtful: boolean;
   /** Why an earlier attempt at this hop may have reached the server unanswered, even if it only read. */
