@@ -5,7 +5,7 @@ import { compileJsonPath, type JsonPath } from '../judge/json-path.js';
 import { nextLink } from '../judge/link-header.js';
 import { bodyOf } from '../judge/reply-body.js';
 import { isFilled, type Rule } from '../judge/rule.js';
-import { mask } from '../secrets/mask.js';
+import { mask, maskJson } from '../secrets/mask.js';
 import { isContainer, textOfValue } from '../text/json-text.js';
 import { plainText } from '../text/plain-text.js';
 import { parameterIn, withCredentialsOf, withParameter } from './page-query.js';
@@ -78,6 +78,14 @@ export function placeAfter(page: Page, options: PageOptions): PagePlace | Fault 
   const text = textOfValue(json);
   if (nextParam !== undefined) return { path: withParameter(asked.path, nextParam, text) };
   return placeOfLink(typeof next === 'object' && next.header ? linkIn(text) : text, page);
+}
+
+export function isPlace(next: PagePlace | Fault | undefined): next is PagePlace {
+  return next !== undefined && 'path' in next;
+}
+
+export function maskedPlace({ path, cursor }: PagePlace, secrets: readonly string[]): PagePlace {
+  return { path: mask(path, secrets), cursor: cursor && maskJson(cursor, secrets) };
 }
 
 export function requestAt({ path, cursor }: PagePlace, first: Request, { nextField }: PageOptions): Request {
