@@ -1,123 +1,188 @@
-import type { Request } from '../exchange.js';
+import type { Clock, Random } from '../clock.js';
 import type { Journal } from '../journal/journal.js';
-import { type JudgeOptions, judge, wholeReply } from '../judge/judge.js';
-import { type RowIndex, traitsOf } from '../plan/row-index.js';
-import type { PreparedRow, PreparedRows } from '../request/prepared-row.js';
-import { download } from './downloads.js';
-import { tagOf, withKey } from './keys.js';
-import { type PackOptions, packRequest, shouldSplit, unpack } from './packs.js';
-import { type PageOptions, paginate } from './pages.js';
+import { judge } from '../judge/judge.js';
+import { replyPolicyOf } from '../judge/policy.js';
+import type { RowIndex } from '../plan/row-index.js';
+import { measurerOf } from '../plan/totals.js';
+import { Verifier } from '../plan/verifier.js';
+import { isFault, type PreparedRows } from '../request/prepared-row.js';
+import type { RunOptions, ScriptContext } from './context.js';
+import { type RowScript, sendOnce } from './doubts.js';
+import { type Call, Hops } from './hops.js';
+import { OpenRow } from './open-row.js';
+import { openPollOf } from './polls.js';
 import { followingRedirects } from './redirects.js';
-import type { Exchange, Fetch, Hop, Script, Task, TaskResult } from './task.js';
+import { send, sendPlain } from './send.js';
+import type { Step, StepOptions } from './step.js';
+import { runSteps } from './steps.js';
+import {
+  type Exchange,
+  type Fetch,
+  type Hop,
+  mayRepeat,
+  type Script,
+  type Task,
+  type TaskResult,
+  type TaskSource,
+} from './task.js';
 
-export interface TaskOptions extends JudgeOptions {
-  readonly keyHeader: string;
-  readonly idempotent: boolean;
-  readonly pack: PackOptions | undefined;
-  readonly pages: PageOptions | undefined;
+export interface TaskOptions extends StepOptions, RunOptions {
+  /** Empty for a job of one request. */
+  readonly steps: readonly StepOptions[];
 }
 
-/** The wrappers that need the outside world. */
+/** What scripts need of the outside world. */
+export interface ScriptPorts extends Wrappers {
+  readonly clock: Clock;
+  readonly random: Random;
+}
+
 export interface Wrappers {
   /** Around each hop. */
   readonly bearer?: (fetch: Fetch) => Fetch;
   /** Around a whole chain of redirects. */
-  readonly cache?: (fetch: Fetch) => Fetch;
+  readonly cache?: (fetch: Fetch, options: StepOptions) => Fetch;
 }
 
 function* sendHop(hop: Hop): Script<Exchange> {
   return yield hop;
 }
 
-/** Turns rows into tasks, with the features that the flags ask for wrapped around them. */
+/** Turns rows into tasks, with the features that the options ask for wrapped around them. */
 export class TaskMaker {
-  readonly #fetch: Fetch;
+  readonly #context: ScriptContext;
+  readonly #first: Step;
+  readonly #hasSteps: boolean;
+  /** Each row is one request, and the judging of its reply. */
+  readonly #isPlain: boolean;
+  readonly #verifier: Verifier;
 
   constructor(
     readonly prepared: PreparedRows,
     readonly rowIndex: RowIndex,
     readonly journal: Journal,
-    readonly options: TaskOptions,
-    { bearer, cache }: Wrappers,
+    options: TaskOptions,
+    ports: ScriptPorts,
   ) {
-    const { accept, keyHeader } = options;
-    const redirecting = followingRedirects(bearer?.(sendHop) ?? sendHop, {
-      accept,
-      keyHeader,
-      laneAfter: ({ row, foreign, safe }, request) => {
-        const traits = traitsOf(prepared.preparedAt(row), false);
-        const own = foreign ? { quotaKey: undefined, credential: '', model: '' } : traits;
-        return rowIndex.lanes.laneFor(request, {
-          ...own,
-          idempotent: safe && (traits.idempotent || options.idempotent),
-        });
-      },
+    const { pack, save, pages, poll, verifyUrl } = options;
+    const hops = new Hops(prepared, rowIndex, journal.ledger, pack !== undefined);
+    const steps = prepared.steps.map((facts, index): Step => {
+      const own = options.steps[index] ?? options;
+      const fetchAfresh = followingRedirects(ports.bearer?.(sendHop) ?? sendHop, {
+        accept: own.accept,
+        keyHeader: own.keyHeader,
+        laneAfter: (hop, request) => hops.laneAfter(hop, request),
+      });
+      const policy = {
+        ...replyPolicyOf(own, {
+          pack,
+          pages: own.pages,
+          until: own.until,
+          sums: own.sum,
+          saves: own.save !== undefined,
+        }),
+        timeoutMs: own.timeoutMs,
+        maxAttempts: own.isMaxAttemptsGiven ? own.maxAttempts : undefined,
+        measure: measurerOf(own),
+      };
+      return {
+        ...facts,
+        index,
+        options: own,
+        policy,
+        fetchAfresh,
+        fetch: ports.cache?.(fetchAfresh, own) ?? fetchAfresh,
+      };
     });
-    this.#fetch = cache?.(redirecting) ?? redirecting;
+    const { clock, random } = ports;
+    const taskOf = (rows: readonly number[]): Task => this.taskOf(rows);
+    this.#context = { prepared, journal, clock, random, hops, steps, options, stepsLookedAt: new Set(), taskOf };
+    this.#first = this.#stepAt(0);
+    this.#hasSteps = options.steps.length > 0;
+    this.#isPlain = !this.#hasSteps && !pack && !pages && !poll && save === undefined && verifyUrl === undefined;
+    this.#verifier = new Verifier(this.#context, rowIndex);
   }
 
   taskOf(rows: readonly number[]): Task {
-    const entries = rows.map((row) => this.#entryOf(row));
-    return { row: rows[0] ?? 0, entries, script: this.#script(rows, entries) };
+    const context = this.#context;
+    const [index = 0] = rows;
+    const entries = this.#entriesOf(rows);
+    if (this.#isPlain && !this.journal.ledger.hasOpenPoll(entries[0] ?? 0)) {
+      return { row: index, entries, script: sendPlain(this.#callOf(rows, entries), context) };
+    }
+    const row = new OpenRow(context, index);
+    let script: RowScript<TaskResult>;
+    if (this.#hasSteps) script = runSteps(row);
+    else if (rows.length === 1 && !context.options.pack) script = sendOnce(this.#callOf(rows, entries), row);
+    else script = send(this.#callOf(rows, entries), row);
+    return this.#verifier.taskOf({ row: index, entries, earlyAnswers: row.earlyAnswers }, script);
   }
 
-  /** What these rows send first: their pack, or the request that they share. */
-  firstHop(rows: readonly number[], job: PreparedRow = this.prepared.preparedAt(rows[0] ?? 0)): Hop {
-    const { keyHeader, pack } = this.options;
-    const [row = 0] = rows;
-    const lane = this.rowIndex.laneOf(row);
-    const salt = this.journal.ledger.batch?.salt;
-    const hopOf = (request: Request, seed: string, cost: number, tokens: number): Hop => {
-      const keyed = withKey(request, keyHeader, job.ownKey, seed);
-      return { row, request: keyed.request, keyTag: keyed.keyTag, lane, safe: lane.safe, cost, tokens };
-    };
-    if (!pack) return hopOf(job.request, `${salt} ${this.#entryOf(row)}`, this.rowIndex.costOf(row), job.tokens);
-    const members = rows.map((member) => this.prepared.preparedAt(member));
-    const sum = (amountOf: (member: PreparedRow) => number): number =>
-      members.reduce((total, one) => total + amountOf(one), 0);
-    // Another envelope, or other members, make another request, which needs another key.
-    const seed = `${salt} pack ${tagOf('', pack.envelope.source)} ${rows.map((member) => this.#entryOf(member))}`;
-    const cost = sum((member) => member.cost ?? 0) || this.rowIndex.costOf(row);
-    return hopOf(
-      packRequest(job.request, members, pack.envelope),
-      seed,
-      cost,
-      sum((member) => member.tokens),
-    );
+  /** What these rows of a job without steps send first: their pack, or the request that they share. */
+  firstHop(rows: readonly number[]): Hop {
+    return this.#context.hops.of(this.#callOf(rows, this.#entriesOf(rows)));
   }
 
-  *#script(rows: readonly number[], entries: readonly number[]): Script<TaskResult> {
-    const { options, journal } = this;
-    const { pack, pages, keyHeader } = options;
-    const fetch = this.#fetch;
-    const job = this.prepared.preparedAt(rows[0] ?? 0);
-    const hop = this.firstHop(rows, job);
-    const { method } = hop.request;
-    const sharers = rows.length - 1;
-    if (job.savePath !== undefined) return { answers: [yield* download(hop, entries, job.savePath, fetch, options)] };
-    if (pages) {
-      const { answers, thrift } = yield* paginate(hop, entries, {
-        ...pages,
-        fetch,
-        journal,
-        keyHeader,
-        judging: options,
-      });
-      return { answers, thrift: sharers ? { ...thrift, dedupe: sharers } : thrift };
-    }
-    const exchange = yield* fetch(hop);
-    if (!pack) {
-      const answers = [judge(entries, method, exchange, wholeReply(exchange, options), options)];
-      return { answers, thrift: sharers ? { ...exchange.thrift, dedupe: sharers } : exchange.thrift };
-    }
-    if (!shouldSplit(exchange, rows.length, hop.safe, options)) {
-      return { answers: unpack(entries, method, exchange, pack.results, options), thrift: { batch: sharers } };
-    }
-    const half = Math.ceil(rows.length / 2);
-    return { answers: [], split: [this.taskOf(rows.slice(0, half)), this.taskOf(rows.slice(half))] };
+  /** For a row whose write may have been made: the rows that can go on with it as one task, if its script sees a way. */
+  resumable(row: number): number[] | undefined {
+    const { journal, rowIndex } = this;
+    const { ledger } = journal;
+    const entry = ledger.activeEntryOf(ledger.layout[row] ?? 0);
+    const step = this.#context.steps.find(({ name }) => !this.#hasSteps || name === ledger.steps.nameOf(entry));
+    if (!step) return undefined;
+    const isWaiting = (member: number): boolean =>
+      ledger.isInLayout(member) && ledger.hasOpenPoll(member) && !rowIndex.faults.has(ledger.rowIndexOf(member));
+    const poll = openPollOf(journal, entry, step);
+    if (poll && poll.entries.length > 1)
+      return poll.entries.filter(isWaiting).map((member) => ledger.rowIndexOf(member));
+    if (poll || (ledger.isDoubtful(entry) && step.options.verifyUrl !== undefined)) return [row];
+    return this.#hasSteps && this.#mayGoAgain(row, step, entry) ? [row] : undefined;
   }
 
-  #entryOf(row: number): number {
-    return this.journal.ledger.layout[row] ?? 0;
+  /** Repeats the first request of an `ok` row, if that is a read, to see whether the account still works. */
+  controlTask(row: number): Task | undefined {
+    const step = this.#first;
+    const templates = this.prepared.stepsAt(row)[0];
+    const prepared = templates?.isDue() === true ? templates.prepare(() => undefined) : undefined;
+    if (!prepared || isFault(prepared) || prepared.request.effect !== 'read' || this.#context.options.pack)
+      return undefined;
+    const hop = this.#context.hops.aside(row, step, prepared);
+    function* control(): Script<TaskResult> {
+      const { outcome, error } = judge(hop, yield* step.fetchAfresh(hop), step.options);
+      return { answers: [{ entries: [], outcome, error }] };
+    }
+    return { row, entries: [], script: control() };
+  }
+
+  /** The rows of an invocation, and after them what it takes to verify those that are left in doubt. */
+  source(rows: TaskSource): TaskSource {
+    return this.#context.steps.some(({ options }) => options.verifyUrl !== undefined)
+      ? this.#verifier.around(rows)
+      : rows;
+  }
+
+  /** A step in doubt goes again under its key, and one that the server took and a rule failed, once it is corrected. */
+  #mayGoAgain(row: number, step: Step, entry: number): boolean {
+    const { ledger } = this.journal;
+    const templates = this.prepared.stepsAt(row)[step.index];
+    if (this.#context.options.resendUnknown || !ledger.mayHaveActed(entry)) return true;
+    if (!ledger.isDoubtful(entry)) return templates?.digest() !== ledger.steps.digestsOf(entry).identity;
+    const preview = templates?.prepare();
+    return preview !== undefined && !isFault(preview) && mayRepeat(preview) && !ledger.isApplied(entry);
+  }
+
+  #callOf(rows: readonly number[], entries: readonly number[]): Call {
+    return { step: this.#first, rows, entries, prepared: this.prepared.preparedAt(rows[0] ?? 0) };
+  }
+
+  #entriesOf(rows: readonly number[]): number[] {
+    const { layout } = this.journal.ledger;
+    return rows.map((row) => layout[row] ?? 0);
+  }
+
+  #stepAt(index: number): Step {
+    const step = this.#context.steps[index];
+    if (!step) throw new RangeError('a job has at least one step');
+    return step;
   }
 }

@@ -1,0 +1,48 @@
+import type { Reply } from '../exchange.js';
+
+// What can be told from the reply to a search, whatever API it comes from.
+
+/** What `$.exists`, `$.count` or `$.data` give when there is no record. */
+const NO_RECORD = new Set(['null', 'false', '0', '""', '{}']);
+const MORE_NAME = /^(@odata\.)?(next|has_?(more|next)|more$|incomplete|timed_?out|(is_?)?truncated)/i;
+const TOTAL_NAME =
+  /^(@odata\.)?(total(_?(count|size|items|results|records|entries|elements|hits))?|count|estimatedTotalHits|numFound)$/i;
+/** Deep enough for `data.search.pageInfo.hasNextPage`. */
+const MAX_DEPTH = 5;
+
+export function isRecord(json: string): boolean {
+  return !NO_RECORD.has(json);
+}
+
+/** Whether a search has more to show than this reply, whose parsed body is `value`. */
+export function hasNextPage({ headers }: Reply, value: unknown, hasNextLink: boolean): boolean {
+  const members = membersOutsideLists(value, MAX_DEPTH);
+  if (hasNextLink || isFilled(headers['x-next-page'])) return true;
+  if (members.some(([name, member]) => MORE_NAME.test(name) && isFilled(member))) return true;
+  const lists = [value, ...members.map(([, member]) => member)].filter(Array.isArray);
+  const shownCount = Math.max(0, ...lists.map((list) => list.filter(isObject).length));
+  const totals = members
+    .filter(([name]) => TOTAL_NAME.test(name))
+    .map(([, total]) => (isObject(total) ? total.value : total));
+  return [headers['x-total-count'], headers['x-total'], ...totals].some((total) => Number(total) > shownCount);
+}
+
+/** A record's `id`, or else all of it. Long numbers are rounded, which can only make two records look alike. */
+export function idOf(record: string): string {
+  const value: unknown = JSON.parse(record);
+  const id = isObject(value) ? (value.id ?? value._id ?? value.Id ?? value.ID ?? value.uuid) : undefined;
+  return typeof id === 'string' || typeof id === 'number' ? String(id) : record;
+}
+
+function membersOutsideLists(value: unknown, depth: number): [string, unknown][] {
+  if (depth === 0 || !isObject(value)) return [];
+  return Object.entries(value).flatMap((member) => [member, ...membersOutsideLists(member[1], depth - 1)]);
+}
+
+function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+function isFilled(value: unknown): boolean {
+  return typeof value === 'object' && value !== null ? Object.values(value).some(isFilled) : Boolean(value);
+}
