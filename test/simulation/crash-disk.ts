@@ -12,29 +12,33 @@ export class CrashableFile {
     readonly syncs: boolean,
   ) {}
 
-  /** `step` is called around each operation, and says whether the process is still alive. */
+  /**
+   * `step` is called around each operation, and says whether the process is still alive. A dead one goes on with a
+   * copy of its own, so that it can wind down.
+   */
   open(clock: Pick<VirtualClock, 'after'>, step: () => boolean): Disk {
+    let own = this.#bytes;
     return {
-      read: (into, position) => this.#bytes.copy(into, 0, Math.min(position, this.#bytes.length)),
+      read: (into, position) => own.copy(into, 0, Math.min(position, own.length)),
       write: (bytes, position) => {
+        own = Buffer.concat([own.subarray(0, position), bytes]);
         if (!step()) return;
-        const before = this.#bytes.subarray(0, position);
         // A process can die with a write half done.
-        const length = step() ? bytes.length : this.random.int(0, bytes.length);
-        this.#bytes = Buffer.concat([before, bytes.subarray(0, length)]);
+        this.#bytes = step() ? own : own.subarray(0, position + this.random.int(0, bytes.length));
       },
       truncate: (size) => {
+        own = own.subarray(0, size);
         if (!step()) return;
-        this.#bytes = this.#bytes.subarray(0, size);
+        this.#bytes = own;
         this.#syncedLength = Math.min(this.#syncedLength, size);
       },
       sync: () =>
         new Promise((resolve) => {
-          const { length } = this.#bytes;
+          const { length } = own;
           clock.after(this.random.between(0.1, 8), () => {
-            if (!step()) return;
-            if (this.syncs) this.#syncedLength = length;
-            if (step()) resolve();
+            if (step() && this.syncs) this.#syncedLength = length;
+            step();
+            resolve();
           });
         }),
       whenIdle: (callback) => void clock.after(0, callback),

@@ -1,51 +1,67 @@
 import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { SendResult } from '../../src/http/sender.js';
 import { memoryDisk } from '../../src/journal/disk.js';
 import { Journal } from '../../src/journal/journal.js';
+import type { Flags } from '../../src/options/flags.js';
+import { run } from '../../src/run/commands.js';
+import type { Context } from '../../src/run/context.js';
+import { settle } from '../../src/run/settle.js';
 import { seeded } from '../support/random.js';
-import { type SimulatedRow, startSimulation } from '../support/simulated-run.js';
 import { VirtualClock } from '../support/virtual-clock.js';
 import { CrashableFile } from './crash-disk.js';
-import { PAGES, UnreliableApi } from './crash-server.js';
+import { JOBS, type Job } from './crash-jobs.js';
+import type { Reply } from './crash-replies.js';
+import { PAGES, SEARCHES, UnreliableApi } from './crash-server.js';
 
-const KINDS = {
-  plain: {},
-  groups: {},
-  ownKeys: {},
-  idempotent: { idempotent: true },
-  packs: { batch: '5' },
-  idempotentPacks: { batch: '5', idempotent: true },
-  pages: { paginate: true },
-};
-
-interface Refund {
+interface Row {
   readonly refund: number;
-  readonly amount: number;
+  /** The server rejects a negative one, and a note that says `bad`. */
+  amount: number;
+  text: string;
+}
+
+export interface Faults {
+  readonly syncs?: boolean;
+  readonly flags?: Flags;
 }
 
 /** One batch's life: a user who runs it, edits the file and settles doubts, on a machine that keeps dying. */
 export class Schedule {
-  readonly kind: keyof typeof KINDS;
+  readonly kind: string;
   /** What happened, so that a test can see that the schedules reach what they are meant to. */
-  readonly events = new Set<string>();
+  readonly events: Set<string>;
   readonly #random;
   readonly #clock = new VirtualClock();
+  readonly #job: Job;
+  readonly #flags: Flags;
+  readonly #input: string;
   readonly #file: CrashableFile;
   readonly #api: UnreliableApi;
-  #rows: Refund[] = [];
-  #deleted: Refund[] = [];
+  #rows: Row[] = [];
+  #deleted: Row[] = [];
   #nextRefund = 1;
-  /** The refund of each of the journal's entries. */
-  readonly #refunds = new Map<number, Refund>();
+  #savedText = '';
+  /** The row of each of the journal's entries. */
+  readonly #rowOfEntry = new Map<number, Row>();
 
   constructor(
     readonly seed: number,
-    { syncs = true } = {},
+    readonly folder: string,
+    { syncs = true, flags }: Faults = {},
   ) {
     const random = seeded(`crash ${seed}`);
+    const kinds = Object.keys(JOBS);
     this.#random = random;
-    this.kind = random.pick(Object.keys(KINDS) as (keyof typeof KINDS)[]);
+    this.kind = kinds[seed % kinds.length];
+    this.#job = JOBS[this.kind];
+    const found = random.pick(['$.data', '$.data[*]', '$.data[?match(@.id, ".*")]']);
+    this.#flags = { ...this.#job.flags(found), ...flags, baseUrl: 'https://api.test', out: join(folder, 'run') };
+    this.#input = join(folder, 'refunds.csv');
     this.#file = new CrashableFile(random, syncs);
-    this.#api = new UnreliableApi(this.#clock, random, /idempotent|ownKeys/.test(this.kind));
+    this.#api = new UnreliableApi(this.#clock, random, this.#job);
+    this.events = this.#api.met;
     for (let count = random.int(2, 16); count > 0; count--) this.#addRow();
   }
 
@@ -56,82 +72,83 @@ export class Schedule {
 
   async #play() {
     const random = this.#random;
+    const api = this.#api;
     for (let round = random.int(1, 6); round > 0; round--) {
-      this.#api.troubleShare = random.pick([0, 0.05, 0.2]);
-      await this.#invoke(random.int(1, this.#rows.length * 8));
+      api.troubleShare = random.pick([0, 0.1, 0.3]);
+      api.search = random.pick(SEARCHES);
+      await this.#invoke(random.int(1, this.#rows.length * (this.#flags.steps ? 24 : 10)));
       // Otherwise the next run starts while the last one's requests are still being worked on.
       if (random.chance(0.3)) continue;
-      await this.#api.quiet();
-      this.#check();
+      await api.quiet();
+      this.#checkOutcomes();
       if (random.chance(0.1)) await this.#clock.sleep(26 * 3600_000);
       if (random.chance(0.3)) await this.#settle();
       if (random.chance(0.6)) this.#edit();
     }
-    this.#api.troubleShare = 0;
-    for (let round = 0; round < 3; round++) {
-      await this.#api.quiet();
-      await this.#settle();
-      this.#correctBadRows();
+    api.troubleShare = 0;
+    api.search = 'works';
+    let left = this.#rows;
+    for (let round = 0; round < 12 && left.length > 0; round++) {
+      if (round > 0) await this.#settle();
+      this.#correct();
       await this.#invoke(Number.POSITIVE_INFINITY);
+      await api.quiet();
+      left = this.#checkOutcomes();
     }
-    const { ledger } = this.#check();
-    assert.equal(ledger.counts().ok, this.#rows.length, 'some rows never ended ok');
+    assert.deepEqual(left, [], 'some rows never ended ok');
   }
 
-  /** Runs the batch until it ends, or dies at the given step. */
+  /** Runs the batch until it ends, or dies at the given step. What a dead process still does reaches no one. */
   async #invoke(crashStep: number, acceptChanges = false) {
-    const clock = this.#clock;
     const api = this.#api;
+    const death = new AbortController();
+    const died = new Promise<Reply>((resolve) => death.signal.addEventListener('abort', () => resolve('lost')));
     let steps = 0;
-    let die: () => void;
-    const died = new Promise<void>((resolve) => {
-      die = resolve;
-    });
     const step = () => {
-      if (++steps >= crashStep) die();
+      if (++steps >= crashStep) death.abort();
       return steps < crashStep;
     };
-    const never = new Promise<never>(() => {});
-    const after = (delayMs, callback) => clock.after(delayMs, () => steps < crashStep && callback());
-    const mortalClock = { nowMs: clock.nowMs, wallMs: clock.wallMs, after } as VirtualClock;
     const knownEntries = this.#journal().ledger.entryCount;
-    let run: ReturnType<typeof startSimulation>;
+    const context: Context = {
+      ...this.#context(step),
+      signal: death.signal,
+      sender: {
+        send: async (request) => resultOf(step() ? await Promise.race([api.serve(request).finally(step), died]) : 'lost'),
+      },
+      watch: ({ journal }) => {
+        for (const [index, entry] of journal.ledger.layout.entries()) {
+          if (entry >= knownEntries) this.#rowOfEntry.set(entry, this.#rows[index]);
+          assert.equal(this.#rowOfEntry.get(entry), this.#rows[index], 'a row was taken for another');
+        }
+        return () => {};
+      },
+    };
+    this.#save();
+    api.hasSpokenJson = false;
+    const concurrency = `${this.#random.pick([1, 4, 16])}`;
     try {
-      run = startSimulation({
-        rows: this.#rows.map((row) => this.#requestOf(row)),
-        server: (request) => (step() ? api.serve(request).then((reply) => (step() ? reply : never)) : never),
-        flags: { ...KINDS[this.kind], concurrency: `${this.#random.pick([1, 4, 16])}`, acceptChanges },
-        seed: this.#random(),
-        clock: mortalClock,
-        disk: this.#file.open(mortalClock, step),
-      });
+      const { counts, stops } = await run(this.#input, { ...this.#flags, concurrency, acceptChanges }, context);
+      this.events.add(death.signal.aborted ? 'killed' : 'ended');
+      if (!death.signal.aborted) {
+        const outcomes = ['ok', 'failed', 'unknown', 'skipped', 'invalid', 'pending'];
+        assert.equal(outcomes.reduce((sum, outcome) => sum + counts[outcome], 0), this.#rows.length, 'the counts do not add up');
+        if (this.#job.verifies && api.search === 'works' && stops.length === 0) this.#checkNoNeedlessDoubt();
+      }
     } catch (error) {
-      assert.match(error.message, /--accept-changes/);
+      if (acceptChanges || !/--accept-changes/.test(error.message)) throw error;
       this.events.add('refused as edited');
       return this.#invoke(crashStep, true);
-    }
-    run.journal.ledger.layout.forEach((entry, row) => {
-      if (entry >= knownEntries) this.#refunds.set(entry, this.#rows[row]);
-      else assert.deepEqual(this.#refunds.get(entry), this.#rows[row], 'a row was taken for another');
-    });
-    const ended = await Promise.race([run.ended, died]);
-    steps = Number.POSITIVE_INFINITY;
-    this.events.add(ended ? 'ended' : 'killed');
-    if (ended) {
-      const total = Object.values(ended.counts).reduce((sum, count) => sum + count);
-      assert.equal(total, this.#rows.length, 'the counts do not add up');
     }
     if (this.#random.chance(0.6)) this.#file.cutPower();
   }
 
-  #requestOf(row: Refund): SimulatedRow {
-    if (this.kind === 'pages') return { url: `/lists/${row.refund}` };
-    return {
-      url: '/refunds',
-      body: JSON.stringify(row),
-      ownKey: this.kind === 'ownKeys' ? `key-${row.refund}-${row.amount}` : undefined,
-      group: this.kind === 'groups' ? `customer ${row.refund % 3}` : undefined,
+  #context(step: () => boolean): Context {
+    const clock = this.#clock;
+    const openFolder: Context['openFolder'] = (path, listeners) => {
+      const journal = new Journal(this.#file.open(clock, step), { listeners });
+      return { path, journal, live: false, check: () => undefined, close: () => journal.log.flush() };
     };
+    return { env: {}, cwd: this.folder, clock, random: seeded(this.#random()), say() {}, openFolder };
   }
 
   /** As the next process would find it. */
@@ -139,43 +156,70 @@ export class Schedule {
     return new Journal(memoryDisk(this.#file.open(this.#clock, () => true)));
   }
 
-  #check() {
-    const journal = this.#journal();
-    for (const [refund, times] of this.#api.paid) assert(times === 1, `refund ${refund} was paid ${times} times`);
-    for (const entry of journal.ledger.layout) {
-      const { refund, amount } = this.#refunds.get(entry);
-      const { outcome, reply } = journal.stateOf(entry);
-      this.events.add(outcome);
-      if (this.kind === 'pages') {
-        if (outcome !== 'ok') continue;
-        const pages = [...Array.from(journal.pagesOf(entry), (page) => page.reply), reply];
-        const wanted = Array.from({ length: PAGES }, (_, at) => ({ list: `/lists/${refund}`, page: at + 1 }));
-        assert.deepEqual(
-          pages.map(({ json }) => JSON.parse(json)),
-          wanted,
-        );
-      } else if (outcome !== 'unknown' && amount > 0) {
-        assert.equal(this.#api.paid.has(refund), outcome === 'ok', `refund ${refund} is wrongly ${outcome}`);
-        if (outcome === 'ok' && reply) assert.equal(JSON.parse(reply.json).refund, refund, "another row's reply");
-      } else assert.notEqual(outcome, 'ok');
+  /** Compares the journal with what the server did. Gives the rows that could still be made `ok`. */
+  #checkOutcomes(): Row[] {
+    const api = this.#api;
+    for (const { kind, refund, parent } of api.records) {
+      assert(api.recordsOf(kind, refund).length === 1, `${kind} ${refund} was made twice`);
+      if (parent) assert.equal(parent, api.recordsOf('refund', refund)[0]?.id, `note ${refund} is on another refund`);
     }
-    return journal;
+    const journal = this.#journal();
+    const left: Row[] = [];
+    for (const entry of journal.ledger.layout) {
+      const row = this.#rowOfEntry.get(entry);
+      const { outcome, error, settled } = journal.stateOf(entry);
+      for (const event of [outcome, error?.code, settled && `settled by ${settled.by}`]) this.events.add(event);
+      if (this.kind === 'pages') checkPages(journal, entry, row);
+      else if (!this.#flags.steps) this.#checkWrite(journal, entry, 'refund', row);
+      else {
+        for (const kind of ['refund', 'note']) this.#checkWrite(journal, journal.ledger.steps.named(entry, kind), kind, row);
+        if (outcome === 'ok') assert.equal(api.recordsOf(row.text ? 'note' : 'refund', row.refund).length, 1, 'a step is missing');
+      }
+      // Without verifying, nothing can tell a later step the id in a reply that was lost.
+      const isStuck = error?.code === 'pick-unavailable' || error?.code === 'no-poll-address';
+      if (outcome !== 'ok' && !isStuck) left.push(row);
+    }
+    return left;
   }
 
-  /** The user asks the API about each unknown row. */
-  async #settle() {
-    const journal = new Journal(this.#file.open(this.#clock, () => true));
+  #checkWrite(journal: Journal, entry: number | undefined, kind: string, { refund }: Row) {
+    const [record] = this.#api.recordsOf(kind, refund);
+    const { outcome, reply } = entry === undefined ? { outcome: 'unsent', reply: undefined } : journal.stateOf(entry);
+    if (outcome === 'unknown' || (entry !== undefined && journal.ledger.hasOpenPoll(entry))) return;
+    assert.equal(record !== undefined, outcome === 'ok', `${kind} ${refund} is wrongly ${outcome}`);
+    if (outcome === 'ok' && reply?.json) assert.equal(JSON.parse(reply.json).id, record.id, `${kind} ${refund} has another's reply`);
+  }
+
+  #checkNoNeedlessDoubt() {
+    const journal = this.#journal();
     const { ledger } = journal;
-    const answers = Array.from(ledger.layout)
-      .filter((entry) => ledger.outcomeOf(entry) === 'unknown')
-      .map((entry) => {
-        const { refund, amount } = this.#refunds.get(entry);
-        return { entries: [entry], outcome: amount > 0 && this.#api.paid.has(refund) ? 'ok' : 'pending' } as const;
-      });
-    if (answers.length === 0) return;
-    journal.append({ type: 'answers', atMs: this.#clock.wallMs(), answers, settled: true });
-    await journal.log.sync();
-    this.events.add('settled');
+    for (const entry of ledger.layout) {
+      const { outcome, step, unsettled, error } = journal.stateOf(entry);
+      // A write whose polls fail is known to have been made.
+      if (outcome !== 'unknown' || ledger.hasOpenPoll(entry)) continue;
+      const isControl = (other: number) => {
+        const write = step === undefined ? other : ledger.steps.named(other, step);
+        return write !== undefined && ledger.outcomeOf(write) === 'ok' && ledger.settlementOf(write)?.by !== 'user';
+      };
+      // A row behind another of its group that is not ok is not looked at.
+      const isBehind = this.#flags.group !== undefined && unsettled === undefined;
+      const { refund } = this.#rowOfEntry.get(entry);
+      assert(isBehind || !ledger.layout.some(isControl), `refund ${refund} stayed unknown: ${unsettled} (${error?.message})`);
+    }
+  }
+
+  /** The user looks up each unknown row by hand. */
+  async #settle() {
+    const journal = this.#journal();
+    const findings = { done: [], notDone: [] };
+    for (const [index, entry] of journal.ledger.layout.entries()) {
+      const { outcome, step = 'refund' } = journal.stateOf(entry);
+      if (outcome !== 'unknown') continue;
+      const isDone = this.#api.recordsOf(step, this.#rowOfEntry.get(entry).refund).length > 0;
+      findings[isDone ? 'done' : 'notDone'].push(`${index + 1}`);
+    }
+    if (findings.done.length + findings.notDone.length === 0) return;
+    await settle(this.#input, { out: this.#flags.out }, findings, this.#context(() => true));
   }
 
   #edit() {
@@ -187,15 +231,52 @@ export class Schedule {
       this.#deleted.push(...this.#rows.splice(random.int(0, this.#rows.length - 1), 1));
     }
     if (edit === 'put back') this.#rows.push(...this.#deleted.splice(0));
-    if (edit === 'correct') this.#correctBadRows();
+    if (edit === 'correct') this.#correct();
   }
 
   #addRow() {
-    const amount = this.kind !== 'pages' && this.#random.chance(0.1) ? -1 : 1;
-    this.#rows.splice(this.#random.int(0, this.#rows.length), 0, { refund: this.#nextRefund++, amount });
+    const random = this.#random;
+    const amount = this.kind !== 'pages' && random.chance(0.1) ? -1 : 1;
+    const text = random.pick(['', 'bad', 'thanks', 'thanks', 'thanks']);
+    this.#rows.splice(random.int(0, this.#rows.length), 0, { refund: this.#nextRefund++, amount, text });
   }
 
-  #correctBadRows() {
-    this.#rows = this.#rows.map((row) => ({ ...row, amount: 1 }));
+  /** Changes the cell that each failed row failed on. */
+  #correct() {
+    const journal = this.#journal();
+    for (const entry of journal.ledger.layout) {
+      const row = this.#rowOfEntry.get(entry);
+      const { outcome, step } = journal.stateOf(entry);
+      if (outcome !== 'failed' || step === 'rate' || this.kind === 'pages') continue;
+      if (step === 'note') row.text += '!';
+      else row.amount = Math.abs(row.amount) + 1;
+    }
   }
+
+  #save() {
+    const lines = this.#rows.map(({ refund, amount, text }) => `${refund},${amount},${text},${refund % 3}\n`);
+    const text = `refund,amount,text,customer\n${lines.join('')}`;
+    if (text !== this.#savedText) writeFileSync(this.#input, text);
+    this.#savedText = text;
+  }
+}
+
+function checkPages(journal: Journal, entry: number, { refund }: Row) {
+  const { outcome, reply } = journal.stateOf(entry);
+  if (outcome !== 'ok') return;
+  const pages = [...Array.from(journal.pagesOf(entry), (page) => page.reply), reply].map(({ json }) => JSON.parse(json));
+  assert.deepEqual(
+    pages.map(({ list, page }) => [list, page]),
+    Array.from({ length: PAGES }, (_, at) => [refund, at + 1]),
+  );
+}
+
+function resultOf(reply: Reply): SendResult {
+  const lost = { code: 'connection-lost', message: 'the connection was lost' };
+  if (reply === 'lost') return { sent: true, reply: undefined, fault: lost };
+  if (reply === 'unsent') return { sent: false, reply: undefined, fault: { code: 'connect', message: 'refused' } };
+  const { status, body = '', ends } = reply;
+  const headers = { 'content-type': 'application/json', ...reply.headers };
+  const bytes = Buffer.from(typeof body === 'string' ? body : JSON.stringify(body));
+  return { sent: true, reply: { status, headers, body: bytes, truncated: ends !== undefined }, fault: ends === 'broken' ? lost : undefined };
 }
