@@ -41,6 +41,7 @@ const WHY = {
   shared: "the query finds a record that may be another row's. Narrow --verify-found",
   made: 'the query finds no record, though the server accepted the write',
   noWait: 'the query finds no record, but only with --verify-after can that mean that the write did not happen',
+  changed: 'the query finds no record, but the request has changed since it was sent, so it may seek the wrong one',
   early: 'the query finds no record so far',
 };
 
@@ -95,6 +96,7 @@ export class StepVerifier {
     const { verifyAfterMs } = this.step.options;
     if (verifyAfterMs === undefined) return unsettled(wasMade ? WHY.made : WHY.noWait);
     const { ledger } = this.context.journal;
+    if (ledger.isKept(entry)) return unsettled(WHY.changed);
     const dueMs = this.#dueMs(entry, ledger.doubtOf(entry)?.endedMs ?? ledger.lastStart?.atMs, verifyAfterMs);
     if (askedMs < dueMs) return { ...unsettled(WHY.early), askAgainMs: dueMs };
     return wasMade ? unsettled(WHY.made) : (controlTrouble ?? { verdict: { kind: 'not-done' } });

@@ -2,7 +2,7 @@ import type { Answer } from '../journal/records.js';
 import { JsonDocument } from '../judge/json-document.js';
 import { judge } from '../judge/judge.js';
 import { replyWith } from '../judge/reply-body.js';
-import { KEY_CHANGED } from '../plan/select.js';
+import { KEY_CHANGED } from '../plan/repeats.js';
 import { isFault } from '../request/prepared-row.js';
 import type { ScriptContext } from './context.js';
 import type { Call } from './hops.js';
@@ -94,7 +94,7 @@ function heldBack(call: Call, { journal, hops, options }: ScriptContext): Sent |
   const intent = ledger.doubtOf(entry)?.intent;
   const applied = ledger.isApplied(entry) || undefined;
   const isWanted = options.resendUnknown || (mayRepeat(hop) && !applied);
-  if (isWanted && (!intent || intent.keyTag === hop.keyTag)) return undefined;
+  if (isWanted && !ledger.isKept(entry) && (!intent || intent.keyTag === hop.keyTag)) return undefined;
   const { outcome, error, reply } = journal.stateOf(entry);
   return { answers: [{ entries, outcome, error: isWanted ? KEY_CHANGED : error, reply, applied }] };
 }

@@ -14,7 +14,11 @@ const UNTIL = { pollUrl: '/jobs/{{picks.id}}', until: '$.state==done', pollTimeo
 const GROUP = { group: '{{customer}}' };
 
 /** Longer than the server's slowest work and its search's longest lag together. */
-const verifying = (kind: string, verifyFound: string) => ({ verifyUrl: `/search?kind=${kind}&refund={{refund}}`, verifyFound, verifyAfter: '10s' });
+const verifying = (kind: string, verifyFound: string) => ({
+  verifyUrl: `/search?kind=${kind}&refund={{refund}}`,
+  verifyFound,
+  verifyAfter: '10s',
+});
 
 export interface Job extends Manners {
   /** `found` is what the user gives as `--verify-found`. */
@@ -22,7 +26,11 @@ export interface Job extends Manners {
   readonly verifies?: boolean;
 }
 
-const steps = (more: (kind: string) => object = () => ({})) => [RATE, { name: 'refund', ...PAY, ...more('refund') }, { ...NOTE, ...more('note') }];
+const steps = (more: (kind: string) => object = () => ({})) => [
+  RATE,
+  { name: 'refund', ...PAY, ...more('refund') },
+  { ...NOTE, ...more('note') },
+];
 
 /** The kinds of job that a schedule may be. */
 export const JOBS: Record<string, Job> = {

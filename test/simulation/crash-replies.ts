@@ -26,11 +26,20 @@ const WAIT = { 'retry-after': '1' };
 const LIMIT = { message: 'API rate limit exceeded' };
 export const LOGIN_PAGE = { status: 200, headers: HTML, body: '<html><form><input type="password"></form></html>' };
 
-const fixed = (name: string, acted: Mishap['acted'], reply: Reply, only?: Mishap['only']): Mishap => ({ name, acted, reply: () => reply, only });
+const fixed = (name: string, acted: Mishap['acted'], reply: Reply, only?: Mishap['only']): Mishap => ({
+  name,
+  acted,
+  reply: () => reply,
+  only,
+});
 const beside = (name: string, more: object): Mishap => ({
   name,
   acted: 'yes',
-  reply: (own) => ({ ...own, status: own.status === 200 ? 201 : own.status, body: { ...(own.body as object), ...more } }),
+  reply: (own) => ({
+    ...own,
+    status: own.status === 200 ? 201 : own.status,
+    body: { ...(own.body as object), ...more },
+  }),
 });
 const endingEarly = (ends: 'broken' | 'cut'): Mishap => ({
   name: `a success that is ${ends}`,
@@ -50,7 +59,11 @@ export const MISHAPS: readonly Mishap[] = [
   fixed('200 that is a bare limit error', 'no', { status: 200, body: { ok: false, error: 'ratelimited' } }),
   fixed('200 that is a bare error', 'no', { status: 200, body: { ok: false, error: 'account_inactive' } }),
   fixed('200 with userErrors', 'no', { status: 200, body: { data: { pay: { userErrors: [{ message: 'No' }] } } } }),
-  fixed('XML error', 'no', { status: 200, headers: { 'content-type': 'text/xml' }, body: '<Error><Code>No</Code></Error>' }),
+  fixed('XML error', 'no', {
+    status: 200,
+    headers: { 'content-type': 'text/xml' },
+    body: '<Error><Code>No</Code></Error>',
+  }),
 
   fixed('lost reply', 'either', 'lost'),
   fixed('408', 'either', { status: 408 }),
@@ -58,7 +71,11 @@ export const MISHAPS: readonly Mishap[] = [
   fixed('502', 'either', { status: 502, headers: HTML, body: '<html>Bad gateway</html>' }),
   fixed('503', 'either', { status: 503 }),
   fixed('504 with a wait', 'either', { status: 504, headers: WAIT }),
-  fixed("a proxy's 503", 'either', { status: 503, headers: { ...HTML, ...WAIT, 'x-varnish': '7' }, body: '<html></html>' }),
+  fixed("a proxy's 503", 'either', {
+    status: 503,
+    headers: { ...HTML, ...WAIT, 'x-varnish': '7' },
+    body: '<html></html>',
+  }),
   fixed('slow 503', 'either', { status: 503, headers: WAIT, delayMs: 6000 }),
   fixed('200 with a limit error beside data', 'either', {
     status: 200,
@@ -67,7 +84,12 @@ export const MISHAPS: readonly Mishap[] = [
   fixed('302 to a login', 'either', { status: 302, headers: { location: '/login' } }),
   fixed('303 to a login', 'either', { status: 303, headers: { location: '/login' } }),
   fixed('login page', 'either', LOGIN_PAGE, 'after-json'),
-  fixed('HTML in a 200', 'either', { status: 200, headers: HTML, body: '<html>Down for maintenance</html>' }, 'needs-json'),
+  fixed(
+    'HTML in a 200',
+    'either',
+    { status: 200, headers: HTML, body: '<html>Down for maintenance</html>' },
+    'needs-json',
+  ),
   fixed('broken JSON', 'either', { status: 200, body: '{"id":' }, 'needs-json'),
 
   beside('201 with a note of a limit', { notification: { error: 'rate_limited' } }),

@@ -113,7 +113,8 @@ export class Schedule {
       ...this.#context(step),
       signal: death.signal,
       sender: {
-        send: async (request) => resultOf(step() ? await Promise.race([api.serve(request).finally(step), died]) : 'lost'),
+        send: async (request) =>
+          resultOf(step() ? await Promise.race([api.serve(request).finally(step), died]) : 'lost'),
       },
       watch: ({ journal }) => {
         for (const [index, entry] of journal.ledger.layout.entries()) {
@@ -131,7 +132,11 @@ export class Schedule {
       this.events.add(death.signal.aborted ? 'killed' : 'ended');
       if (!death.signal.aborted) {
         const outcomes = ['ok', 'failed', 'unknown', 'skipped', 'invalid', 'pending'];
-        assert.equal(outcomes.reduce((sum, outcome) => sum + counts[outcome], 0), this.#rows.length, 'the counts do not add up');
+        assert.equal(
+          outcomes.reduce((sum, outcome) => sum + counts[outcome], 0),
+          this.#rows.length,
+          'the counts do not add up',
+        );
         if (this.#job.verifies && api.search === 'works' && stops.length === 0) this.#checkNoNeedlessDoubt();
       }
     } catch (error) {
@@ -172,8 +177,10 @@ export class Schedule {
       if (this.kind === 'pages') checkPages(journal, entry, row);
       else if (!this.#flags.steps) this.#checkWrite(journal, entry, 'refund', row);
       else {
-        for (const kind of ['refund', 'note']) this.#checkWrite(journal, journal.ledger.steps.named(entry, kind), kind, row);
-        if (outcome === 'ok') assert.equal(api.recordsOf(row.text ? 'note' : 'refund', row.refund).length, 1, 'a step is missing');
+        for (const kind of ['refund', 'note'])
+          this.#checkWrite(journal, journal.ledger.steps.named(entry, kind), kind, row);
+        if (outcome === 'ok')
+          assert.equal(api.recordsOf(row.text ? 'note' : 'refund', row.refund).length, 1, 'a step is missing');
       }
       // Without verifying, nothing can tell a later step the id in a reply that was lost.
       const isStuck = error?.code === 'pick-unavailable' || error?.code === 'no-poll-address';
@@ -187,7 +194,8 @@ export class Schedule {
     const { outcome, reply } = entry === undefined ? { outcome: 'unsent', reply: undefined } : journal.stateOf(entry);
     if (outcome === 'unknown' || (entry !== undefined && journal.ledger.hasOpenPoll(entry))) return;
     assert.equal(record !== undefined, outcome === 'ok', `${kind} ${refund} is wrongly ${outcome}`);
-    if (outcome === 'ok' && reply?.json) assert.equal(JSON.parse(reply.json).id, record.id, `${kind} ${refund} has another's reply`);
+    if (outcome === 'ok' && reply?.json)
+      assert.equal(JSON.parse(reply.json).id, record.id, `${kind} ${refund} has another's reply`);
   }
 
   #checkNoNeedlessDoubt() {
@@ -204,7 +212,10 @@ export class Schedule {
       // A row behind another of its group that is not ok is not looked at.
       const isBehind = this.#flags.group !== undefined && unsettled === undefined;
       const { refund } = this.#rowOfEntry.get(entry);
-      assert(isBehind || !ledger.layout.some(isControl), `refund ${refund} stayed unknown: ${unsettled} (${error?.message})`);
+      assert(
+        isBehind || !ledger.layout.some(isControl),
+        `refund ${refund} stayed unknown: ${unsettled} (${error?.message})`,
+      );
     }
   }
 
@@ -219,7 +230,12 @@ export class Schedule {
       findings[isDone ? 'done' : 'notDone'].push(`${index + 1}`);
     }
     if (findings.done.length + findings.notDone.length === 0) return;
-    await settle(this.#input, { out: this.#flags.out }, findings, this.#context(() => true));
+    await settle(
+      this.#input,
+      { out: this.#flags.out },
+      findings,
+      this.#context(() => true),
+    );
   }
 
   #edit() {
@@ -264,7 +280,9 @@ export class Schedule {
 function checkPages(journal: Journal, entry: number, { refund }: Row) {
   const { outcome, reply } = journal.stateOf(entry);
   if (outcome !== 'ok') return;
-  const pages = [...Array.from(journal.pagesOf(entry), (page) => page.reply), reply].map(({ json }) => JSON.parse(json));
+  const pages = [...Array.from(journal.pagesOf(entry), (page) => page.reply), reply].map(({ json }) =>
+    JSON.parse(json),
+  );
   assert.deepEqual(
     pages.map(({ list, page }) => [list, page]),
     Array.from({ length: PAGES }, (_, at) => [refund, at + 1]),
@@ -278,5 +296,9 @@ function resultOf(reply: Reply): SendResult {
   const { status, body = '', ends } = reply;
   const headers = { 'content-type': 'application/json', ...reply.headers };
   const bytes = Buffer.from(typeof body === 'string' ? body : JSON.stringify(body));
-  return { sent: true, reply: { status, headers, body: bytes, truncated: ends !== undefined }, fault: ends === 'broken' ? lost : undefined };
+  return {
+    sent: true,
+    reply: { status, headers, body: bytes, truncated: ends !== undefined },
+    fault: ends === 'broken' ? lost : undefined,
+  };
 }

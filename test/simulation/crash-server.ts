@@ -8,7 +8,16 @@ const KEY_MEMORY_MS = 25 * 3600_000;
 const SLOW_WORK_MS = 2000;
 const MAX_SEARCH_LAG_MS = 5000;
 
-export const SEARCHES = ['works', 'works', 'works', 'lists all', 'lists a page', 'finds nothing', 'fails', 'is flaky'] as const;
+export const SEARCHES = [
+  'works',
+  'works',
+  'works',
+  'lists all',
+  'lists a page',
+  'finds nothing',
+  'fails',
+  'is flaky',
+] as const;
 
 export interface Manners {
   readonly honoursKeys?: boolean;
@@ -87,7 +96,10 @@ export class UnreliableApi {
       return { status: this.manners.jobs === 'by status' ? 202 : 200, body: { state: 'running' } };
     }
     const page = Number(searchParams.get('page') ?? 1);
-    return { status: 200, body: { list: Number(name), page, next: page < PAGES ? `${pathname}?page=${page + 1}` : null } };
+    return {
+      status: 200,
+      body: { list: Number(name), page, next: page < PAGES ? `${pathname}?page=${page + 1}` : null },
+    };
   }
 
   #search(kind: string, refund: number): Success {
@@ -97,7 +109,8 @@ export class UnreliableApi {
     if (this.search === 'fails') return { status: 500 };
     if (this.search === 'finds nothing') return { status: 200, body: { data: [] } };
     if (this.search === 'lists all') return { status: 200, body: { data: all } };
-    if (this.search === 'lists a page') return { status: 200, body: { data: all.slice(0, 3), has_more: all.length > 3 } };
+    if (this.search === 'lists a page')
+      return { status: 200, body: { data: all.slice(0, 3), has_more: all.length > 3 } };
     return { status: 200, body: { data: all.filter((record) => record.refund === refund) } };
   }
 
