@@ -1,0 +1,152 @@
+import { expect, test } from 'vitest';
+import { startApi } from '../support/api.js';
+import { workspace } from '../support/cli.js';
+
+const ISSUE = { name: 'issue', url: '/issues', json: { title: '{{title}}' }, pick: ['id=$.id'] };
+const COMMENT = { name: 'comment', url: '/issues/{{steps.issue.id}}/comments', json: { text: '{{note}}' } };
+const FIND = { name: 'find', url: '/search?q={{title}}', pick: ['id=$.id'] };
+
+async function setUp(answer: Parameters<typeof startApi>[0], rows = 'A,hi') {
+  const api = await startApi(answer);
+  const w = workspace();
+  const file = (lines: string) => w.write('jobs.csv', `title,note\n${lines}\n`);
+  file(rows);
+  const run = (code: number, job: object, ...flags: string[]) => {
+    w.write('job.yaml', JSON.stringify({ input: 'jobs.csv', 'base-url': api.origin, 'backoff-base': '1ms', ...job }));
+    return w.exits(code, ['run', 'job.yaml', ...flags], { env: { KEY: 'hush-12345' } });
+  };
+  return { api, w, file, run, calls: () => api.seen.map(({ method, url }) => `${method} ${url}`) };
+}
+
+test('a pick goes on digit for digit, and the results show each step', async () => {
+  const { w, run, calls } = await setUp(() => ({ status: 201, body: '{"id":9007199254740993}' }), 'A,hi\nB,');
+  await run(0, { steps: [ISSUE, { ...COMMENT, if: '{{note}}' }], concurrency: 1 });
+  expect(calls().sort()).toEqual(['POST /issues', 'POST /issues', 'POST /issues/9007199254740993/comments']);
+  expect(w.results()[1].steps).toMatchObject({
+    issue: { outcome: 'ok', status: 201, attempts: 1 },
+    comment: { outcome: 'passed-over' },
+  });
+  expect(w.read('jobs.ratebatch/results.csv')).toMatch(/,issue\.id\r?\n.*,9007199254740993/);
+});
+
+test('a corrected row goes on from its failed step, under a new key and with the picks that it had', async () => {
+  const { api, w, file, run, calls } = await setUp(
+    ({ body, nth }) => (body.includes('bad') ? { status: 422 } : { body: { id: nth } }),
+    'A,bad',
+  );
+  const job = { steps: [FIND, ISSUE, { ...COMMENT, json: { text: '{{note}}', found: '{{steps.find.id}}' } }] };
+  await run(1, job);
+  expect(w.results()[0].error.message).toMatch(/^step comment: 422/);
+  file('A,good');
+  await run(0, job);
+  expect(calls()).toEqual(['GET /search?q=A', 'POST /issues', 'POST /issues/1/comments', 'POST /issues/1/comments']);
+  expect(api.seen[3].body).toBe('{"text":"good","found":1}');
+  expect(new Set(api.seen.slice(1).map(({ headers }) => headers['idempotency-key'])).size).toBe(3);
+});
+
+test('a row that has written nothing reads afresh, and may take the other branch', async () => {
+  const { run, calls } = await setUp(({ method, nth }) =>
+    method === 'GET' ? { body: nth > 1 ? { id: 7 } : {} } : method === 'POST' && { status: 409 },
+  );
+  const update = { name: 'update', if: '{{steps.find.id}}', method: 'PUT', url: '/issues/{{steps.find.id}}', json: {} };
+  const job = { steps: [FIND, update, { ...ISSUE, unless: '{{steps.find.id}}' }] };
+  await run(1, job);
+  await run(0, job);
+  expect(calls()).toEqual(['GET /search?q=A', 'POST /issues', 'GET /search?q=A', 'PUT /issues/7']);
+});
+
+test('a step in doubt stays so, goes again under its own key when that is honoured, and never jumps back', async () => {
+  const { api, w, run, calls } = await setUp(({ url, nth }) =>
+    url.endsWith('comments') && nth === 1 ? 'drop' : { body: { id: 5 } },
+  );
+  const label = { name: 'label', url: '/labels', json: {} };
+  await run(1, { steps: [ISSUE, { ...label, if: 'false' }, COMMENT] });
+  await run(1, { steps: [ISSUE, { ...label, if: 'false' }, COMMENT] });
+  expect([w.outcomes(), api.seen.length]).toEqual([['unknown'], 2]);
+  await run(0, { steps: [ISSUE, label, { ...COMMENT, if: 'false' }] }, '--idempotent');
+  expect(calls()).toEqual(['POST /issues', 'POST /issues/5/comments', 'POST /issues/5/comments']);
+  expect(api.seen[2].headers['idempotency-key']).toBe(api.seen[1].headers['idempotency-key']);
+});
+
+test('a write that a rule failed goes again only once it is corrected', async () => {
+  const { api, file, run } = await setUp(({ body }) => ({ body: { id: 5, declined: body.includes('bad') } }), 'A,bad');
+  const job = { 'fail-if': '$.declined', steps: [ISSUE, COMMENT] };
+  await run(1, job);
+  await run(1, job);
+  expect(api.seen.length).toBe(2);
+  file('A,good');
+  await run(0, job);
+  expect(api.seen.length).toBe(3);
+});
+
+test('a blank that would empty a path segment fails the row there, unsent', async () => {
+  const { w, run, calls } = await setUp(() => ({ body: {} }));
+  await run(1, { steps: [FIND, { name: 'drop', method: 'DELETE', url: '/issues/{{steps.find.id}}' }] });
+  expect(calls()).toEqual(['GET /search?q=A']);
+  expect(w.results()[0]).toMatchObject({ outcome: 'failed', steps: { drop: { outcome: 'failed', attempts: 0 } } });
+});
+
+test.each([
+  ['read', 0, ['/login', '/issues', '/issues/5/comments', '/login', '/issues/5/comments']],
+  ['create', 1, ['/login', '/issues', '/issues/5/comments']],
+])('a picked token is never stored, nor sent masked, when its step has the effect %s', async (effect, code, urls) => {
+  const { api, w, run } = await setUp(({ url, nth, headers }) => {
+    if (url === '/login') return { body: { token: `hush-token-${nth}` } };
+    return url.endsWith('comments') && nth === 1
+      ? { status: 422, body: { message: headers.authorization } }
+      : { body: { id: 5 } };
+  });
+  const header = ['Authorization: Bearer {{steps.login.token}}'];
+  const login = { name: 'login', url: '/login', json: { user: '{{title}}' }, effect, pick: ['token=$.token'] };
+  const job = { steps: [login, { ...ISSUE, header }, { ...COMMENT, header }] };
+  await run(1, job);
+  await run(code, job);
+  expect(api.seen.map(({ url }) => url)).toEqual(urls);
+  expect(api.seen.at(-1).headers.authorization).toBe(`Bearer hush-token-${code === 0 ? 2 : 1}`);
+  expect(w.results()[0].error?.code).toBe(code === 0 ? undefined : 'pick-unavailable');
+  expect(w.everythingIn('jobs.ratebatch')).not.toContain('hush');
+});
+
+test('a step picks from all its pages, and from a reply that is not kept', async () => {
+  const { api, run } = await setUp(({ url }) => {
+    if (url === '/tags') return { headers: { link: '</tags?page=2>; rel="next"' }, body: ['a'] };
+    return { body: url.startsWith('/tags') ? ['b'] : { id: 5, padding: 'x'.repeat(100) } };
+  });
+  const tags = { name: 'tags', url: '/tags', paginate: true, pick: ['all=$[*][*]'] };
+  await run(0, { steps: [tags, { ...ISSUE, 'max-body': '0' }, { ...COMMENT, json: { tags: '{{steps.tags.all}}' } }] });
+  expect(api.seen.at(-1)).toMatchObject({ url: '/issues/5/comments', body: '{"tags":["a","b"]}' });
+});
+
+test('a cached read serves the next row', async () => {
+  const { run, calls } = await setUp(
+    () => ({ headers: { 'cache-control': 'max-age=60' }, body: { id: 5 } }),
+    'A,hi\nB,ho',
+  );
+  await run(0, { 'max-open': 1, concurrency: 1, steps: [{ ...FIND, url: '/team', cache: 'cache' }, ISSUE] });
+  expect(calls()).toEqual(['GET /team', 'POST /issues', 'POST /issues']);
+});
+
+test.each([
+  ['fails unsent', {}, 1, 'pick-unavailable'],
+  ['gets it by verifying', { 'verify-url': '/search?q={{title}}', 'verify-found': '$.data' }, 0, undefined],
+])('after settle --done, a step that needs the lost pick %s', async (_, verify, code, errorCode) => {
+  const { w, run, calls } = await setUp(({ method, url, body }) => {
+    if (method === 'GET') return { body: { data: [{ id: url.at(-1) }] } };
+    return body.includes('"B"') ? 'drop' : { body: { id: 'A' } };
+  }, 'A,hi\nB,ho');
+  await run(1, { id: '{{title}}', steps: [ISSUE, COMMENT] });
+  await w.exits(0, ['settle', 'job.yaml', '--done-id', 'B']);
+  await run(code, { id: '{{title}}', steps: [{ ...ISSUE, ...verify }, COMMENT] });
+  const { error, settled } = w.results()[1];
+  expect([error?.code, settled.by]).toEqual([errorCode, 'user']);
+  expect(
+    calls()
+      .filter((call) => call.startsWith('POST'))
+      .sort(),
+  ).toEqual([
+    'POST /issues',
+    'POST /issues',
+    'POST /issues/A/comments',
+    ...(code === 0 ? ['POST /issues/B/comments'] : []),
+  ]);
+});
