@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { mergeOptions } from '../request/saved-options.js';
+import { overlay as overlayRequest } from '../request/saved-options.js';
 import { clashesIn, isOn } from './conflicts.js';
 import type { Flags, StepFlags } from './flags.js';
 import { OPTIONS, type OptionName, type Table } from './table.js';
@@ -32,7 +32,7 @@ export function placed<T extends Flags>(flags: T, folder: string): T {
 
 /** One set of options over another. Headers and variables are merged by name, and any other list is replaced whole. */
 export function overlay(under: Flags, over: Flags): Flags {
-  const merged = mergeOptions(without(under, turnedOffWith(over)), [], over);
+  const merged = overlayRequest(without(under, turnedOffWith(over)), over);
   return {
     ...merged,
     ...(under.var && over.var && { var: mergedByName(under.var, over.var) }),

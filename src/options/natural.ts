@@ -1,12 +1,9 @@
 import type { OPTIONS } from './table.js';
 
-export type Json =
-  string | number | bigint | boolean | null | readonly Json[] | { readonly [key: string]: Json | undefined };
-
 type OneOf<Takes> = Takes extends readonly (infer Choice)[]
   ? Choice
   : Takes extends 'json'
-    ? Json
+    ? string | number | bigint | boolean | null | object
     : Takes extends
           | 'n'
           | 'rows'

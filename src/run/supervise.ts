@@ -10,15 +10,10 @@ import type { OpenFolder } from './folders.js';
 const FILE_CHECK_INTERVAL_MS = 250;
 
 /** Runs the engine until it ends, or until something outside it calls a stop. */
-export async function supervise(
-  batch: CheckedBatch,
-  opened: OpenFolder,
-  plan: Plan,
-  engine: Engine,
-): Promise<readonly Stop[]> {
+export async function supervise(batch: CheckedBatch, opened: OpenFolder, plan: Plan, engine: Engine): Promise<readonly Stop[]> {
   const { prepared, settings, context } = batch;
   const { journal } = opened.folder;
-  const controls = { status: () => engine.status(), holdUntil: (ready: Promise<unknown>) => [engine, ready] };
+  const controls = { status: () => engine.status(), holdUntil: (ready: Promise<unknown>) => engine.holdUntil(ready) };
   const cancels = [
     context.watch?.({ settings, prepared, journal, plan, ...controls }),
     stopOnSignal(batch, engine),
@@ -45,10 +40,7 @@ function stopOnSignal({ context: { signal } }: CheckedBatch, engine: Engine): ()
   return () => signal?.removeEventListener('abort', stop);
 }
 
-function stopAtDeadline(
-  { settings: { maxTimeMs }, beganMs, context: { clock } }: CheckedBatch,
-  engine: Engine,
-): () => void {
+function stopAtDeadline({ settings: { maxTimeMs }, beganMs, context: { clock } }: CheckedBatch, engine: Engine): () => void {
   let cancel = (): void => {};
   const check = (): void => {
     if (maxTimeMs === undefined) return;
@@ -61,11 +53,7 @@ function stopAtDeadline(
   return () => cancel();
 }
 
-function stopIfFilesChange(
-  { prepared, context: { clock } }: CheckedBatch,
-  { folder }: OpenFolder,
-  engine: Engine,
-): () => void {
+function stopIfFilesChange({ prepared, context: { clock } }: CheckedBatch, { folder }: OpenFolder, engine: Engine): () => void {
   const check = (): void => {
     const stop = prepared.table.hasChanged() ? INPUT_CHANGED : folder.check();
     if (stop) engine.stop(stop);
@@ -80,7 +68,7 @@ function stopAtTotals({ settings: { stopAt } }: CheckedBatch, { folder, recorder
   if (stopAt.length === 0) return;
   const check = (): void => {
     const stop = recorder.totals.stopFor(stopAt);
-    if (stop) engine.stop(stop);
+    if (stop) engine.beginNoMore(stop);
   };
   folder.journal.listen((record) => record.type === 'attempt' && record.amounts && check());
   check();
