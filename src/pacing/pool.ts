@@ -1,8 +1,9 @@
 import type { Random } from '../clock.js';
 import { backoffMs } from '../retry/backoff.js';
 import type { Signals } from '../signals/signals.js';
-import { type Counters, explainsRefusal, followAll, type Overruling } from './advertised/counters.js';
+import { type Counters, explainsRefusal, followAll, newCounters, type Overruling } from './advertised/counters.js';
 import { type Arrival, type ClockOffset, narrowOffset } from './advertised/reading.js';
+import { returns } from './advertised/trust.js';
 import { type Ask, later, NEVER, type Rules, type Wait, waitUntil } from './ask.js';
 import { type CapLimit, CONCURRENCY_UNIT } from './enforce/cap.js';
 import { counterEnforcer } from './enforce/counter.js';
@@ -37,7 +38,7 @@ export interface Outcome {
 export function newPool(): Pool {
   return {
     traffic: newTraffic(),
-    counters: { obeyed: [], dormant: [], overruled: [] },
+    counters: newCounters(),
     cap: null,
     learner: newLearner(),
     offset: { leastMs: -NEVER, mostMs: NEVER },
@@ -72,13 +73,13 @@ function pauseForReset(pool: Pool, request: SentRequest, isExplained: boolean, o
     const backlog = { requests: NEVER, cost: NEVER, tokens: NEVER };
     const ask = { cost: request.cost, tokens: request.tokens, backlog, rules, nowMs };
     // A reset that is still in doubt is not waited out in one go.
-    const waits = obeyed.map((counter) => counter.evidence.returns && counterEnforcer.wait(counter, pool.traffic, ask));
+    const waits = obeyed.map((counter) => returns(counter.trust) && counterEnforcer.wait(counter, pool.traffic, ask));
     return waits.reduce<Wait | undefined>(
       (one, other) => later(one, other && other.source === 'reset' ? other : undefined),
       undefined,
     );
   }
-  const spentMs = overruled.length > 0 ? 0 : signals.quotas.find((quota) => quota.remaining === 0)?.resetMs;
+  const spentMs = Object.keys(overruled).length > 0 ? 0 : signals.quotas.find((quota) => quota.remaining === 0)?.resetMs;
   return spentMs ? { untilMs: nowMs + spentMs, source: 'reset' } : undefined;
 }
 
@@ -87,9 +88,8 @@ function settleRefused(pool: Pool, arrival: Arrival, outcome: Outcome): void {
   const { signals, rules, random } = outcome;
   const { learner, counters } = pool;
   const isExplained = signals.throttled && explainsRefusal(counters, signals.quotas, arrival);
-  // A counter that shows 0 only because some other limit refused says nothing about its own.
-  if (isExplained || signals.quotas.every((quota) => quota.remaining !== 0))
-    followAll(counters, signals.quotas, arrival, outcome.overrule);
+  // A counter may show 0 only because some other limit refused.
+  if (isExplained) followAll(counters, signals.quotas, arrival, outcome.overrule);
   const isNews = learnRefused(learner, traffic, request, { retryAfterMs, isExplained, nowMs });
   const pause: Wait | undefined = retryAfterMs
     ? { untilMs: nowMs + retryAfterMs, source: 'retry-after' }

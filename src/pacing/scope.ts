@@ -54,7 +54,7 @@ function holdOpening(
   const source = 'first-reply';
   let untilMs: number;
   if (state.answeredMs === NEVER) untilMs = inFlight(traffic) > 0 ? traffic.lastSentMs + PATIENCE_MS : -NEVER;
-  else if (state.advertises && counters.overruled.length === 0) untilMs = state.routes[route]?.firstReplyByMs ?? -NEVER;
+  else if (state.advertises && counters.overrulings === 0) untilMs = state.routes[route]?.firstReplyByMs ?? -NEVER;
   else {
     const needed = inFlight(traffic) + 1 - traffic.replies / OPENING_REPLIES_PER_SLOT;
     if (needed <= OPENING_IN_FLIGHT) return undefined;
@@ -135,9 +135,9 @@ export function settleScope(
   const request = key === ticket.pool ? ticket.request : transfer(state, ticket, key, rules, nowMs);
   const pool = poolAt(state, key);
   const beforeMs = pool.pause?.untilMs ?? -NEVER;
-  const wasOverruled = pool.counters.overruled.length > 0;
+  const { overrulings } = pool.counters;
   settlePool(pool, request, { status, signals, rules, random, nowMs, overrule });
-  if (!wasOverruled && pool.counters.overruled.length > 0) state.answeredMs = nowMs;
+  if (pool.counters.overrulings > overrulings) state.answeredMs = nowMs;
   state.advertises ||= hasQuotas;
   const tells =
     hasQuotas || (status < 500 && status !== 401 && !signals.throttled && state.routes[route]?.pool == null);

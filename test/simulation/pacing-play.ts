@@ -40,7 +40,7 @@ export async function play(spec: ServerSpec, flags: Flags = {}) {
     name: spec.name,
     isBlind: isBlind(spec),
     // Taking a rival's share of a window can beat the ideal, and earns no credit.
-    efficiency: isDone ? Math.min(1, idealMs(spec) / ledger.spanMs) : 0,
+    efficiency: isDone ? Math.min(1, idealMs(spec, ledger.raided) / ledger.spanMs) : 0,
     refused: ledger.refused / ledger.requests,
     refusals: ledger.refused,
     requests: ledger.requests,

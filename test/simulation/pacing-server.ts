@@ -118,14 +118,16 @@ export function rowTokens(spec: ServerSpec) {
 }
 
 /** Admits a request under all the limiters, or under none. */
-function createGate(spec: ServerSpec, node = 0) {
+function createGate(spec: ServerSpec, node: number, onRaid: (count: number) => void) {
   const shifted = (limiter: LimiterSpec) => ((limiter.phaseMs ?? 0) * (1 + node)) % limiter.windowMs;
   const limiters = spec.limiters.map((limiter) => createLimiter({ ...limiter, phaseMs: shifted(limiter) }));
   const raids = node === 0 ? [...(spec.raids ?? [])] : [];
   return (nowMs: number, tokens: number, onlyLooks = false) => {
     while (raids.length > 0 && nowMs >= raids[0].atMs) {
       const { atMs, share } = raids.shift();
-      limiters[0].spend(atMs, Math.floor(limiters[0].look(atMs, 0).remaining * share));
+      const count = Math.floor(limiters[0].look(atMs, 0).remaining * share);
+      if (count > 0) limiters[0].spend(atMs, count);
+      onRaid(count);
     }
     const costs = spec.limiters.map(({ unit }) =>
       unit === 'tokens' ? Math.round(tokens * (spec.tokenFactor ?? 1)) : (spec.price ?? 1),
@@ -139,7 +141,8 @@ function createGate(spec: ServerSpec, node = 0) {
   };
 }
 
-const createGates = (spec: ServerSpec) => Array.from({ length: spec.nodes ?? 1 }, (_, node) => createGate(spec, node));
+const createGates = (spec: ServerSpec, onRaid = (_count: number) => {}) =>
+  Array.from({ length: spec.nodes ?? 1 }, (_, node) => createGate(spec, node, onRaid));
 
 export const alwaysFails = ({ failingRows }: ServerSpec, row: number) =>
   failingRows !== undefined && row % failingRows.every === failingRows.every - 1;
@@ -148,20 +151,20 @@ function spellLeftMsAt({ spellMs: [fromMs, toMs] = [0, 0] }: ServerSpec, nowMs: 
   return nowMs >= fromMs && nowMs < toMs ? toMs - nowMs : 0;
 }
 
-/** The time taken by a client that knows the server's state. It leaves rivals their share of a window. */
-export function idealMs(spec: ServerSpec) {
+/** The time taken by a client that knows the server's state. It leaves rivals their share of a window, and raids what they took. */
+export function idealMs(spec: ServerSpec, raided = 0) {
   const limiters = spec.limiters.map((limiter) =>
     limiter.kind === 'bucket' || !limiter.rivals
       ? limiter
       : { ...limiter, rivals: 0, limit: limiter.limit - Math.floor(limiter.limit * limiter.rivals) },
   );
-  const gates = createGates({ ...spec, limiters });
+  const gates = createGates({ ...spec, limiters, raids: [] });
   let served = 0;
   const latencyMs = (spec.latencyMs[0] + spec.latencyMs[1]) / 2;
   const freeAtMs = Array(Math.min(spec.concurrency, spec.mostInFlight ?? spec.concurrency)).fill(0);
   let nowMs = 0;
-  for (const [row, tokens] of rowTokens(spec).entries()) {
-    if (alwaysFails(spec, row)) continue;
+  for (const [row, tokens] of rowTokens({ ...spec, rows: spec.rows + raided }).entries()) {
+    if (row < spec.rows && alwaysFails(spec, row)) continue;
     const admit = gates[served % gates.length];
     nowMs = Math.max(nowMs, freeAtMs[served % freeAtMs.length]);
     nowMs += spellLeftMsAt(spec, nowMs);
@@ -180,10 +183,12 @@ interface Timeline {
 /** A server on a virtual clock. Its limiters start with the first request. */
 export function createServer(spec: ServerSpec, clock: Timeline) {
   const random = seeded(spec.name);
-  const gates = createGates(spec);
+  const gates = createGates(spec, (count) => {
+    ledger.raided += count * (spec.nodes ?? 1);
+  });
   const tokensOf = rowTokens(spec);
   /** `unavoidable` are the refusals by chance and those of rows that always fail. `refused` leaves them out. */
-  const ledger = { requests: 0, refused: 0, unavoidable: 0, early: 0, spanMs: 0 };
+  const ledger = { requests: 0, refused: 0, unavoidable: 0, raided: 0, early: 0, spanMs: 0 };
   let turn = 0;
   let snapshot: { atMs: number; quotas: Shown[] } | undefined;
   let startMs: number | undefined;

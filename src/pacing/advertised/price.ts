@@ -1,13 +1,13 @@
-import type { Quota } from '../../signals/signals.js';
 import type { Reading } from './reading.js';
 
 /** What the counter loses for each unit that we send: the real cost, plus what other programs spend meanwhile. */
 export interface Price {
   each: number;
-  readonly first: number;
+  /** What it was taken to be before any measurement. */
+  first: number;
   /** The last three measurements. Their median is taken, so that one burst by another program is no price. */
   samples: number[];
-  /** The measurement under way: the count at its start, and the weight accepted since. Null before the first. */
+  /** The measurement under way: the count at its start, and the weight accepted since. */
   from: { readonly remaining: number; readonly atMs: number };
   weight: number;
 }
@@ -16,37 +16,31 @@ export interface Price {
 const MOST_FIRST_PRICE = 20;
 /** Keeps requests in flight from counting for nothing. */
 const LEAST_PRICE = 0.01;
-/** A measurement spans this many times what overtaking can add to it, which bounds its error. */
-const WEIGHT_PER_OVERLAP = 2;
+/** A bucket's count is rounded, so a measurement of it spans at least this much. */
+const LEAST_BUCKET_FALL = 8;
 
-export function newPrice({ unit, remaining }: Quota, used: number, weight: number, refused: boolean): Price {
-  const first = used / (weight || 1);
-  const isShown = (unit !== 'requests' || first < 1) && first > 0 && first <= MOST_FIRST_PRICE && !refused;
-  const each = isShown ? first : 1;
-  return { each, first: each, samples: [each, each], from: { remaining: remaining ?? 0, atMs: -1 }, weight: 0 };
+/** `shown` is what the first reply would make the price, had nobody else spent anything. */
+export function newPrice(unit: string, shown: number, remaining: number, atMs: number): Price {
+  const each = (unit !== 'requests' || shown < 1) && shown > 0 && shown <= MOST_FIRST_PRICE ? shown : 1;
+  return { each, first: each, samples: [each, each], from: { remaining, atMs }, weight: 0 };
 }
 
-export function resetPrice(price: Price): void {
-  if (price.each < price.first) Object.assign(price, { each: price.first, samples: [price.first, price.first] });
+export function setPrice(price: Price, each: number): void {
+  Object.assign(price, { each, first: each, samples: [each, each] });
 }
 
 /** `refillPerMs` is null if what comes back cannot be told from what is spent. */
-export function samplePrice(
-  counter: { price: Price; limit: number },
-  reading: Reading,
-  refillPerMs: number | null,
-): void {
-  const { price, limit } = counter;
+export function samplePrice(price: Price, limit: number, reading: Reading, refillPerMs: number | null): void {
   const { remaining, overlap, arrival } = reading;
-  const refilled = (refillPerMs ?? 0) * (price.from.atMs < 0 ? 0 : arrival.nowMs - price.from.atMs);
+  const refilled = (refillPerMs ?? 0) * (arrival.nowMs - price.from.atMs);
   const fall = price.from.remaining + refilled - remaining;
   // A new window hides the fall, and so does a bucket that overflows.
   const isVoid = refillPerMs === null || arrival.refused || fall < -overlap || remaining + overlap + 1 >= limit;
   if (!isVoid) {
-    if (fall < (refilled > 0 ? 8 : 1) || price.weight * price.each < WEIGHT_PER_OVERLAP * overlap) return;
-    // A fall that rounding and overtaking can explain leaves the estimate that we began with.
-    const isExact = Math.abs(fall - price.weight) <= overlap / 2 + (refilled > 0 ? 1 : 0);
-    price.samples = [...price.samples.slice(-2), isExact || price.weight === 0 ? 1 : fall / price.weight];
+    if (fall < (refilled > 0 ? LEAST_BUCKET_FALL : 1) || price.weight * price.each < 2 * overlap) return;
+    // A fall that rounding and overtaking can explain confirms what we began with.
+    const isAsFirst = Math.abs(fall - price.weight * price.first) <= overlap / 2 + (refilled > 0 ? 1 : 0);
+    price.samples = [...price.samples.slice(-2), isAsFirst || price.weight === 0 ? price.first : fall / price.weight];
     price.each = Math.max(LEAST_PRICE, price.samples.toSorted((one, other) => one - other)[1] ?? 1);
   }
   price.from = { remaining, atMs: arrival.nowMs };

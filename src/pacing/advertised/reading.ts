@@ -25,6 +25,8 @@ export interface Reading extends Interval {
   readonly arrival: Arrival;
   readonly quota: Quota;
   readonly remaining: number;
+  /** What its own request took. */
+  readonly amount: number;
   /** What the requests that were out at the same time may have added to the count, or not. */
   readonly overlap: number;
   /** No reply to a later request has come before it. */

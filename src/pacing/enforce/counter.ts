@@ -1,4 +1,6 @@
-import { amountOf, type Counter, modelOf } from '../advertised/counter.js';
+import { amountOf, type Counter } from '../advertised/counter.js';
+import { leftAt, modelOf } from '../advertised/models.js';
+import { returns } from '../advertised/trust.js';
 import { earliestEndMs, latestEndMs, periodMs } from '../advertised/edge.js';
 import { reopensMs } from '../advertised/fixed.js';
 import { type Ask, clamp, isKnown, NEVER, SECOND_MS, TIMER_SLACK_MS, waitUntil } from '../ask.js';
@@ -32,8 +34,7 @@ function reserveOf({ measure, limit }: Counter, { rules: { reserve } }: Ask): nu
 }
 
 function leftNow(counter: Counter, traffic: Traffic, nowMs: number): number {
-  const { model, state } = modelOf(counter);
-  return model.left(state, counter, nowMs + (counter.best === 'fixed' ? 0 : leadMs(traffic)));
+  return leftAt(counter, nowMs + (counter.best === 'fixed' ? 0 : leadMs(traffic)));
 }
 
 function claimOf(counter: Counter, traffic: Traffic, ask: Ask): Claim {
@@ -84,7 +85,7 @@ function fixedReadyMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask
   const requestsLeft = Math.floor((fixed.left - keep) / amount + 1e-7);
   if (requestsLeft < 1) return opensMs;
   // Until it is known when the quota returns, its last few requests are left to trials.
-  const isBlind = !isKnown(opensMs) || !counter.evidence.returns;
+  const isBlind = !isKnown(opensMs) || !returns(counter.trust);
   const kept = Math.min(MOST_PROBES, counter.limit / amount / 4);
   if (isBlind) return requestsLeft <= kept && claim.backlog > claim.spare ? NEVER : -NEVER;
   const isFar = opensMs - ask.nowMs > ask.rules.maxWaitMs;
@@ -95,14 +96,13 @@ function fixedReadyMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask
 
 function readyMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask): number {
   const { amount, keep, backlog } = claim;
-  const { model, state } = modelOf(counter);
   if (counter.best === 'fixed') return fixedReadyMs(counter, traffic, claim, ask);
   // The cushion is spent as the batch ends.
   const room = Math.max(0, counter.limit - keep - amount);
   const cushion = counter.best === 'sliding' ? 0 : Math.min(room * CUSHION_SHARE, (backlog - amount) / 2);
   if (amount + keep > counter.limit + refillPerMs(counter) * Math.min(leadMs(traffic), ask.nowMs - traffic.busySinceMs))
     return NEVER;
-  return model.readyMs(state, counter, amount + keep + cushion, traffic);
+  return modelOf(counter.best).readyMs(counter.models[counter.best], counter, amount + keep + cushion, traffic);
 }
 
 /** The pause after a request that spreads what is left up to just before the edge. */
@@ -117,7 +117,7 @@ function windowGapMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask)
   const gapMs = (leftMs * amount) / Math.max(amount, spare - edgeProbes(counter, traffic, claim, ask) * amount);
   // If the window turns out to slide, each will repeat the timing of the first, and the batch will end where its odd
   // part ended in the first. So that part goes twice as fast.
-  const perWindow = counter.evidence.first.remaining + amount - reserveOf(counter, ask);
+  const perWindow = counter.trust.first.remaining + amount - reserveOf(counter, ask);
   const maySlide = fixed.edge.ended === 0;
   const isOddPart = backlog >= WINDOWS_WORTH_A_HEAD_START * perWindow && (backlog % perWindow || perWindow) <= spare;
   return maySlide && isOddPart ? gapMs / 2 : gapMs;
@@ -141,7 +141,7 @@ export const counterEnforcer: Enforcer<Counter> = {
     if (fits && !isPastEdge) return undefined;
     let untilMs = readyMs(counter, traffic, claim, ask);
     // With nothing in flight and no trial to come, no reply would ever end the wait.
-    if (!isKnown(untilMs) && untilMs > 0 && !counter.guard && inFlight(traffic) === 0)
+    if (!isKnown(untilMs) && untilMs > 0 && !isKnown(counter.guard.dueMs) && inFlight(traffic) === 0)
       untilMs = traffic.lastSentMs + Math.max(SECOND_MS, (traffic.lastSentMs - counter.last.changedMs) / 2);
     const isSpent = counter.last.remaining < claim.amount && isKnown(untilMs);
     const source =

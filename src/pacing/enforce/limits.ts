@@ -37,7 +37,7 @@ export function spendUnder({ traffic, limits }: Limited, ask: Ask): SentRequest 
   let defies: string[] | undefined;
   for (const limit of limits) {
     const enforcer = enforcerOf(limit);
-    if (limit.guard && enforcer.wait(limit, traffic, ask)) {
+    if (limit.guard && limit.guard.dueMs <= ask.nowMs && enforcer.wait(limit, traffic, ask)) {
       noteTrial(limit.guard, ask.nowMs);
       defies = [...(defies ?? []), limit.id];
     }

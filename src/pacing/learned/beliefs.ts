@@ -4,11 +4,11 @@ import type { CapLimit } from '../enforce/cap.js';
 import type { RateLimit } from '../enforce/rate.js';
 import { logSpend, newWindow, type WindowLimit } from '../enforce/window.js';
 import { type Guard, newGuard, postponeTrial, TIME_PER_TIME_LOST } from '../guard.js';
-import { type Chance, isTooEarlyToTell, newChance, weigh } from './chance.js';
+import { type Chance, isLone, newChance, weigh } from './chance.js';
 import { type History, totalAt } from './history.js';
 import { blurOf, firstGuess, fitPace, guessAt, isSurprise, type Pace, speedOf } from './pace.js';
 import type { Episode } from './refusals.js';
-import { fitWindow, ROUND_PERIODS_MS } from './window-fit.js';
+import { fitWindows, ROUND_PERIODS_MS } from './window-fit.js';
 
 type LearnedLimit = WindowLimit | RateLimit | CapLimit;
 
@@ -23,11 +23,13 @@ export interface Beliefs {
   /** The first episode, which drew on a full allowance, and the last. */
   first: Episode | null;
   last: Episode | null;
+  /** The last episode that was more than a lone refusal. */
+  closure: Episode | null;
 }
 
 const LEARNED = { basis: 'learned' } as const;
 /** A burst and a sustained limit, and one guess that has yet to be tested. */
-const MOST_WINDOWS = 3;
+const MOST_WINDOWS = 4;
 /** A pace that has sped up this much has met no limit. */
 const FREE_SPEED = 30;
 /** Under a real cap, only jitter lets this share of requests through with as much company. */
@@ -35,7 +37,7 @@ const CROWDED_SHARE = 0.1;
 
 export function newBeliefs(): Beliefs {
   const history = { atMs: [], totals: [] };
-  return { limits: [], pace: null, chance: newChance(), history, byCompany: [], first: null, last: null };
+  return { limits: [], pace: null, chance: newChance(), history, byCompany: [], first: null, last: null, closure: null };
 }
 
 function drop(beliefs: Beliefs, id: string): void {
@@ -102,7 +104,7 @@ export function loosen(beliefs: Beliefs, ids: readonly string[], latencyMs: numb
     if (limit.kind === 'cap') believeCap(beliefs, Math.ceil(limit.count * 1.25), newGuard(nowMs, latencyMs, latencyMs));
     if (limit.kind !== 'window') continue;
     // Either more fits, or the pause that we took for a window was a penalty. Half the period allows for both.
-    const windowMs = ROUND_PERIODS_MS.findLast((ms) => ms <= limit.windowMs / 2 && ms % SECOND_MS === 0);
+    const windowMs = ROUND_PERIODS_MS.findLast((ms) => ms <= limit.windowMs / 2);
     if (windowMs) believeWindow(beliefs, { count: limit.count, windowMs }, newGuard(nowMs, 3 * windowMs, windowMs), 0);
   }
 }
@@ -127,17 +129,19 @@ function reviseCap(beliefs: Beliefs, { company, probes, accepted, latencyMs, ope
 }
 
 /** Whether the server stayed closed for too long to be a bucket, which opens again within one gap. */
-function isWindow({ last, pace }: Beliefs, episode: Episode): boolean {
-  const { probes, isTimed, overtakers, refusals, accepted, closedMs, closedForMs } = episode;
-  if (!last) return probes > 0 || (isTimed && overtakers <= refusals);
+function isWindow({ closure, pace }: Beliefs, episode: Episode): boolean {
+  const { probes, isTimed, overtakers, refusals, total, closedMs, closedForMs } = episode;
+  if (!closure) return probes > 0 || (isTimed && overtakers <= refusals);
+  const accepted = total - closure.total;
   // A wait of one second hides how long the server was closed. But a window takes as many each time.
-  const isRepeat = isTimed && pace?.isGuess !== false && Math.abs(accepted / last.accepted - 1) < 0.03;
-  return isRepeat || closedForMs * accepted > 2 * (closedMs - last.closedMs);
+  const isRepeat = isTimed && pace?.isGuess !== false && Math.abs(accepted / closure.accepted - 1) < 0.03;
+  const perMs = Math.max(accepted / (closedMs - closure.closedMs), pace?.isGuess === false ? pace.perMs / 2 : 0);
+  return isRepeat || closedForMs * perMs > 2;
 }
 
 /** Revises the beliefs by a run of refusals that has ended. Returns false if they foresaw it, or it showed nothing. */
 export function revise(beliefs: Beliefs, episode: Episode, nowMs: number): boolean {
-  const { history, first, last, pace, chance } = beliefs;
+  const { history, first, last, closure, pace, chance } = beliefs;
   const { accepted, total, closedMs, firstMs, openMs, jitterMs, defies, isTimed, sentSince } = episode;
   if (accepted <= 0) return true;
   const tried = beliefs.limits.find(({ id }) => defies.includes(id));
@@ -149,28 +153,27 @@ export function revise(beliefs: Beliefs, episode: Episode, nowMs: number): boole
     if (tried.kind !== 'window' || wasForeseen || accepted > 1.5 * tried.count) return false;
     drop(beliefs, tried.id);
   }
-  if (pace?.isGuess !== false && isTooEarlyToTell(chance, episode)) return false;
   if (!episode.isExplained || episode.probes > 1) {
     reviseCap(beliefs, episode);
     const hasWindow = tried !== undefined || isWindow(beliefs, episode);
-    if (hasWindow) {
-      const rate = fitWindow(history, episode, last);
+    for (const rate of hasWindow ? fitWindows(history, episode, closure) : []) {
       const known = tried ?? beliefs.limits.find(({ id }) => id === `window ${rate.windowMs}`);
       const guard = newGuard(nowMs, 3 * rate.windowMs, known?.guard?.gapMs);
       if (known) postponeTrial(guard, 2 * rate.windowMs, nowMs);
       believeWindow(beliefs, rate, guard, jitterMs, sentSince - 1);
     }
-    beliefs.first ??= episode;
-    if (!first || !last) believePace(beliefs, firstGuess(history, episode), episode);
+    if (!closure) beliefs.first = episode;
+    if (!first || !last || (hasWindow && !closure)) believePace(beliefs, firstGuess(history, episode), episode);
     else if (hasWindow) {
-      const perMs = Math.max(pace?.perMs ?? 0, (3 * accepted) / (openMs - last.openMs));
+      const perMs = Math.max(pace?.perMs ?? 0, (3 * (total - (closure?.total ?? 0))) / (openMs - (closure?.openMs ?? 0)));
       believePace(beliefs, guessAt(perMs, episode), episode);
     } else {
       const fitted = fitPace(history, first, last, episode, pace);
       const isChance = weigh(chance, episode, pace !== null && isSurprise(pace), fitted.perMs);
       believePace(beliefs, isChance ? guessAt(chance.fromPerMs, episode) : fitted, episode);
     }
-  }
+    if (hasWindow || !isLone(episode, beliefs.pace?.perMs ?? 0)) beliefs.closure = episode;
+  } else beliefs.closure = episode;
   Object.assign(beliefs, { last: episode, byCompany: [] });
   return true;
 }

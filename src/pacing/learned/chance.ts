@@ -1,6 +1,9 @@
 import type { Episode } from './refusals.js';
 
-/** Some servers refuse a share of requests whatever the pace. Once slowing down has not helped, that is put up with. */
+/**
+ * Successes earn the right to pass over a refusal, since a few cost less than slowing down would. And some servers
+ * refuse a share of requests whatever the pace: once slowing down has not helped, that share is put up with.
+ */
 export interface Chance {
   /** Refusals for each success that are taken for chance. */
   share: number;
@@ -9,31 +12,32 @@ export interface Chance {
   /** Lone refusals in a row that came though the pace had been cut, and the estimate before the cuts. */
   surprises: number;
   fromPerMs: number;
-  overlooked: number;
   /** Since the first of them. */
   accepted: number;
   refusals: number;
 }
 
+/** So many refusals for each success are always put up with. */
+const HARMLESS_SHARE = 0.025;
 /** Each surprise cuts the pace. A real limit is kept to after fewer cuts than this. */
-const SURPRISES_TO_BLAME_CHANCE = 3;
+const SURPRISES_TO_BLAME_CHANCE = 2;
 /** Chance comes in clusters, so each success earns this many times its mean, and this many refusals can be saved up. */
-const ALLOWANCE = 2;
+const ALLOWANCE = 2.5;
 const MOST_CREDIT = 6;
 
 export function newChance(): Chance {
-  return { share: 0, credit: 0, surprises: 0, fromPerMs: 0, overlooked: 0, accepted: 0, refusals: 0 };
+  return { share: 0, credit: 1, surprises: 0, fromPerMs: 0, accepted: 0, refusals: 0 };
 }
 
 export function earn(chance: Chance): void {
   chance.accepted += 1;
-  const share = Math.min(chance.share, chance.refusals / chance.accepted);
-  chance.credit = Math.min(MOST_CREDIT, 1 + 100 * share, chance.credit + ALLOWANCE * share);
+  const allowed = Math.max(HARMLESS_SHARE, ALLOWANCE * Math.min(chance.share, chance.refusals / chance.accepted));
+  chance.credit = Math.min(MOST_CREDIT, (2 * allowed) / HARMLESS_SHARE, chance.credit + allowed);
 }
 
-/** Whether to pass over a refusal. */
-export function isPassedOver(chance: Chance): boolean {
-  const isPassed = chance.credit >= 1;
+/** Whether to pass over a refusal. One that was expected is passed over only where chance is known to be at work. */
+export function isPassedOver(chance: Chance, wasExpected: boolean): boolean {
+  const isPassed = chance.credit >= 1 && (!wasExpected || ALLOWANCE * chance.share > HARMLESS_SHARE);
   if (isPassed) Object.assign(chance, { credit: chance.credit - 1, refusals: chance.refusals + 1 });
   return isPassed;
 }
@@ -41,13 +45,6 @@ export function isPassedOver(chance: Chance): boolean {
 /** A limit would have refused more of the requests that left just after, or for longer. */
 export function isLone({ probes, refusals, overtakers, closedForMs }: Episode, perMs: number): boolean {
   return probes === 0 && refusals <= 1 + overtakers / 3 && closedForMs * perMs < 1;
-}
-
-/** Whether to go on as if nothing had happened, because so far there have been only a few lone refusals. */
-export function isTooEarlyToTell(chance: Chance, episode: Episode): boolean {
-  const isOvertaken = isLone(episode, 0) && episode.overtakers >= SURPRISES_TO_BLAME_CHANCE;
-  if (isOvertaken) chance.overlooked += 1;
-  return isOvertaken && chance.overlooked < SURPRISES_TO_BLAME_CHANCE;
 }
 
 /** Returns whether chance is now to blame. `perMs` is the estimate after the episode. */
@@ -60,10 +57,7 @@ export function weigh(chance: Chance, episode: Episode, wasSurprise: boolean, pe
   if (chance.surprises === 0)
     Object.assign(chance, { fromPerMs: perMs }, chance.share === 0 && { accepted: 0, refusals: 0 });
   if (chance.surprises < SURPRISES_TO_BLAME_CHANCE) return false;
-  chance.refusals = Math.max(
-    chance.refusals,
-    (chance.accepted * episode.refusals) / Math.max(20, episode.accepted) / 2,
-  );
-  Object.assign(chance, { share: chance.refusals / chance.accepted, credit: MOST_CREDIT, surprises: 0 });
+  chance.refusals = Math.max(chance.refusals, chance.accepted * HARMLESS_SHARE);
+  Object.assign(chance, { share: chance.refusals / chance.accepted, credit: MOST_CREDIT / 2, surprises: 0 });
   return true;
 }

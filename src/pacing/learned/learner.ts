@@ -1,9 +1,10 @@
 import type { Backoff } from '../../retry/backoff.js';
-import { NEVER } from '../ask.js';
+import { NEVER, SECOND_MS } from '../ask.js';
 import { jitterMs, type SentRequest, type Traffic } from '../traffic.js';
 import { type Beliefs, confirm, loosen, newBeliefs, revise, slowDown, speedUp } from './beliefs.js';
 import { earn, isPassedOver } from './chance.js';
 import { record } from './history.js';
+import { isSurprise } from './pace.js';
 import { addRefusal, episodeOf, newRun, type RefusalRun } from './refusals.js';
 import { ROUND_PERIODS_MS } from './window-fit.js';
 
@@ -57,11 +58,12 @@ export function learnRefused(
   { retryAfterMs, isExplained, nowMs }: { retryAfterMs: number | null; isExplained: boolean; nowMs: number },
 ): boolean {
   const { beliefs } = learner;
-  const { chance, history } = beliefs;
+  const { pace, chance, history } = beliefs;
   const isAware = request.number > learner.lastUnaware;
   if (request.defies) confirm(beliefs, request.defies, traffic.typicalMs, nowMs);
   if (learner.run === null) {
-    if (!isAware || (!isExplained && !request.defies && isPassedOver(chance))) return false;
+    const wasExpected = pace !== null && !pace.isGuess && !isSurprise(pace);
+    if (!isAware || (!isExplained && !request.defies && isPassedOver(chance, wasExpected))) return false;
     learner.run = newRun(history, request, isExplained);
   } else if (isAware && request.beside.requests === 0) learner.run.probes += 1;
   addRefusal(learner.run, request, retryAfterMs ?? 0);
@@ -73,9 +75,9 @@ export function learnRefused(
 
 /** When to probe, after a refusal that named no wait. Undefined if nothing has been accepted to go by. */
 export function probeAtMs(learner: Learner, traffic: Traffic, backoff: Backoff, nowMs: number): number | undefined {
-  const { run, sinceMs } = learner;
-  const { pace, last } = learner.beliefs;
-  if (run === null || sinceMs === NEVER) return undefined;
+  const { run } = learner;
+  const { pace, last, closure, history } = learner.beliefs;
+  if (run === null || learner.sinceMs === NEVER) return undefined;
   if (run.probes === 0) {
     if (pace && !pace.isGuess) return run.closedMs + 1 / pace.perMs;
     const guessMs = Math.min(backoff.baseMs * FIRST_PROBE_SHARE, FIRST_PROBE_ROUND_TRIPS * (traffic.typicalMs + 1));
@@ -83,7 +85,7 @@ export function probeAtMs(learner: Learner, traffic: Traffic, backoff: Backoff, 
   }
   const stepMs = Math.min(backoff.capMs, PROBE_GROWTH * (nowMs - run.firstMs));
   // A window that began to fill with this stretch most likely reopens a round period later.
-  const originMs = sinceMs + Math.max(jitterMs(traffic), traffic.typicalMs / 2);
+  const originMs = (closure?.openMs ?? history.atMs[0] ?? 0) + Math.max(jitterMs(traffic), traffic.typicalMs / 2);
   const roundMs = ROUND_PERIODS_MS.find((ms) => originMs + ms > nowMs) ?? NEVER;
-  return Math.min(originMs + roundMs, run.closedMs + stepMs);
+  return Math.min(originMs + Math.min(roundMs, Math.max(SECOND_MS, (nowMs - originMs) * 1.5)), run.closedMs + stepMs);
 }

@@ -93,6 +93,8 @@ export function fitPace(history: History, first: Episode, last: Episode, episode
   if (known && isSurprise(known) && accepted > 4 * blur) perMs = Math.min(perMs, known.perMs * (1 - SWING / 2));
 
   const size = sizeAt(perMs);
+  // A large fall is believed only once it has been seen twice, so the pace soon rises from it.
+  if (before && perMs < before.perMs / 2) return { perMs, size, rampLength: shortestRamp(perMs, episode) + accepted / 4, isGuess: true, accepted: 0 };
   const lost = isTimed ? Math.max(0, (openMs - firstMs) * perMs - size) : 0;
   const longest = Math.max(USUAL_RAMP, RAMP_SHARE_OF_TOTAL * total, (TIME_PER_TIME_LOST / 2) * lost);
   const wanted = Math.max(accepted * (isTimed ? 4 : 2), known && isSurprise(known) ? known.rampLength : 0);

@@ -4,40 +4,47 @@ import { type History, totalAt } from './history.js';
 import type { Episode } from './refusals.js';
 
 /** People choose round periods, so those are tried first. */
-export const ROUND_PERIODS_MS = [1, 1.4, 2, 3, 4, 5, 7, 10, 15, 20, 30, 45, 60, 120, 300, 600, 900, 1800, 3600].map(
+export const ROUND_PERIODS_MS = [1, 2, 3, 4, 5, 7, 10, 15, 20, 30, 45, 60, 120, 300, 600, 900, 1800, 3600].map(
   (seconds) => seconds * SECOND_MS,
 );
-
 /** Counts within this ratio are alike, since jitter and other programs blur them. */
 const ALIKE = 0.9;
 
-/**
- * The window that an episode shows: it held what was accepted, and reopened one period after it began to fill. A fixed
- * window may have begun before our first request, but not while the server was still closed the time before.
- */
-function wholeWindow({ accepted, sinceMs, closedMs, openMs }: Episode, last: Episode | null): Rate {
-  const shortestMs = closedMs - sinceMs;
-  const longestMs = openMs - (last?.closedMs ?? sinceMs);
-  const wholeMs = Math.max(1, Math.ceil(shortestMs / SECOND_MS)) * SECOND_MS;
-  const fits = (ms: number): boolean => ms >= shortestMs && ms <= longestMs;
-  const roundMs = ROUND_PERIODS_MS.find((ms) => ms % SECOND_MS === 0 && fits(ms));
-  return { count: accepted, windowMs: roundMs ?? (fits(wholeMs) ? wholeMs : openMs - sinceMs) };
-}
+const perMs = ({ count, windowMs }: Rate): number => count / windowMs;
 
 /**
- * The successes may have spanned several windows. Then a shorter period, counted back from the reopening, holds as many
- * as the period before it did, and allows about as much as the whole.
+ * The window that held all that was accepted since the server was last closed, and reopened one period after it began
+ * to fill. A fixed window may have begun before our first request, but not while the server was still closed.
  */
-export function fitWindow(history: History, episode: Episode, last: Episode | null): Rate {
+function wholeWindow(history: History, { total, closedMs, openMs }: Episode, last: Episode | null): Rate {
+  const sinceMs = last?.openMs ?? history.atMs[0] ?? 0;
+  const shortestMs = closedMs - sinceMs;
+  const fits = (ms: number): boolean => ms >= shortestMs && ms <= openMs - (last?.closedMs ?? sinceMs);
+  const windowMs = [...ROUND_PERIODS_MS, Math.ceil(shortestMs / SECOND_MS) * SECOND_MS].find(fits) ?? openMs - sinceMs;
+  return { count: Math.max(1, total - (last?.total ?? 0)), windowMs };
+}
+
+/** The windows that an episode shows. `last` is the one before in which the server was closed. */
+export function fitWindows(history: History, episode: Episode, last: Episode | null): Rate[] {
   const { total, openMs, closedMs, isTimed, jitterMs } = episode;
-  const whole = wholeWindow(episode, last);
+  const whole = wholeWindow(history, episode, last);
   // A named wait is rounded up, and so says better when the window was still closed than when it opened.
   const edgeMs = isTimed ? closedMs : openMs - 2 * jitterMs;
-  for (const windowMs of ROUND_PERIODS_MS.filter((ms) => ms % SECOND_MS === 0 && ms < whole.windowMs)) {
+  // Counted back from the reopening, the true period holds as many as the period before it did.
+  const fullest = ROUND_PERIODS_MS.flatMap((windowMs) => {
     const before = totalAt(history, edgeMs - windowMs);
     const count = total - before;
-    const isFullest = count >= ALIKE * (before - totalAt(history, edgeMs - 2 * windowMs));
-    if (isFullest && count / windowMs >= (ALIKE * whole.count) / whole.windowMs) return { count, windowMs };
-  }
-  return whole;
+    return count >= ALIKE * (before - totalAt(history, edgeMs - 2 * windowMs)) ? [{ count, windowMs }] : [];
+  });
+  // The successes may have spanned several windows.
+  const shorter = fullest.find((rate) => rate.windowMs < whole.windowMs && perMs(rate) >= ALIKE * perMs(whole));
+  if (shorter) return [shorter];
+  // Or a shorter limit has divided them, and this one reaches back past it, to a request that began to fill it.
+  const longer = fullest.filter(
+    (rate) =>
+      rate.windowMs > whole.windowMs &&
+      perMs(rate) * ALIKE ** 2 > perMs(whole) &&
+      totalAt(history, openMs - rate.windowMs + jitterMs) > totalAt(history, closedMs - rate.windowMs - jitterMs),
+  );
+  return [whole, ...longer.sort((one, other) => perMs(other) - perMs(one)).slice(0, 1)];
 }
