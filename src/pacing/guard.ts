@@ -10,6 +10,8 @@ export interface Guard {
   dueMs: number;
   /** The time from one trial to the next. */
   gapMs: number;
+  /** The last trial was accepted. */
+  wasDefied?: boolean;
   /** How long after it is due a trial goes, however short the wait that it cuts. */
   readonly overdueMs: number;
 }
@@ -51,6 +53,7 @@ export function noteTrial(guard: Guard, nowMs: number): void {
 
 /** The server has backed the belief, which is now left alone for at least `restMs`. */
 export function postponeTrial(guard: Guard, restMs: number, nowMs: number): void {
+  guard.wasDefied = false;
   guard.gapMs = Math.max(guard.gapMs, restMs);
   guard.dueMs = nowMs + guard.gapMs;
 }

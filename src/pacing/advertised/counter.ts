@@ -109,6 +109,11 @@ function allowForRefusal(counter: Counter, { quota, arrival: { request, traffic 
   } else counter.margin = Math.min(counter.margin + amountOf(counter, request), counter.limit * MOST_MARGIN_SHARE);
 }
 
+/** Keeping more in hand has not stopped the refusals, so the counter does not tell the whole story. */
+export function hasMisled({ margin, limit }: Counter): boolean {
+  return margin > 0.7 * MOST_MARGIN_SHARE * limit;
+}
+
 /** Counts an accepted request. */
 export function charge(counter: Counter, arrival: Arrival): void {
   const amount = amountOf(counter, arrival.request);
@@ -138,7 +143,7 @@ export function observe(counter: Counter, reading: Reading): void {
   if (isTelling) weigh(counter.trust, counter.limit, reading, last.remaining, isStill ? off !== 0 : leastOff > amount);
   if (isTelling && !isBehind && !refused) score(counter, reading);
   // What came back unforeseen has made the price look lower than it is.
-  if (best === 'fixed' && counter.best !== best && price.each < price.first) setPrice(price, price.first);
+  if (counter.best !== best && (counter.best === 'bucket' || counter.best === 'drift') && price.each < price.first) setPrice(price, price.first);
   if (refused) allowForRefusal(counter, reading);
   else charge(counter, arrival);
   counter.missed = 0;

@@ -1,7 +1,7 @@
 import type { Quota } from '../../signals/signals.js';
 import { NEVER, SECOND_MS } from '../ask.js';
 import { CONCURRENCY_UNIT } from '../enforce/cap.js';
-import { amountOf, type Counter, charge, counterId, newCounter, observe, readingOf } from './counter.js';
+import { amountOf, type Counter, charge, counterId, hasMisled, newCounter, observe, readingOf } from './counter.js';
 import { latestEndMs } from './edge.js';
 import { leastMisfit, leftAt, misfit } from './models.js';
 import { type Fork, followFork, forkAt, MOST_NODES, nearest, shareOut } from './nodes.js';
@@ -88,7 +88,7 @@ function identify(counters: Counters, quota: Quota, arrival: Arrival, overrule: 
     return counter;
   }
   const isReal = followFork(fork, quota, arrival);
-  if (isReal || fork.replies > MOST_NODES + arrival.request.beside.requests) delete counters.forks[id];
+  if (isReal || fork.counters.length > MOST_NODES || fork.replies > 2 * MOST_NODES + arrival.request.beside.requests) delete counters.forks[id];
   if (!isReal) return counter;
   const [original] = fork.counters.slice(-1);
   const forked = counters.obeyed.find((known) => known.id === id && known.trust.first.nowMs === original?.trust.first.nowMs);
@@ -103,7 +103,7 @@ function follow(counters: Counters, quota: Quota, arrival: Arrival, overrule: Ov
   if (staysOverruled(counters, quota)) return undefined;
   const counter = identify(counters, quota, arrival, overrule);
   const reading = counter && readingOf(counter, quota, arrival);
-  const isRescaled = counter?.reset.scale === 1 && reading && countsMilliseconds(counter, counter.trust, reading);
+  const isRescaled = counter?.reset.scale === 1 && counters.obeyed.every((other) => other === counter || other.id !== counter.id) && reading && countsMilliseconds(counter, counter.trust, reading);
   if (!counter || !reading || isRescaled) {
     const fresh = newCounter(quota, arrival, isRescaled ? 1 / SECOND_MS : 1);
     fresh.trust.hasFallen ||= wasOverruled || counter?.trust.hasFallen === true;
@@ -161,7 +161,7 @@ export function explainsRefusal(counters: Counters, quotas: readonly Quota[], ar
     if (!counter) return remaining < (quota.required ?? 1) && (quota.limit !== null || counters.obeyed.length === 0);
     const amount = Math.max(amountOf(counter, request), quota.required ?? 0);
     const isSpent = remaining < Math.max(1, amount * (counter.measure === 'cost' && counter.price.each <= 1 ? 1 : 2));
-    if (!isSpent || !counter.trust.hasFallen) return false;
+    if (!isSpent || !counter.trust.hasFallen || hasMisled(counter)) return false;
     const expected = Math.min(counter.last.remaining, leftAt(counter, request.sentMs)) - readingOf(counter, quota, arrival).overlap;
     const { edge } = counter.models.fixed;
     const endMs = nowMs + (retryAfterMs ?? quota.resetMs ?? 0);

@@ -13,6 +13,9 @@ export interface FixedState {
   pastEdge: number;
 }
 
+/** A new window gives back everything, but other programs may be quick to take this share of it. */
+const RIVALS_SHARE = 0.4;
+
 export function newFixed({ earliestMs, latestMs, remaining, quota, arrival }: Reading): FixedState {
   const edge = newEdge({ earliestMs, latestMs }, quota.windowMs, arrival.nowMs);
   return { edge, lowest: remaining, left: remaining, pastEdge: 0 };
@@ -45,7 +48,8 @@ export const fixedModel: Model<FixedState> = {
   misfit(state, { limit }, reading, amount) {
     const { request, traffic, nowMs } = reading.arrival;
     const inThis = outside(reading, state.left - amount, state.left - amount);
-    const inNext = outside(reading, limit - state.pastEdge - amount, limit - amount);
+    const taken = Math.floor(Math.max(0, limit - state.lowest) * RIVALS_SHARE);
+    const inNext = outside(reading, limit - taken - state.pastEdge - amount, limit - amount);
     if (request.sentMs >= reopensMs(state, traffic)) return inNext;
     return mayHaveEnded(state, nowMs) && Math.abs(inNext) < Math.abs(inThis) ? inNext : inThis;
   },

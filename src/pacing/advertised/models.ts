@@ -1,6 +1,6 @@
-import { CLOCK_GRAIN_MS } from '../ask.js';
+import { CLOCK_GRAIN_MS, NEVER } from '../ask.js';
 import { type BucketModelState, measuredBucketModel, newBucket, statedBucketModel } from './bucket.js';
-import { type FixedState, fixedModel, hasResetMoved, mayHaveEnded, newFixed } from './fixed.js';
+import { type FixedState, fixedModel, hasResetMoved, mayHaveEnded, newFixed, reopensMs } from './fixed.js';
 import type { Model, Scale } from './model.js';
 import type { Reading } from './reading.js';
 import { newSliding, type SlidingModelState, slidingModel } from './sliding.js';
@@ -66,6 +66,10 @@ export function hasSameReset({ models: { fixed } }: Modelled, reading: Reading):
 export function score(counter: Modelled, reading: Reading): void {
   const { errors, best, limit, models } = counter;
   const { quota, remaining, arrival } = reading;
+  const { fixed } = models;
+  // Until the count rises or the reset moves, a fall of any size is a matter of price.
+  const isFirstWindow = best === 'fixed' && fixed.edge.ended === 0 && arrival.request.sentMs < reopensMs(fixed, arrival.traffic);
+  if (isFirstWindow && remaining <= fixed.lowest + reading.overlap && !hasResetMoved(fixed, reading)) return;
   const amount = reading.amount || 1;
   const kept = Math.exp(-amount / (2 * limit));
   for (const name of NAMES) errors[name] = errors[name] * kept + Math.abs(misfit(counter, reading, name));
@@ -75,9 +79,12 @@ export function score(counter: Modelled, reading: Reading): void {
   if (isSame === false) for (const name of ['fixed', 'sliding'] as const) errors[name] += amount;
   else if (isSame && putOffMs > 2 * (reading.latestMs - reading.earliestMs + arrival.traffic.typicalMs)) errors.bucket += amount;
 
-  const drift = errors.drift + amount + limit * DRIFT_HANDICAP_SHARE;
+  // A measured refill of nothing is a window that has not ended.
+  const handicap = models.drift.refillPerMs > 0 || quota.refills ? 0 : NEVER;
+  const drift = errors.drift + amount + limit * DRIFT_HANDICAP_SHARE + handicap;
   const tolerated = Math.min(errors.fixed, errors.sliding, errors.bucket, drift) + amount / 2;
-  if (errors[best] > tolerated) counter.best = NAMES.find((name) => errors[name] <= tolerated) ?? best;
+  if (errors[best] + (best === 'drift' ? handicap : 0) > tolerated)
+    counter.best = NAMES.find((name) => errors[name] <= tolerated) ?? best;
 }
 
 export function chargeAll(counter: Modelled, amount: number, arrival: Reading['arrival']): void {

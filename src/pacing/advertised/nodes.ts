@@ -1,6 +1,6 @@
 import type { Quota } from '../../signals/signals.js';
 import { type Counter, charge, counterId, newCounter, observe, readingOf } from './counter.js';
-import { hasSameReset, leastMisfit, misfit } from './models.js';
+import { correctAll, hasSameReset, leastMisfit, misfit } from './models.js';
 import { setPrice } from './price.js';
 import type { Arrival } from './reading.js';
 
@@ -25,7 +25,7 @@ export const MOST_NODES = 8;
 function distance(counter: Counter, quota: Quota, arrival: Arrival, isStrict: boolean): number {
   const reading = readingOf(counter, quota, arrival);
   const off = (isStrict ? misfit : leastMisfit)(counter, reading);
-  const isOtherWindow = counter.best !== 'bucket' && counter.best !== 'drift' && hasSameReset(counter, reading) === false;
+  const isOtherWindow = counter.best === 'fixed' && hasSameReset(counter, reading) === false;
   return Math.abs(off) / (counter.limit * JUMP_SHARE + 2 * reading.amount) + (isOtherWindow ? 2 : 0);
 }
 
@@ -38,23 +38,38 @@ export function nearest(counters: readonly Counter[], quota: Quota, arrival: Arr
   return alike[apart.indexOf(Math.min(...apart))];
 }
 
+/** A node like this one. Windows have an edge of their own, and the other kinds only a count. */
+function another(counter: Counter, quota: Quota, arrival: Arrival): Counter {
+  const fresh = newCounter(quota, arrival, counter.reset.scale);
+  if (counter.best === 'fixed') return fresh;
+  const twin = { ...structuredClone(counter), trust: fresh.trust, last: fresh.last };
+  correctAll(twin, { ...readingOf(twin, quota, arrival), overlap: 0 });
+  return twin;
+}
+
 /** Begins a fork if the reply is a jump for this counter. Before the counter observes it. */
 export function forkAt(counter: Counter, quota: Quota, arrival: Arrival): Fork | undefined {
   if (distance(counter, quota, arrival, false) <= 1) return undefined;
-  const counters = [newCounter(quota, arrival, counter.reset.scale), structuredClone(counter)];
-  return { counters, sinceMs: arrival.request.sentMs, replies: 0 };
+  const counters = [another(counter, quota, arrival), structuredClone(counter)];
+  return { counters, sinceMs: arrival.nowMs, replies: 0 };
 }
 
 /** Follows a reply in the fork. Returns true if that has proved its counters to be real. */
 export function followFork(fork: Fork, quota: Quota, arrival: Arrival): boolean {
   const { counters, sinceMs } = fork;
   const fitting = counters.find((counter) => distance(counter, quota, arrival, true) <= 1);
-  const isBack = fitting && fitting !== counters[0] && arrival.request.sentMs >= Math.max(sinceMs, counters[0]?.last.changedMs ?? 0) - arrival.traffic.fastestMs / 2;
-  if (isBack) return true;
+  // A bucket's reset only moves on, and replies overtake each other. So it takes a later request to show a step back.
+  const isLeftBehind = (other: Counter): boolean => {
+    const reading = readingOf(other, quota, arrival);
+    const isJump = Math.abs(reading.remaining - other.last.remaining) > reading.overlap + other.limit * JUMP_SHARE + 2 * reading.amount;
+    const isEarlier = other.best === 'fixed' && reading.latestMs < other.models.fixed.edge.earliestMs;
+    return other !== fitting && arrival.request.sentMs >= other.trust.first.nowMs && (isEarlier || (isJump && other === counters[0]));
+  };
+  if (fitting && arrival.request.sentMs >= sinceMs && counters.some(isLeftBehind)) return true;
   fork.replies += 1;
   for (const counter of counters) if (counter !== fitting && !arrival.refused) charge(counter, arrival);
   if (fitting) observe(fitting, readingOf(fitting, quota, arrival));
-  else counters.unshift(newCounter(quota, arrival, counters[0]?.reset.scale));
+  else counters.unshift(another(counters.at(-1) as Counter, quota, arrival));
   return false;
 }
 

@@ -1,3 +1,4 @@
+import { clamp } from '../ask.js';
 import type { Reading } from './reading.js';
 
 /** What the counter loses for each unit that we send: the real cost, plus what other programs spend meanwhile. */
@@ -5,7 +6,7 @@ export interface Price {
   each: number;
   /** What it was taken to be before any measurement. */
   first: number;
-  /** The last three measurements. Their median is taken, so that one burst by another program is no price. */
+  /** The last three measurements. The price moves only as far as all agree, so one burst by another program is none. */
   samples: number[];
   /** The measurement under way: the count at its start, and the weight accepted since. */
   from: { readonly remaining: number; readonly atMs: number };
@@ -16,17 +17,17 @@ export interface Price {
 const MOST_FIRST_PRICE = 20;
 /** Keeps requests in flight from counting for nothing. */
 const LEAST_PRICE = 0.01;
-/** A bucket's count is rounded, so a measurement of it spans at least this much. */
-const LEAST_BUCKET_FALL = 8;
+/** Counts are rounded, so a measurement spans at least this much. */
+const LEAST_FALL = 4;
 
 /** `shown` is what the first reply would make the price, had nobody else spent anything. */
 export function newPrice(unit: string, shown: number, remaining: number, atMs: number): Price {
   const each = (unit !== 'requests' || shown < 1) && shown > 0 && shown <= MOST_FIRST_PRICE ? shown : 1;
-  return { each, first: each, samples: [each, each], from: { remaining, atMs }, weight: 0 };
+  return { each, first: each, samples: [each, each, each], from: { remaining, atMs }, weight: 0 };
 }
 
 export function setPrice(price: Price, each: number): void {
-  Object.assign(price, { each, first: each, samples: [each, each] });
+  Object.assign(price, { each, first: each, samples: [each, each, each] });
 }
 
 /** `refillPerMs` is null if what comes back cannot be told from what is spent. */
@@ -35,13 +36,13 @@ export function samplePrice(price: Price, limit: number, reading: Reading, refil
   const refilled = (refillPerMs ?? 0) * (arrival.nowMs - price.from.atMs);
   const fall = price.from.remaining + refilled - remaining;
   // A new window hides the fall, and so does a bucket that overflows.
-  const isVoid = refillPerMs === null || arrival.refused || fall < -overlap || remaining + overlap + 1 >= limit;
+  const isVoid = refillPerMs === null || arrival.refused || fall < -overlap || (refilled > 0 && remaining + overlap + 1 >= limit);
   if (!isVoid) {
-    if (fall < (refilled > 0 ? LEAST_BUCKET_FALL : 1) || price.weight * price.each < 2 * overlap) return;
+    if (fall < LEAST_FALL || price.weight * price.each < 2 * overlap) return;
     // A fall that rounding and overtaking can explain confirms what we began with.
     const isAsFirst = Math.abs(fall - price.weight * price.first) <= overlap / 2 + (refilled > 0 ? 1 : 0);
     price.samples = [...price.samples.slice(-2), isAsFirst || price.weight === 0 ? price.first : fall / price.weight];
-    price.each = Math.max(LEAST_PRICE, price.samples.toSorted((one, other) => one - other)[1] ?? 1);
+    price.each = Math.max(LEAST_PRICE, clamp(price.first, Math.min(...price.samples), Math.max(...price.samples)));
   }
   price.from = { remaining, atMs: arrival.nowMs };
   price.weight = 0;

@@ -65,7 +65,8 @@ export function weigh(trust: Trust, limit: number, reading: Reading, before: num
 export function countsMilliseconds({ models }: Modelled, { first, keepsTime }: Trust, { quota, arrival }: Reading): boolean {
   if (quota.resetMs === null || quota.resetAtMs !== null || keepsTime) return false;
   if (quota.resetMs > 2 * (quota.windowMs ?? NEVER)) return true;
-  if (models.drift.refillPerMs > TELLING_FACTOR * (models.bucket.refillPerMs || NEVER)) return true;
+  const { drift, bucket } = models;
+  if (drift.overMs > SECOND_MS / 4 && drift.refillPerMs > TELLING_FACTOR * (bucket.refillPerMs || NEVER)) return true;
   const fall = ((first.resetMs ?? 0) - quota.resetMs) / SECOND_MS;
   const leastMs = Math.max(TELLING_FACTOR, arrival.request.sentMs - first.nowMs - CLOCK_GRAIN_MS);
   return fall >= leastMs && fall <= arrival.nowMs - first.sentMs + CLOCK_GRAIN_MS;

@@ -102,7 +102,11 @@ function readyMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask): nu
   const cushion = counter.best === 'sliding' ? 0 : Math.min(room * CUSHION_SHARE, (backlog - amount) / 2);
   if (amount + keep > counter.limit + refillPerMs(counter) * Math.min(leadMs(traffic), ask.nowMs - traffic.busySinceMs))
     return NEVER;
-  return modelOf(counter.best).readyMs(counter.models[counter.best], counter, amount + keep + cushion, traffic);
+  const untilMs = modelOf(counter.best).readyMs(counter.models[counter.best], counter, amount + keep + cushion, traffic);
+  // Whatever a model says of others' spending or of the refill, by the reset something is sure to be back.
+  const { resetMs, foreign } = counter.models.sliding;
+  const mayLook = resetMs > traffic.lastSentMs && (counter.best !== 'sliding' || foreign > 0) && reserveOf(counter, ask) === 0;
+  return mayLook ? Math.min(untilMs, resetMs) : untilMs;
 }
 
 /** The pause after a request that spreads what is left up to just before the edge. */
@@ -113,7 +117,9 @@ function windowGapMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask)
   const marginMs = lengthMs * SPARE_SHARE_OF_WINDOW + traffic.typicalMs;
   if (ask.nowMs >= reopensMs(fixed, traffic)) return (Math.max(0, lengthMs - marginMs) * amount) / counter.limit;
   const leftMs = earliestEndMs(fixed.edge) - marginMs - ask.nowMs;
-  if (leftMs <= 0 || leftMs > ask.rules.maxWaitMs) return 0;
+  // The first window may end at any moment. Even so a few round trips are taken, since one burst shows nothing.
+  if (leftMs <= 0) return fixed.edge.ended === 0 ? (4 * traffic.typicalMs * amount) / counter.limit : 0;
+  if (leftMs > ask.rules.maxWaitMs) return 0;
   const gapMs = (leftMs * amount) / Math.max(amount, spare - edgeProbes(counter, traffic, claim, ask) * amount);
   // If the window turns out to slide, each will repeat the timing of the first, and the batch will end where its odd
   // part ended in the first. So that part goes twice as fast.

@@ -4,10 +4,10 @@ import type { CapLimit } from '../enforce/cap.js';
 import type { RateLimit } from '../enforce/rate.js';
 import { logSpend, newWindow, type WindowLimit } from '../enforce/window.js';
 import { type Guard, newGuard, postponeTrial, TIME_PER_TIME_LOST } from '../guard.js';
-import { type Chance, isLone, newChance, weigh } from './chance.js';
+import { type Chance, confirmChance, doubt, newChance, suppose } from './chance.js';
 import { type History, totalAt } from './history.js';
-import { blurOf, firstGuess, fitPace, guessAt, isSurprise, type Pace, speedOf } from './pace.js';
-import type { Episode } from './refusals.js';
+import { blurOf, firstGuess, fitPace, guessAt, isSurprise, type Pace, speedOf, sprintAfter, sprintResult } from './pace.js';
+import { type Episode, isLone } from './refusals.js';
 import { fitWindows, ROUND_PERIODS_MS } from './window-fit.js';
 
 type LearnedLimit = WindowLimit | RateLimit | CapLimit;
@@ -70,7 +70,7 @@ function believePace(beliefs: Beliefs, pace: Pace, { closedMs, heardMs, sentSinc
   // Half of the server's bucket may be used to catch up on a pause or a stall. The rest is a cushion.
   const burst = Math.max(1, size / 2);
   const slackMs = size >= 2 || perMs * TIMER_SLACK_MS > 1 ? TIMER_SLACK_MS : 0;
-  const cushion = Math.min(size - 1, blurOf(perMs, jitterMs));
+  const cushion = pace.sprint ? 0 : Math.min(size - 1, blurOf(perMs, jitterMs));
   const bucket = { used: burst + cushion + sentSince, atMs: Math.max(closedMs, heardMs) };
   const perSecond = perMs * speedOf(pace) * SECOND_MS;
   beliefs.pace = pace;
@@ -82,14 +82,23 @@ export function slowDown({ limits, pace }: Beliefs, nowMs: number): void {
   const rate = limits.find((limit) => limit.kind === 'rate');
   if (!rate || !pace) return;
   rate.bucket = { used: rate.burst, atMs: nowMs };
-  if (!pace.isGuess) rate.perSecond = Math.min(rate.perSecond, pace.perMs * SECOND_MS);
+  if (!pace.isGuess && !pace.sprint) rate.perSecond = Math.min(rate.perSecond, pace.perMs * SECOND_MS);
 }
 
 /** Moves the pace along its ramp, after a success. */
-export function speedUp(beliefs: Beliefs): void {
-  const { pace } = beliefs;
+export function speedUp(beliefs: Beliefs, sentMs: number): void {
+  let { pace } = beliefs;
   if (pace === null) return;
   pace.accepted += 1;
+  const result = pace.sprint && sprintResult(pace, pace.sprint, beliefs.history, sentMs);
+  if (result === 'won' && beliefs.last) {
+    pace = guessAt(pace.perMs * speedOf(pace), beliefs.last);
+    confirmChance(beliefs.chance);
+  } else if (result === 'lost') {
+    pace = { ...pace, accepted: 0, sprint: undefined };
+    doubt(beliefs.chance, true);
+  }
+  beliefs.pace = pace;
   const speed = speedOf(pace);
   for (const limit of beliefs.limits) if (limit.kind === 'rate') limit.perSecond = pace.perMs * speed * SECOND_MS;
   if (speed < FREE_SPEED) return;
@@ -103,9 +112,15 @@ export function loosen(beliefs: Beliefs, ids: readonly string[], latencyMs: numb
     drop(beliefs, limit.id);
     if (limit.kind === 'cap') believeCap(beliefs, Math.ceil(limit.count * 1.25), newGuard(nowMs, latencyMs, latencyMs));
     if (limit.kind !== 'window') continue;
-    // Either more fits, or the pause that we took for a window was a penalty. Half the period allows for both.
-    const windowMs = ROUND_PERIODS_MS.findLast((ms) => ms <= limit.windowMs / 2);
-    if (windowMs) believeWindow(beliefs, { count: limit.count, windowMs }, newGuard(nowMs, 3 * windowMs, windowMs), 0);
+    // The first time, the window may only have ended sooner than we thought, so its count begins again.
+    // After that, either more fits or the pause that we took for a window was a penalty. Half the period allows for both.
+    const isAgain = limit.guard?.wasDefied;
+    const windowMs = isAgain ? ROUND_PERIODS_MS.findLast((ms) => ms <= limit.windowMs / 2) : limit.windowMs;
+    if (!windowMs) continue;
+    const guard = { ...newGuard(nowMs, 3 * windowMs, windowMs), wasDefied: true };
+    const looser = newWindow({ ...LEARNED, id: `window ${windowMs}`, measure: 'cost', count: limit.count, windowMs, guard });
+    logSpend(looser, 1, nowMs);
+    believe(beliefs, looser);
   }
 }
 
@@ -153,24 +168,29 @@ export function revise(beliefs: Beliefs, episode: Episode, nowMs: number): boole
     if (tried.kind !== 'window' || wasForeseen || accepted > 1.5 * tried.count) return false;
     drop(beliefs, tried.id);
   }
+  // A limit would refuse more of so many requests, and will when the pace has risen further.
+  if (pace?.isGuess && isLone(episode, 0) && episode.overtakers > 12 * episode.refusals && pace.perMs * speedOf(pace) * episode.latencyMs < 1.5 * episode.company) return false;
   if (!episode.isExplained || episode.probes > 1) {
     reviseCap(beliefs, episode);
     const hasWindow = tried !== undefined || isWindow(beliefs, episode);
     for (const rate of hasWindow ? fitWindows(history, episode, closure) : []) {
       const known = tried ?? beliefs.limits.find(({ id }) => id === `window ${rate.windowMs}`);
       const guard = newGuard(nowMs, 3 * rate.windowMs, known?.guard?.gapMs);
-      if (known) postponeTrial(guard, 2 * rate.windowMs, nowMs);
+      if (known?.kind === 'window' && rate.count >= 0.9 * known.count) postponeTrial(guard, 2 * rate.windowMs, nowMs);
       believeWindow(beliefs, rate, guard, jitterMs, sentSince - 1);
     }
-    if (!closure) beliefs.first = episode;
-    if (!first || !last || (hasWindow && !closure)) believePace(beliefs, firstGuess(history, episode), episode);
-    else if (hasWindow) {
-      const perMs = Math.max(pace?.perMs ?? 0, (3 * (total - (closure?.total ?? 0))) / (openMs - (closure?.openMs ?? 0)));
+    if (!pace || (hasWindow && !closure)) {
+      beliefs.first = episode;
+      believePace(beliefs, firstGuess(history, episode, hasWindow), episode);
+    } else if (hasWindow && closure) {
+      const perMs = Math.max(pace.perMs, (3 * (total - closure.total)) / (openMs - closure.openMs));
       believePace(beliefs, guessAt(perMs, episode), episode);
-    } else {
+    } else if (first && last) {
       const fitted = fitPace(history, first, last, episode, pace);
-      const isChance = weigh(chance, episode, pace !== null && isSurprise(pace), fitted.perMs);
-      believePace(beliefs, isChance ? guessAt(chance.fromPerMs, episode) : fitted, episode);
+      const isSuspect = isLone(episode, fitted.perMs) && !pace.sprint && accepted > 2 && (isSurprise(pace) || (!pace.isGuess && fitted.perMs < 0.97 * pace.perMs));
+      doubt(chance, pace.sprint !== undefined);
+      if (isSuspect) suppose(chance, accepted, episode.refusals);
+      believePace(beliefs, { ...fitted, sprint: isSuspect ? sprintAfter(pace, episode) : undefined }, episode);
     }
     if (hasWindow || !isLone(episode, beliefs.pace?.perMs ?? 0)) beliefs.closure = episode;
   } else beliefs.closure = episode;

@@ -1,3 +1,5 @@
+import { SECOND_MS } from '../ask.js';
+
 /** When accepted requests were sent: the running total at some of those times, oldest first. */
 export interface History {
   atMs: number[];
@@ -20,6 +22,14 @@ export function totalAt(history: History, ms: number): number {
 /** When the last of those was sent, if any was. */
 export function lastSentBy(history: History, ms: number): number | undefined {
   return history.atMs[lastUpTo(history, ms)];
+}
+
+/** When sending last began again after a real pause, at `fromMs` or later. */
+export function lastBurstMs({ atMs }: History, fromMs: number): number {
+  const recent = atMs.filter((ms) => ms >= fromMs);
+  const gaps = recent.map((ms, index) => ms - (recent[index - 1] ?? ms));
+  const longestMs = Math.max(SECOND_MS / 2, ...gaps);
+  return recent[Math.max(0, gaps.findLastIndex((ms) => ms > longestMs / 2))] ?? fromMs;
 }
 
 /** Drops each mark whose neighbours are closer together than `share` of their age. So the ends of pauses stay. */

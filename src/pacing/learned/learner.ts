@@ -3,7 +3,7 @@ import { NEVER, SECOND_MS } from '../ask.js';
 import { jitterMs, type SentRequest, type Traffic } from '../traffic.js';
 import { type Beliefs, confirm, loosen, newBeliefs, revise, slowDown, speedUp } from './beliefs.js';
 import { earn, isPassedOver } from './chance.js';
-import { record } from './history.js';
+import { lastBurstMs, record } from './history.js';
 import { isSurprise } from './pace.js';
 import { addRefusal, episodeOf, newRun, type RefusalRun } from './refusals.js';
 import { ROUND_PERIODS_MS } from './window-fit.js';
@@ -45,9 +45,9 @@ export function learnAccepted(learner: Learner, traffic: Traffic, request: SentR
   } else if (run && sentMs >= run.firstMs) run.overtakers += 1;
   if (isAware) learner.sinceMs = Math.min(learner.sinceMs, sentMs);
   beliefs.byCompany[beside.requests] = (beliefs.byCompany[beside.requests] ?? 0) + 1;
-  earn(beliefs.chance);
+  earn(beliefs.chance, beliefs.pace !== null);
   if (request.defies) loosen(beliefs, request.defies, traffic.typicalMs, nowMs);
-  if (!learner.run) speedUp(beliefs);
+  if (!learner.run) speedUp(beliefs, sentMs);
 }
 
 /** Returns whether the refusal is news: the first of a run, or a probe's. */
@@ -63,7 +63,8 @@ export function learnRefused(
   if (request.defies) confirm(beliefs, request.defies, traffic.typicalMs, nowMs);
   if (learner.run === null) {
     const wasExpected = pace !== null && !pace.isGuess && !isSurprise(pace);
-    if (!isAware || (!isExplained && !request.defies && isPassedOver(chance, wasExpected))) return false;
+    if (!isAware) return false;
+    if (!isExplained && !request.defies && isPassedOver(chance, wasExpected)) return false;
     learner.run = newRun(history, request, isExplained);
   } else if (isAware && request.beside.requests === 0) learner.run.probes += 1;
   addRefusal(learner.run, request, retryAfterMs ?? 0);
@@ -76,16 +77,18 @@ export function learnRefused(
 /** When to probe, after a refusal that named no wait. Undefined if nothing has been accepted to go by. */
 export function probeAtMs(learner: Learner, traffic: Traffic, backoff: Backoff, nowMs: number): number | undefined {
   const { run } = learner;
-  const { pace, last, closure, history } = learner.beliefs;
+  const { pace, closure, history } = learner.beliefs;
   if (run === null || learner.sinceMs === NEVER) return undefined;
   if (run.probes === 0) {
     if (pace && !pace.isGuess) return run.closedMs + 1 / pace.perMs;
     const guessMs = Math.min(backoff.baseMs * FIRST_PROBE_SHARE, FIRST_PROBE_ROUND_TRIPS * (traffic.typicalMs + 1));
-    return run.closedMs + Math.max(guessMs, Math.min(backoff.capMs, (last?.closedForMs ?? 0) / 2));
+    return run.closedMs + guessMs;
   }
-  const stepMs = Math.min(backoff.capMs, PROBE_GROWTH * (nowMs - run.firstMs));
+  const stoodMs = nowMs - Math.min(run.probedFromMs, run.closedMs);
+  const longestMs = Math.max(backoff.capMs, (closure?.closedForMs ?? 0) / 10);
+  const stepMs = Math.min(longestMs, PROBE_GROWTH * stoodMs, Math.max(SECOND_MS / 2, stoodMs));
   // A window that began to fill with this stretch most likely reopens a round period later.
-  const originMs = (closure?.openMs ?? history.atMs[0] ?? 0) + Math.max(jitterMs(traffic), traffic.typicalMs / 2);
+  const originMs = lastBurstMs(history, closure?.openMs ?? -NEVER) + Math.max(jitterMs(traffic), traffic.typicalMs / 2);
   const roundMs = ROUND_PERIODS_MS.find((ms) => originMs + ms > nowMs) ?? NEVER;
   return Math.min(originMs + Math.min(roundMs, Math.max(SECOND_MS, (nowMs - originMs) * 1.5)), run.closedMs + stepMs);
 }

@@ -14,10 +14,25 @@ export interface Pace {
   readonly isGuess: boolean;
   /** Successes so far. */
   accepted: number;
+  sprint?: Sprint | undefined;
+}
+
+/**
+ * The trial of a rate. Had a lone refusal come from a limit, the server's bucket would be empty, and no faster than the
+ * pace that met it. So the pace rises at once: if the server then takes more than that, the refusal was chance.
+ */
+export interface Sprint {
+  readonly fromMs: number;
+  readonly overPerMs: number;
+  /** The excess that decides it. */
+  readonly lead: number;
 }
 
 /** How far under the estimate the pace starts, and how far over it the refusals are met. */
 const SWING = 0.1;
+/** A sprint is this much faster than the pace that was refused, and gives up after this many requests for each of its lead. */
+const SPRINT_SPEED = 1.5;
+const SPRINT_PER_LEAD = 12;
 /** One run of refusals cannot show the rate. A second, met at no less than this share of the pace, can. */
 const LEAST_GUESS_SHARE = 0.35;
 /** A refusal takes a round trip to be seen, so a ramp lasts at least this many. */
@@ -30,7 +45,8 @@ const RAMP_SHARE_OF_TOTAL = 0.08;
  * The pace starts a little under the estimate, which builds a cushion in the server's bucket, lingers at it, and then
  * rises ever faster, in case the limit is higher. If the estimate is right, the cushion lasts two ramps.
  */
-export function speedOf({ accepted, rampLength, isGuess }: Pace): number {
+export function speedOf({ accepted, rampLength, isGuess, sprint, perMs }: Pace): number {
+  if (sprint) return (SPRINT_SPEED * sprint.overPerMs) / perMs;
   const progress = accepted / rampLength;
   return isGuess ? 1 + progress * Math.max(1, progress / 4) : 1 + SWING * (progress - 1) ** 3;
 }
@@ -55,12 +71,14 @@ export function guessAt(perMs: number, episode: Episode): Pace {
 }
 
 /** From one run: the share of the last few round trips' pace that was still getting through. */
-export function firstGuess(history: History, episode: Episode): Pace {
+export function firstGuess(history: History, episode: Episode, isWindow: boolean): Pace {
   const { sinceMs, firstMs, latencyMs, overtakers, refusals, accepted } = episode;
   const fromMs = Math.max(sinceMs, firstMs - 4 * latencyMs);
   const recent = (totalAt(history, firstMs) - totalAt(history, fromMs) + 1) / Math.max(latencyMs, firstMs - fromMs);
   const perMs = Math.max(recent, accepted / Math.max(latencyMs, firstMs - sinceMs));
-  return guessAt(perMs * Math.max(LEAST_GUESS_SHARE, overtakers / (overtakers + refusals)), episode);
+  const share = Math.max(LEAST_GUESS_SHARE, overtakers / (overtakers + refusals));
+  const windowPerMs = isWindow ? Math.min(perMs, (2 * accepted) / (episode.openMs - sinceMs)) : 0;
+  return guessAt(Math.max(perMs * share, windowPerMs), episode);
 }
 
 /** The least refill with which a bucket of this size could have taken all that it did before the run. */
@@ -81,23 +99,36 @@ function leastRefill(
  * A bucket is empty at each run of refusals, so what it took between two is what came back. It is more if the bucket
  * overflowed meanwhile. Its size is what it took before the `first` run, less the refill.
  */
-export function fitPace(history: History, first: Episode, last: Episode, episode: Episode, before: Pace | null): Pace {
-  const { accepted, total, closedMs, firstMs, openMs, jitterMs, isTimed } = episode;
+export function fitPace(history: History, first: Episode, last: Episode, episode: Episode, before: Pace): Pace {
+  const { accepted, total, sinceMs, closedMs, firstMs, openMs, jitterMs, isTimed } = episode;
   const sizeAt = (perMs: number): number => Math.max(1, first.accepted - perMs * (first.closedMs - first.sinceMs));
-  const spanMs = Math.max(1, closedMs - last.closedMs);
-  const known = before?.isGuess === false ? before : undefined;
+  // Time for which other limits held us back says nothing of this one.
+  const idleMs = Math.max(0, firstMs - sinceMs - accepted / (before.perMs * (1 - SWING)) - jitterMs);
+  const spanMs = Math.max(1, closedMs - last.closedMs - idleMs);
   // A short stretch is too blurred to move an earlier estimate far.
-  const blur = known ? blurOf(known.perMs, jitterMs) / 2 : 0;
-  let perMs = clamp(known?.perMs ?? 0, (accepted - blur) / spanMs, (accepted + blur) / spanMs);
+  const blur = before.isGuess ? 0 : blurOf(before.perMs, jitterMs) / 2;
+  let perMs = clamp(before.perMs, (accepted - blur) / spanMs, (accepted + blur) / spanMs);
   perMs = Math.max(perMs, leastRefill(history, sizeAt(perMs), episode));
-  if (known && isSurprise(known) && accepted > 4 * blur) perMs = Math.min(perMs, known.perMs * (1 - SWING / 2));
+  if (isSurprise(before) && accepted > 4 * blur) perMs = Math.min(perMs, before.perMs * (1 - SWING / 2));
 
   const size = sizeAt(perMs);
-  // A large fall is believed only once it has been seen twice, so the pace soon rises from it.
-  if (before && perMs < before.perMs / 2) return { perMs, size, rampLength: shortestRamp(perMs, episode) + accepted / 4, isGuess: true, accepted: 0 };
+  const shortest = shortestRamp(perMs, episode);
   const lost = isTimed ? Math.max(0, (openMs - firstMs) * perMs - size) : 0;
   const longest = Math.max(USUAL_RAMP, RAMP_SHARE_OF_TOTAL * total, (TIME_PER_TIME_LOST / 2) * lost);
-  const wanted = Math.max(accepted * (isTimed ? 4 : 2), known && isSurprise(known) ? known.rampLength : 0);
-  const rampLength = Math.max(shortestRamp(perMs, episode), Math.min(wanted, longest));
-  return { perMs, size, rampLength, isGuess: false, accepted: 0 };
+  // Keeping under the real limit is a loss too, so an estimate that has just moved far is soon tested again.
+  const moved = Math.abs(Math.log(perMs / before.perMs));
+  const wanted = moved > 3 * SWING ? Math.max(accepted / 2, lost / moved) : Math.max(accepted * (isTimed ? 4 : 2), isSurprise(before) ? before.rampLength : 0);
+  return { perMs, size, rampLength: Math.max(shortest, Math.min(wanted, longest)), isGuess: false, accepted: 0 };
+}
+
+/** `before` is the pace that was refused. */
+export function sprintAfter(before: Pace, { firstMs, jitterMs }: Episode): Sprint {
+  const overPerMs = before.perMs * speedOf(before);
+  return { fromMs: firstMs, overPerMs, lead: 2 * blurOf(overPerMs, jitterMs) };
+}
+
+/** How a sprint stands, once a request that left at `sentMs` has got through. */
+export function sprintResult(pace: Pace, { fromMs, overPerMs, lead }: Sprint, history: History, sentMs: number): 'won' | 'lost' | undefined {
+  const excess = totalAt(history, sentMs) - totalAt(history, fromMs) - overPerMs * (sentMs - fromMs);
+  return excess > lead ? 'won' : pace.accepted > SPRINT_PER_LEAD * lead ? 'lost' : undefined;
 }

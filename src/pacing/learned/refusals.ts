@@ -7,6 +7,8 @@ export interface RefusalRun {
   /** When the first refused request left, and until when the server is known to have been refusing. */
   readonly firstMs: number;
   closedMs: number;
+  /** When the first request left that was refused and was no trial. */
+  probedFromMs: number;
   /** When the last refusal came, and how many requests had left by then. */
   heardMs: number;
   sentByThen: number;
@@ -41,15 +43,21 @@ export interface Episode extends Readonly<RefusalRun> {
   readonly latencyMs: number;
 }
 
+/** A limit would have refused more of the requests that left just after, or for longer. */
+export function isLone({ probes, refusals, overtakers, closedForMs }: Episode, perMs: number): boolean {
+  return probes === 0 && refusals <= 1 + overtakers / 3 && closedForMs * perMs < 1;
+}
+
 export function newRun(history: History, { sentMs, defies = [] }: SentRequest, isExplained: boolean): RefusalRun {
   const overtakers = totalAt(history, NEVER) - totalAt(history, sentMs);
-  const counts = { heardMs: sentMs, sentByThen: 0, refusals: 0, probes: 0, overtakers, company: NEVER };
+  const counts = { heardMs: sentMs, probedFromMs: NEVER, sentByThen: 0, refusals: 0, probes: 0, overtakers, company: NEVER };
   return { firstMs: sentMs, closedMs: sentMs, ...counts, isTimed: false, isExplained, defies };
 }
 
-export function addRefusal(run: RefusalRun, { sentMs, beside }: SentRequest, retryAfterMs: number): void {
+export function addRefusal(run: RefusalRun, { sentMs, beside, defies }: SentRequest, retryAfterMs: number): void {
   const roundedByMs = retryAfterMs % SECOND_MS === 0 ? SECOND_MS : 1;
   run.refusals += 1;
+  if (!defies) run.probedFromMs = Math.min(run.probedFromMs, sentMs);
   run.closedMs = Math.max(run.closedMs, sentMs + Math.max(0, retryAfterMs - roundedByMs));
   run.company = Math.min(run.company, beside.requests);
   run.isTimed ||= retryAfterMs > 0;

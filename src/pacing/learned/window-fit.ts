@@ -37,14 +37,14 @@ export function fitWindows(history: History, episode: Episode, last: Episode | n
     return count >= ALIKE * (before - totalAt(history, edgeMs - 2 * windowMs)) ? [{ count, windowMs }] : [];
   });
   // The successes may have spanned several windows.
-  const shorter = fullest.find((rate) => rate.windowMs < whole.windowMs && perMs(rate) >= ALIKE * perMs(whole));
+  const shorter = fullest.find((rate) => rate.windowMs * (isTimed ? 3 : 1.4) < whole.windowMs && perMs(rate) >= ALIKE * perMs(whole));
   if (shorter) return [shorter];
   // Or a shorter limit has divided them, and this one reaches back past it, to a request that began to fill it.
-  const longer = fullest.filter(
-    (rate) =>
-      rate.windowMs > whole.windowMs &&
-      perMs(rate) * ALIKE ** 2 > perMs(whole) &&
-      totalAt(history, openMs - rate.windowMs + jitterMs) > totalAt(history, closedMs - rate.windowMs - jitterMs),
-  );
+  const longer = ROUND_PERIODS_MS.flatMap((windowMs) => {
+    const before = totalAt(history, closedMs - windowMs - jitterMs);
+    const rate = { count: total - before, windowMs };
+    const hasMadeRoom = totalAt(history, openMs - windowMs + jitterMs) > before;
+    return windowMs > whole.windowMs && hasMadeRoom && perMs(rate) * ALIKE ** 2 > perMs(whole) ? [rate] : [];
+  });
   return [whole, ...longer.sort((one, other) => perMs(other) - perMs(one)).slice(0, 1)];
 }
