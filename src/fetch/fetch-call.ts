@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { codeOf } from '../errors.js';
-import { defaultEffect, type Effect, type Request as Described, type Reply } from '../exchange.js';
+import { type Request as Described, defaultEffect, type Effect, type Reply } from '../exchange.js';
 
 export type FetchInput = Parameters<typeof fetch>[0];
 
@@ -32,12 +32,20 @@ export function webUrlOf(input: FetchInput): URL | undefined {
   return url?.protocol === 'http:' || url?.protocol === 'https:' ? url : undefined;
 }
 
-export async function prepareCall(url: URL, input: FetchInput, given: RequestInit, options: CallOptions): Promise<FetchCall> {
+export async function prepareCall(
+  url: URL,
+  input: FetchInput,
+  given: RequestInit,
+  options: CallOptions,
+): Promise<FetchCall> {
   const inner = input instanceof Request ? input : undefined;
   const method = (given.method ?? inner?.method ?? 'GET').toUpperCase();
   const ownEffect = defaultEffect(method);
   // One instance serves calls of every kind, and only a POST can be a read in disguise.
-  const effect = ownEffect === 'read' || (options.effect === 'read' && method !== 'POST') ? ownEffect : (options.effect ?? ownEffect);
+  const effect =
+    ownEffect === 'read' || (options.effect === 'read' && method !== 'POST')
+      ? ownEffect
+      : (options.effect ?? ownEffect);
   const headers = new Headers(given.headers ?? inner?.headers);
   const init = { ...given };
   if (options.idempotent && effect !== 'read' && !headers.has(options.keyHeader)) {
@@ -91,7 +99,12 @@ export async function peek(response: Response, readsBody: boolean): Promise<Repl
     clearTimeout(timer);
     stop();
   }
-  return { status: response.status, headers: Object.fromEntries(response.headers), body: Buffer.concat(chunks), truncated: false };
+  return {
+    status: response.status,
+    headers: Object.fromEntries(response.headers),
+    body: Buffer.concat(chunks),
+    truncated: false,
+  };
 }
 
 /** Whether `fetch` failed to connect to this very address. After a redirect to another, the request has been sent. */
@@ -99,5 +112,7 @@ export function neverConnected(error: unknown, { hostname, port, protocol }: URL
   const outer = error instanceof Error ? error.cause : undefined;
   const cause: unknown = outer instanceof AggregateError ? outer.errors[0] : outer;
   if (!(cause instanceof Error) || !NEVER_CONNECTED.includes(codeOf(cause) ?? '')) return false;
-  return 'port' in cause ? cause.port === Number(port || (protocol === 'https:' ? 443 : 80)) : cause.message.includes(hostname);
+  return 'port' in cause
+    ? cause.port === Number(port || (protocol === 'https:' ? 443 : 80))
+    : cause.message.includes(hostname);
 }

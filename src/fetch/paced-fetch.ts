@@ -7,7 +7,7 @@ import { checkOptions, fieldOf } from '../options/check.js';
 import { readSettings, type Settings } from '../options/settings.js';
 import { createPacer } from '../pacing/create-pacer.js';
 import type { Demand, Hold, Permit } from '../pacing/pacer.js';
-import { usageOf } from '../request/usage.js';
+import { usageOf } from '../request/body.js';
 import { type Decision, decide } from '../retry/decide.js';
 import { effectOfSilence, type Verdict } from '../retry/effect.js';
 import { digestOf, isCredentialName } from '../secrets/credentials.js';
@@ -43,7 +43,11 @@ export function pacedFetch(options: PacedFetchOptions = {}): typeof fetch {
   return pacedFetchOn(options, systemClock, Math.random);
 }
 
-export function pacedFetchOn({ fetch: inner, ...options }: PacedFetchOptions, clock: Clock, random: Random): typeof fetch {
+export function pacedFetchOn(
+  { fetch: inner, ...options }: PacedFetchOptions,
+  clock: Clock,
+  random: Random,
+): typeof fetch {
   const settings = readSettings(checkOptions(FETCH_OPTIONS, options, { spell: String, placeOf: fieldOf }), {});
   // The global one is looked up now, so that the result can take its place.
   const send = inner ?? globalThis.fetch;
@@ -77,12 +81,14 @@ class PacedCalls {
     const history: History = { failures: 0, waitMs: 0, singledOut: 0, servedBefore: 0 };
     for (let last: Attempt | undefined; ; ) {
       const turn = await this.#awaitTurn(demand, history.waitMs, call.signal);
-      if ('hold' in turn) return last ? outcomeOf(last) : Promise.reject(longWait(call, turn.hold.untilMs - this.clock.nowMs()));
+      if ('hold' in turn)
+        return last ? outcomeOf(last) : Promise.reject(longWait(call, turn.hold.untilMs - this.clock.nowMs()));
       // Its connection is free only once the body has been read or given up.
       void Promise.allSettled([last?.response?.body?.cancel()]);
       last = await this.#attempt(input, call);
       const decision = this.#decide(last, call, history, turn.permit);
-      if (decision.action !== 'again' || call.isOneShot || decision.waitMs > this.settings.maxWaitMs) return outcomeOf(last);
+      if (decision.action !== 'again' || call.isOneShot || decision.waitMs > this.settings.maxWaitMs)
+        return outcomeOf(last);
       history.waitMs = decision.waitMs;
     }
   }
@@ -96,7 +102,11 @@ class PacedCalls {
     return { lane, cost: this.#lanes.ruleFor(request)?.cost ?? 1, tokens };
   }
 
-  async #awaitTurn(demand: Demand & { readonly lane: WorkLane }, waitMs: number, signal: AbortSignal | undefined): ReturnType<PermitQueue['acquire']> {
+  async #awaitTurn(
+    demand: Demand & { readonly lane: WorkLane },
+    waitMs: number,
+    signal: AbortSignal | undefined,
+  ): ReturnType<PermitQueue['acquire']> {
     const { lane, cost, tokens } = demand;
     const leftMs = ({ source, untilMs }: Hold, nowMs: number): number => {
       const isServers = (source === 'retry-after' || source === 'reset') && Number.isFinite(untilMs);
@@ -117,9 +127,12 @@ class PacedCalls {
     const sentMs = clock.nowMs();
     // A stream may rightly take long, so a timeout is only for the head of the reply, and only if one is given.
     const timeout = settings.flags.timeout === undefined ? undefined : new AbortController();
-    const timeOut = (): void => timeout?.abort(new DOMException(`No reply within ${formatDuration(settings.timeoutMs)}`, 'TimeoutError'));
+    const timeOut = (): void =>
+      timeout?.abort(new DOMException(`No reply within ${formatDuration(settings.timeoutMs)}`, 'TimeoutError'));
     const cancelTimeout = timeout && clock.after(settings.timeoutMs, timeOut);
-    const init = timeout ? { ...call.init, signal: AbortSignal.any([timeout.signal, call.signal ?? []].flat()) } : call.init;
+    const init = timeout
+      ? { ...call.init, signal: AbortSignal.any([timeout.signal, call.signal ?? []].flat()) }
+      : call.init;
     try {
       const response = await this.send.call(undefined, input, init).finally(cancelTimeout);
       const tookMs = clock.nowMs() - sentMs;

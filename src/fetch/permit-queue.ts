@@ -83,7 +83,7 @@ export class PermitQueue {
       const leftMs = hold ? waiter.patience.leftMs(hold, nowMs) : 0;
       if (hold && leftMs >= 0) {
         if (hold.source !== 'redis') waiter.waitedFor = hold.source;
-        return Math.min(hold.untilMs, nowMs + leftMs + 1);
+        return Math.min(hold.untilMs, hold.recheckMs ?? hold.untilMs, nowMs + leftMs + 1);
       }
       waiters.delete(waiter);
       waiter.resolve(hold ? { hold } : { permit: this.#take(waiter.demand, nowMs), waitedFor: waiter.waitedFor });

@@ -50,7 +50,9 @@ export function describeDryRun(
   const { ledger } = journal;
   const others = Object.entries(ledger.counts()).filter(([outcome, count]) => outcome !== 'pending' && count > 0);
   const state = others.map(([outcome, count]) => `${formatCount(count)} ${outcome}`).join(', ');
-  lines.push(`Would send ${formatCount(selection.count)} of ${counted(ledger.rowCount, 'row')}${state && ` (so far: ${state})`}.`);
+  lines.push(
+    `Would send ${formatCount(selection.count)} of ${counted(ledger.rowCount, 'row')}${state && ` (so far: ${state})`}.`,
+  );
   const byHost = new Map<string, number>();
   for (const { host, backlog } of source.lanes) {
     if (backlog.requests > 0) byHost.set(host, (byHost.get(host) ?? 0) + backlog.requests);
@@ -98,7 +100,9 @@ function describeRequest({ request, ownKey }: PreparedRow, keyHeader: string): s
   const body = upload?.description ?? request.body;
   return [
     requestLine(request),
-    ...headers.map(([name, value]) => `${name}: ${isCredentialHeader(name, keyHeader) ? MASK : plainText(mask(value, secrets))}`),
+    ...headers.map(
+      ([name, value]) => `${name}: ${isCredentialHeader(name, keyHeader) ? MASK : plainText(mask(value, secrets))}`,
+    ),
     ...(body === undefined ? [] : [plainText(mask(body, secrets), BODY_LENGTH_SHOWN)]),
   ];
 }

@@ -34,8 +34,8 @@ export async function limits(folder) {
     ['A record of 100 MB', 2, () => csv('url,body\n', 1, () => `${url},${MEGABYTE.repeat(100)}`)],
     ['Nesting a million deep', 2, () => csv('', 1, () => nested)],
     ['An unclosed quote in 1 GB', 2, () => csv(`url,body\n${url},"`, 1e6, () => `${url},${'x'.repeat(980)}`)],
-    [`${REPLY_ROWS} endless replies`, 0, () => replies('endless')],
-    [`${REPLY_ROWS} gzips of 4 MB that each unpack to 4 GB`, 0, () => replies('bomb')],
+    [`${REPLY_ROWS} endless replies`, 1, () => replies('endless')],
+    [`${REPLY_ROWS} gzips of 4 MB that each unpack to 4 GB`, 1, () => replies('bomb')],
     ['A dripping reply, with `--timeout 2s --max-attempts 1`', 1, () => csv('url\n', 1, () => `${url}/drip`)],
   ];
   const rows = [];

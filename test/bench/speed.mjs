@@ -6,19 +6,22 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { BIN, interleave, measure, measureNode, printTable, whole, writeLines } from './measure.mjs';
 import { startNginx } from './nginx.mjs';
+import { RELEASE, releaseBin } from './release.mjs';
 
 const PEER = fileURLToPath(new URL('peer.mjs', import.meta.url));
 const CONCURRENCY = '64';
 const ROWS = 100_000;
+const ROUNDS = Number(process.env.ROUNDS ?? 3);
 /** got is slow enough that a fifth of the rows shows its rate. */
 const GOT_ROWS = ROWS / 5;
 const SMALL_REPLY = `return 200 '{"id":12345,"status":"done","ok":true}';`;
 
-function runAnew(file, ...flags) {
-  const folder = file.replace(/\.csv$/, '.ratebatch');
-  rmSync(folder, { recursive: true, force: true });
-  return measureNode([BIN, 'run', file, '-c', CONCURRENCY, ...flags]);
+function runAnewWith(bin, file, ...flags) {
+  rmSync(file.replace(/\.\w+$/, '.ratebatch'), { recursive: true, force: true });
+  return measureNode([bin, 'run', file, '-c', CONCURRENCY, ...flags]);
 }
+
+const runAnew = (file, ...flags) => runAnewWith(BIN, file, ...flags);
 
 const writeGets = (path, count, originOf) => writeLines(path, 'url\n', count, (row) => `${originOf(row)}/items/${row}`);
 
@@ -39,23 +42,31 @@ export const throughput = (folder) =>
       ),
     };
     for (const [method, file] of Object.entries(files)) {
+      const ndjson = writeLines(join(folder, 'rows.ndjson'), '', ROWS, (row) => {
+        const body = method === 'POST' ? { amount: row, note: 'refund' } : undefined;
+        return JSON.stringify({ method, url: `${url}/items/${row}`, body });
+      });
       const peer = (library, count) => () => measureNode([PEER, library, method, url, `${count}`, CONCURRENCY]);
       const body = method === 'POST' ? ['--json', '{"amount":1,"note":"refund"}'] : [];
-      const medians = await interleave(5, {
+      const medians = await interleave(ROUNDS, {
         'curl --parallel': () =>
           measure('curl', ['-sZ', '--parallel-max', CONCURRENCY, ...body, `${url}/items/[1-${ROWS}]`]),
         'undici.request loop': peer('undici', ROWS),
-        ratebatch: () => runAnew(file),
+        'ratebatch, CSV': () => runAnew(file),
+        [`${RELEASE}, CSV`]: () => runAnewWith(releaseBin(), file),
+        'ratebatch, NDJSON': () => runAnew(ndjson),
+        [`${RELEASE}, NDJSON`]: () => runAnewWith(releaseBin(), ndjson),
         got: peer('got', GOT_ROWS),
       });
       const rateOf = (name) => (name === 'got' ? GOT_ROWS : ROWS) / medians[name].seconds;
       printTable(
         `${whole(ROWS)} ${method} rows`,
-        ['Client', 'Requests a second', 'Of the undici loop', 'Peak MB'],
+        ['Client', 'Requests a second', 'Of the undici loop', 'Of 0.1', 'Peak MB'],
         Object.entries(medians).map(([name, { peakMB }]) => [
           name,
           whole(rateOf(name)),
           (rateOf(name) / rateOf('undici.request loop')).toFixed(2),
+          name.startsWith('ratebatch,') ? (rateOf(name) / rateOf(name.replace('ratebatch', RELEASE))).toFixed(2) : '',
           peakMB ? whole(peakMB) : 'not measured',
         ]),
       );
@@ -66,7 +77,7 @@ export const scale = (folder) =>
   withNginx({ location: SMALL_REPLY }, async (url) => {
     const small = writeGets(join(folder, 'small.csv'), ROWS, () => url);
     const large = writeGets(join(folder, 'large.csv'), 10 * ROWS, () => url);
-    const medians = await interleave(3, {
+    const medians = await interleave(ROUNDS, {
       small: () => runAnew(small),
       large: () => runAnew(large, '--max-rows', `${10 * ROWS - 1}`),
       resume: () => measureNode([BIN, 'resume', large]),
@@ -89,8 +100,20 @@ export function replies(folder) {
   const items = Array.from({ length: 20_000 }, (_, id) => ({ id: 10_000 + id, name: 'twenty-seven letters of name' }));
   return withNginx({ location: 'try_files /list =404;', files: { list: JSON.stringify(items) } }, async (url) => {
     const file = writeGets(join(folder, 'replies.csv'), 1000, () => url);
-    const { run } = await interleave(3, { run: () => runAnew(file) });
-    printTable('1,000 JSON replies of 1 MB', ['Seconds', 'Peak MB'], [[run.seconds.toFixed(1), whole(run.peakMB)]]);
+    const medians = await interleave(ROUNDS, {
+      ratebatch: () => runAnew(file),
+      [RELEASE]: () => runAnewWith(releaseBin(), file),
+    });
+    printTable(
+      '1,000 JSON replies of 1 MB',
+      ['Client', 'Seconds', 'Of the rate of 0.1', 'Peak MB'],
+      Object.entries(medians).map(([name, { seconds, peakMB }]) => [
+        name,
+        seconds.toFixed(1),
+        (medians[RELEASE].seconds / seconds).toFixed(2),
+        whole(peakMB),
+      ]),
+    );
   });
 }
 
@@ -119,11 +142,11 @@ export async function origins(folder) {
   const spread = (count) => writeGets(join(folder, `origins-${count}.csv`), ROWS, (row) => urls[row % count]);
   const keyed = (count) =>
     writeLines(join(folder, `keys-${count}.csv`), 'url,key\n', ROWS, (row) => `${urls[0]}/items/${row},${row % count}`);
-  const medians = await interleave(3, {
+  const medians = await interleave(ROUNDS, {
     '1 origin': run(spread(1)),
     '1,000 origins': run(spread(1000)),
     '10,000 origins': run(spread(10_000)),
-    '10,000 quota keys': run(keyed(10_000), '--quota-key', '{{key}}'),
+    '100,000 quota keys': run(keyed(ROWS), '--quota-key', '{{key}}'),
   }).finally(() => listeners.map((listener) => listener.close()));
   printTable(
     '100,000 rows, taking the origins or keys in turn',
@@ -133,13 +156,14 @@ export async function origins(folder) {
 }
 
 export async function startup() {
-  const { bare, help } = await interleave(21, {
-    bare: () => measure(process.execPath, ['-e', '0']),
-    help: () => measure(process.execPath, [BIN, '--help']),
+  const medians = await interleave(31, {
+    '`node -e 0`': () => measure(process.execPath, ['-e', '0']),
+    '`ratebatch --help`': () => measure(process.execPath, [BIN, '--help']),
+    'The same in 0.1': () => measure(process.execPath, [releaseBin(), '--help']),
   });
   printTable(
     'Start-up',
-    ['`node -e 0`, ms', '`ratebatch --help`, ms', 'Ratio'],
-    [[whole(bare.seconds * 1000), whole(help.seconds * 1000), (help.seconds / bare.seconds).toFixed(2)]],
+    ['Command', 'ms'],
+    Object.entries(medians).map(([name, { seconds }]) => [name, whole(seconds * 1000)]),
   );
 }

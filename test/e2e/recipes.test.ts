@@ -5,7 +5,7 @@ import { expect, it } from 'vitest';
 import { type Scripted, type Seen, startApi } from '../support/api.js';
 import { ROOT, workspace } from '../support/cli.js';
 
-const COMMANDS = readFileSync(join(ROOT, 'docs/recipes.md'), 'utf8').match(/^ratebatch run [^`]+/gm) ?? [];
+const COMMANDS = readFileSync(join(ROOT, 'docs/recipes.md'), 'utf8').match(/(?<=^|&& )ratebatch run [^`]+/gm) ?? [];
 const SECRET = 'the-secret-key';
 const BEARER = `Bearer ${SECRET}`;
 const tested: string[] = [];
@@ -24,13 +24,16 @@ async function setUp(file: string, answer: (seen: Seen) => Scripted) {
   const api = await startApi(answer);
   const w = workspace();
   const onLoopback = (text: string) => text.replace(/https?:\/\/[\w.-]+/g, api.origin);
-  const command = onLoopback(COMMANDS.find((one) => one.includes(`/${file} `)) ?? '');
+  const command = onLoopback(COMMANDS.find((one) => one.includes(`/${file}`)) ?? '');
   const words = execFileSync('sh', ['-c', `printf '%s\\0' ${command}`], { encoding: 'utf8' });
   const [, verb, path, ...flags] = words.split('\0').slice(0, -1);
-  w.write(file, onLoopback(readFileSync(join(ROOT, path), 'utf8')));
+  const isUrl = path.startsWith('http');
+  if (!isUrl) w.write(file, onLoopback(readFileSync(join(ROOT, path), 'utf8')));
   const env = Object.fromEntries([...command.matchAll(/\{\{env\.(\w+)/g)].map(([, name]) => [name, SECRET]));
   const run = async (code = 0, ...more: string[]) => {
-    await w.exits(code, [verb, file, ...flags, '--out', 'out', '--backoff-base', '1ms', ...more], { env });
+    await w.exits(code, [verb, isUrl ? path : file, ...flags, '--out', 'out', '--backoff-base', '1ms', ...more], {
+      env,
+    });
     expect(w.everythingIn('.')).not.toContain(SECRET);
     return w.results('out');
   };
@@ -87,6 +90,50 @@ recipe(
     });
     const { limits } = JSON.parse(w.read('out/report.json'));
     expect(limits).toMatchObject([{ unit: 'tokens', limit: 200_000, windowMs: 60_000 }]);
+  },
+);
+
+recipe(
+  'feedback.csv',
+  ({ body }) => {
+    const content = `\`\`\`json\n{"mood":"${body.includes('wonderful') ? 'glad' : 'cross'}"}\n\`\`\``;
+    const usage = { prompt_tokens: 20, completion_tokens: 10 };
+    return { body: { choices: [{ message: { content }, finish_reason: 'stop' }], usage } };
+  },
+  async ({ w, run }) => {
+    expect((await run()).map(({ picks }) => picks.mood)).toEqual(['glad', 'cross']);
+    expect(JSON.parse(w.read('out/report.json')).sums).toEqual({ usd: 0.000018 });
+  },
+);
+
+recipe(
+  'orders',
+  ({ url }) => ({ body: { orders: url.endsWith('3') ? [] : [{ id: url.at(-1), buyer: { name: 'Ada' } }] } }),
+  async ({ w, run }) => {
+    await run();
+    expect(w.read('out/items.csv').trim()).toBe('id,buyer.name\r\n1,Ada\r\n2,Ada');
+  },
+);
+
+recipe(
+  'customers',
+  ({ nth }) => ({ body: [{ night: nth }] }),
+  async ({ w, run }) => {
+    for (const night of [1, 2]) {
+      await run();
+      expect(w.read('out/items.csv').trim()).toBe(`night\r\n${night}`);
+    }
+  },
+);
+
+recipe(
+  'products.csv',
+  () => ({}),
+  async ({ api, w, run }) => {
+    await run();
+    w.write('products.csv', w.read('products.csv').replace('8.00,0', '8.00,9'));
+    await run();
+    expect(api.seen.slice(3).map(({ url, body }) => url + body)).toEqual(['/products/B-2{"price":8.00,"stock":9}']);
   },
 );
 

@@ -3,7 +3,7 @@ import type { Redis } from 'ioredis';
 import type { Clock } from '../../clock.js';
 import type { Request } from '../../exchange.js';
 import type { Sender, SendResult } from '../../http/sender.js';
-import type { BudgetState } from '../shared-limit/state.js';
+import type { StoredBudget } from '../shared-limit/stored-format.js';
 import { type BatchSpec, BEAT_MS, type JobResult, type Phase } from './protocol.js';
 import type { QueuePacer } from './queue-pacer.js';
 import { Session } from './session.js';
@@ -186,7 +186,7 @@ export class Dispatcher implements Sender {
     } while (registry.workers.length > 0 && clock.nowMs() < deadlineMs);
     await session.purge();
     for (const key of this.#ending === 'finished' ? registry.budgetKeys : []) {
-      const state: BudgetState | null = JSON.parse((await redis.hget(key, 'json')) ?? 'null');
+      const state: StoredBudget | null = JSON.parse((await redis.hget(key, 'json')) ?? 'null');
       // Another batch that is drawing on it puts it back from its own copy.
       if (!state?.outlivesBatch) await redis.unlink(key);
     }

@@ -56,7 +56,7 @@ export type Phase = 'retry-now' | 'running' | 'stopping' | 'finished';
 export interface RequestJob {
   readonly request: Omit<Request, 'secrets'>;
   /** `scope` is given only for a `--quota-key`, since otherwise it depends on the worker's credential. */
-  readonly lane: Pick<Lane, 'route' | 'model' | 'cap'> & { readonly scope: string | undefined };
+  readonly lane: Pick<Lane, 'route' | 'model' | 'partition' | 'cap'> & { readonly scope: string | undefined };
   readonly stated: StatedLimits;
   readonly cost: number;
   readonly tokens: number;

@@ -95,7 +95,13 @@ export class QueuePacer implements Pacer {
     });
     return {
       request: sendable,
-      lane: { route: lane.route, model: lane.model, cap: lane.cap, scope: lane.keyed ? lane.scope : undefined },
+      lane: {
+        route: lane.route,
+        model: lane.model,
+        partition: lane.partition,
+        cap: lane.cap,
+        scope: lane.keyed ? lane.scope : undefined,
+      },
       stated: this.statedFor(lane.origin),
       cost,
       tokens,
