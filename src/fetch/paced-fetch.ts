@@ -7,7 +7,7 @@ import { checkOptions, fieldOf } from '../options/check.js';
 import { readSettings, type Settings } from '../options/settings.js';
 import { createPacer } from '../pacing/create-pacer.js';
 import type { Demand, Hold, Permit } from '../pacing/pacer.js';
-import { usageOf } from '../request/body.js';
+import { usageOf } from '../request/body/body.js';
 import { type Decision, decide } from '../retry/decide.js';
 import { effectOfSilence, type Verdict } from '../retry/effect.js';
 import { digestOf, isCredentialName } from '../secrets/credentials.js';

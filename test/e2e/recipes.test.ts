@@ -151,12 +151,13 @@ recipe(
   ({ url, headers }) => {
     if (headers['if-none-match']) return { status: 304 };
     if (url.includes('&page=2')) return { headers: { etag: '"2"' }, body: [{ number: 1 }] };
-    return { headers: { etag: '"1"', link: `<${url}&page=2>; rel="next"` }, body: [{ number: 3 }, { number: 2 }] };
+    return { headers: { etag: '"1"', link: `<${url}&page=2>; rel="next"` }, body: [{ number: 4, pull_request: {} }, { number: 3 }, { number: 2 }] };
   },
   async ({ api, w, run }) => {
     await run();
     expect(api.seen[0].url).toBe('/repos/nodejs/undici/issues?per_page=100');
-    expect((await run(0, '--fresh')).map(({ picks }) => picks.numbers.join())).toEqual(['3,2,1', '3,2,1']);
+    await run(0, '--fresh');
+    expect(w.read('out/items.ndjson').match(/(?<="picks":\{"number":)\d/g).join('')).toBe('321321');
     expect(JSON.parse(w.read('out/report.json')).requests.byStatus).toEqual({ 304: 4 });
   },
 );
@@ -197,5 +198,5 @@ recipe(
 );
 
 it('covers every recipe on the page', () => {
-  expect(COMMANDS.map((command) => basename(command.split(' ')[2]))).toEqual(tested);
+  expect(COMMANDS.map((command) => basename(command.split(' ')[2]).replace(/[?'].*/, ''))).toEqual(tested);
 });
