@@ -78,7 +78,7 @@ function openPacedSender(
   const pacing = { ...settings, ...quiet, retryNow, isWorker: true, budgetName: settings.flags.budget };
   return new PacedSender({
     keyHeader: settings.keyHeader,
-    policy: replyPolicyOf(settings),
+    policy: { ...replyPolicyOf(settings), timeoutMs: settings.timeoutMs },
     allowance,
     clock,
     sender: new HttpSender(httpOptions(settings, env)),

@@ -52,7 +52,8 @@ export class ActiveTasks {
     if (!active) return;
     const { notBeforeMs = 0 } = active.hop;
     this.queues.openCount += 1;
-    const rest = notBeforeMs > this.ports.clock.nowMs() ? ({ untilMs: notBeforeMs, source: 'poll' } as const) : undefined;
+    const rest =
+      notBeforeMs > this.ports.clock.nowMs() ? ({ untilMs: notBeforeMs, source: 'poll' } as const) : undefined;
     this.queues.enqueue(active, position, rest);
   }
 
@@ -67,7 +68,10 @@ export class ActiveTasks {
       ageMs < 0
         ? 'the clock has been set back since it was first sent'
         : `was first sent over ${formatDuration(keyLifetimeMs)} ago (--key-lifetime)`;
-    return { code: 'key-expired', message: `it may have gone through, and ${when}, so the server may have forgotten its key` };
+    return {
+      code: 'key-expired',
+      message: `it may have gone through, and ${when}, so the server may have forgotten its key`,
+    };
   }
 
   /** Ends a hop without sending it again. */
@@ -144,7 +148,8 @@ export class ActiveTasks {
       this.#end(task, step.value, attempt);
       this.health.finished(active.hop.lane, history);
       this.queues.release(1);
-      if (controls) return this.#apply(this.health.controlled(controls, answers[0]?.outcome === 'ok'), controls, active.token);
+      if (controls)
+        return this.#apply(this.health.controlled(controls, answers[0]?.outcome === 'ok'), controls, active.token);
       for (const { outcome, entries } of answers) if (outcome === 'ok') active.homeLane.site.okRows += entries.length;
       if (!attempt || answers.length === 0 || active.hop.entries.length === 0) return undefined;
       return this.#apply(this.health.ended(endingOf(active, attempt, answers), history), active.homeLane, active.token);
@@ -153,13 +158,17 @@ export class ActiveTasks {
     if (attempt && hop.applied && active.hop.request.effect !== 'read') attempt.record.applied = true;
     this.#record(task, [], undefined, attempt);
     const homeLane = hop.follows ? active.homeLane : hop.lane;
-    const next = this.#atHop({ ...active, homeLane, history: { ...history, hasFailed: false, refusal: undefined } }, hop);
+    const next = this.#atHop(
+      { ...active, homeLane, history: { ...history, hasFailed: false, refusal: undefined } },
+      hop,
+    );
     this.health.finished(active.hop.lane, history);
     const { notBeforeMs = 0 } = hop;
     const waitMs = notBeforeMs - (exchange.endedMs ?? this.ports.clock.nowMs());
     if (Math.min(waitMs, exchange.retryAfterMs ?? 0) > this.options.maxWaitMs) this.stopForLongWait(hop.lane, waitMs);
     const source = hop.redirectedFrom ? 'retry-after' : 'poll';
-    const enqueue = (): void => this.queues.enqueue(next, 'last', waitMs > 0 ? { untilMs: notBeforeMs, source } : undefined);
+    const enqueue = (): void =>
+      this.queues.enqueue(next, 'last', waitMs > 0 ? { untilMs: notBeforeMs, source } : undefined);
     return hop.ready ? hop.ready.then(enqueue) : void enqueue();
   }
 
@@ -171,7 +180,20 @@ export class ActiveTasks {
     const doubtful = effect !== 'read' && this.ports.journal.ledger.isDoubtful(hop.entries[0] ?? 0);
     const leansOnKey = doubtful && effect === 'create' && !this.options.resendUnknown;
     addBacklog(hop.lane, 1, hop.cost, hop.tokens);
-    return { task, hop, homeLane, controls, history, cookies, token: hop.token ?? token, doubtful, leansOnKey, failures: 0, lost: undefined, last: undefined };
+    return {
+      task,
+      hop,
+      homeLane,
+      controls,
+      history,
+      cookies,
+      token: hop.token ?? token,
+      doubtful,
+      leansOnKey,
+      failures: 0,
+      lost: undefined,
+      last: undefined,
+    };
   }
 
   /** Writes an attempt and the answers that it led to as one record, so that a kill cannot part them. */
@@ -216,11 +238,17 @@ export class ActiveTasks {
     if (stop) this.#stop(stop.account?.lanes ?? [lane], stop.why);
     if (reset?.rows.length) {
       const entries = reset.rows.flatMap((rows) => [...rows.stepEntries, ...rows.entries]);
-      journal.append({ type: 'answers', atMs: clock.wallMs(), answers: [{ entries, outcome: 'pending', error: reset.fault }] });
+      journal.append({
+        type: 'answers',
+        atMs: clock.wallMs(),
+        answers: [{ entries, outcome: 'pending', error: reset.fault }],
+      });
       for (const rows of reset.rows) this.#failureCount -= rows.entries.length;
     }
     if (next === 'control') {
-      const task = source.controlTask?.((other) => other.account === lane.account && queues.of(other).state !== 'closed');
+      const task = source.controlTask?.(
+        (other) => other.account === lane.account && queues.of(other).state !== 'closed',
+      );
       const control = task && this.read(task, { controls: lane });
       if (!control) return this.#apply(health.controlled(lane, false), lane, token);
       this.open(control, 'first');

@@ -29,7 +29,11 @@ export function endingOf(active: ActiveTask, { exchange, serial }: Attempt, answ
   };
 }
 
-function rejectionReason({ reply, fault, assessment }: Exchange): NonNullable<Ending['rejection']>['reason'] | undefined {
+function rejectionReason({
+  reply,
+  fault,
+  assessment,
+}: Exchange): NonNullable<Ending['rejection']>['reason'] | undefined {
   if (assessment?.kind === 'out-of-credit') return 'out-of-credit';
   if (fault) return undefined;
   if (reply?.status === 401) return 'unauthorized';

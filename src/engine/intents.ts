@@ -30,8 +30,7 @@ export class Intents {
 
   /** What keeps an intent from being written now, given what holds its request. */
   hold({ hop: { lane } }: ActiveTask, hold: Hold | undefined, nowMs: number): Hold | undefined {
-    if (hold && hold.untilMs - this.#leadMs > nowMs)
-      return { ...hold, untilMs: hold.untilMs - this.#leadMs };
+    if (hold && hold.untilMs - this.#leadMs > nowMs) return { ...hold, untilMs: hold.untilMs - this.#leadMs };
     const pipeline = this.#pipelines.get(lane.scope);
     if (!pipeline || pipeline.open < pipeline.depth) return undefined;
     return { owner: lane.scope, gate: 'intents', untilMs: Number.POSITIVE_INFINITY, source: pipeline.source };
@@ -49,7 +48,14 @@ export class Intents {
     this.#pipelines.set(lane.scope, pipeline);
     pipeline.open += 1;
     const writtenMs = clock.nowMs();
-    journal.append({ type: 'intent', entries, atMs: clock.wallMs(), effect: request.effect === 'set' ? 'set' : 'create', keyTag, key });
+    journal.append({
+      type: 'intent',
+      entries,
+      atMs: clock.wallMs(),
+      effect: request.effect === 'set' ? 'set' : 'create',
+      keyTag,
+      key,
+    });
     await journal.log.sync();
     const syncedMs = clock.nowMs();
     this.#syncMs += (syncedMs - writtenMs - this.#syncMs) / 8;

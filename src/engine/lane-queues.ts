@@ -278,7 +278,8 @@ export class LaneQueues {
   #countResting({ active: { hop }, source }: Resting, sign: 1 | -1): void {
     this.#heldCount += sign;
     // Polls are bounded by --max-open instead.
-    if (source !== 'poll') this.loadOf(hop.lane.site).restingBytes += sign * (TASK_BYTES + (hop.request.body?.length ?? 0));
+    if (source !== 'poll')
+      this.loadOf(hop.lane.site).restingBytes += sign * (TASK_BYTES + (hop.request.body?.length ?? 0));
   }
 
   #setState(queue: LaneQueue, state: LaneQueue['state']): void {

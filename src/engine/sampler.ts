@@ -39,7 +39,8 @@ export class Sampler {
   /** Ends the stretch at the last note. */
   take(): Pick<SampleRecord, 'heldMs' | 'inFlight' | 'busy'> {
     const rounded = Object.entries(this.#heldMs).map(([holder, ms]) => [holder, Math.round(ms)] as const);
-    const meanOf = (totalMs: number): number => Number((totalMs / Math.max(1, this.#changedMs - this.#startMs)).toFixed(2));
+    const meanOf = (totalMs: number): number =>
+      Number((totalMs / Math.max(1, this.#changedMs - this.#startMs)).toFixed(2));
     const inFlight = meanOf(this.#requestMs);
     const busyMs = this.#clock.busyMs?.();
     const busy = busyMs === undefined ? undefined : Math.min(1, meanOf(busyMs - this.#busyBeforeMs));

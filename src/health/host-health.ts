@@ -156,12 +156,17 @@ export class HostHealth {
     }
     this.#down.add(host);
     const blame: Blame | undefined = permanent ? undefined : 'host';
-    if (isOver) return { blame, ...this.#stopHost(lane, stops.outage(lane.host, this.#options.maxOutageMs, fault), fault) };
+    if (isOver)
+      return { blame, ...this.#stopHost(lane, stops.outage(lane.host, this.#options.maxOutageMs, fault), fault) };
     const sparesNewRows = seen.isCreate && breaker.failedProbes % PROBES_PER_ROUND >= NEW_WRITES_PER_ROUND;
     return { blame, probeDepth: sparesNewRows ? undefined : spreadDepth(breaker.failedProbes) };
   }
 
-  #refused({ lane, ticket, namesWait }: Observation, row: RowHistory, nowMs: number): ReturnType<ThrottleBlame['refused']> {
+  #refused(
+    { lane, ticket, namesWait }: Observation,
+    row: RowHistory,
+    nowMs: number,
+  ): ReturnType<ThrottleBlame['refused']> {
     const quota = this.#quotas.get(lane.scope) ?? new ThrottleBlame();
     this.#quotas.set(lane.scope, quota);
     const rowsLeft = requestsLeft(lane.scopeBacklog) + 1;

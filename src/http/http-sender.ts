@@ -5,12 +5,9 @@ import { formatDuration } from '../text/units.js';
 import { ACCEPT_ENCODING, BodyReader } from './body.js';
 import { type ConnectionOptions, Connections, discard } from './connections.js';
 import { networkFault, proxyRefusal } from './faults.js';
-import type { Download, Sender, SendFault, SendResult } from './sender.js';
+import type { Download, Sender, SendFault, SendLimits, SendResult } from './sender.js';
 
 export interface HttpOptions extends ConnectionOptions {
-  readonly timeoutMs: number;
-  /** A reply is read this far and no further, unless it is being saved. */
-  readonly readLimitBytes: number;
   readonly userAgent: string;
 }
 
@@ -24,13 +21,13 @@ export class HttpSender implements Sender {
     this.#connections = new Connections(options);
   }
 
-  send(request: Request, download?: Download): Promise<SendResult> {
+  send(request: Request, limits: SendLimits, download?: Download): Promise<SendResult> {
     const { origin, path, method, body } = request;
     const headers = { 'user-agent': this.#options.userAgent, accept: '*/*', 'accept-encoding': ACCEPT_ENCODING };
     Object.assign(headers, request.headers);
     return new Promise((resolve) => {
       const connection = this.#connections.borrow(origin);
-      const attempt = new Attempt(this.#options, download, (result, reusable) => {
+      const attempt = new Attempt(limits, download, (result, reusable) => {
         if (reusable) this.#connections.giveBack(origin, connection);
         // Not from inside undici's own callback.
         else queueMicrotask(() => discard(connection));
@@ -54,7 +51,7 @@ export class HttpSender implements Sender {
 }
 
 class Attempt implements Dispatcher.DispatchHandler {
-  readonly #options: HttpOptions;
+  readonly #options: SendLimits;
   readonly #download: Download | undefined;
   readonly #timer: NodeJS.Timeout;
   #settle: ((result: SendResult, reusable: boolean) => void) | undefined;
@@ -63,7 +60,7 @@ class Attempt implements Dispatcher.DispatchHandler {
   #head: { status: number; headers: Headers; body: BodyReader } | undefined;
 
   constructor(
-    options: HttpOptions,
+    options: SendLimits,
     download: Download | undefined,
     settle: (result: SendResult, reusable: boolean) => void,
   ) {

@@ -8,6 +8,12 @@ export interface Download {
   wanted(status: number): boolean;
 }
 
+export interface SendLimits {
+  readonly timeoutMs: number;
+  /** A reply is read this far and no further, unless it is being saved. */
+  readonly readLimitBytes: number;
+}
+
 export interface SendFault extends Fault {
   /** Trying again cannot help. */
   readonly permanent?: true;
@@ -27,5 +33,5 @@ export interface SendResult {
 
 export interface Sender {
   /** Makes one attempt, repeats nothing, and never rejects. */
-  send(request: Request, download?: Download): Promise<SendResult>;
+  send(request: Request, limits: SendLimits, download?: Download): Promise<SendResult>;
 }

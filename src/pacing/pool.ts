@@ -79,7 +79,8 @@ function pauseForReset(pool: Pool, request: SentRequest, isExplained: boolean, o
       undefined,
     );
   }
-  const spentMs = Object.keys(overruled).length > 0 ? 0 : signals.quotas.find((quota) => quota.remaining === 0)?.resetMs;
+  const spentMs =
+    Object.keys(overruled).length > 0 ? 0 : signals.quotas.find((quota) => quota.remaining === 0)?.resetMs;
   return spentMs ? { untilMs: nowMs + spentMs, source: 'reset' } : undefined;
 }
 

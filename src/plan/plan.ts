@@ -1,7 +1,7 @@
 import type { Journal } from '../journal/journal.js';
 import type { StartRecord } from '../journal/records.js';
 import type { TaskSource } from '../scripts/task.js';
-import { TaskMaker, type TaskOptions, type Wrappers } from '../scripts/task-maker.js';
+import { type ScriptPorts, TaskMaker, type TaskOptions } from '../scripts/task-maker.js';
 import { bundleEqualReads, bundlePacks } from './bundles.js';
 import { invalidRows } from './problems.js';
 import { type Batch, type ReconcileOptions, reconcile } from './reconcile.js';
@@ -18,6 +18,7 @@ export type PlanOptions = TaskOptions &
   RowIndexOptions &
   ReconcileOptions &
   RejudgeOptions & {
+    readonly pack: { readonly size: number } | undefined;
     readonly skipInvalid: boolean;
     readonly dryRun: boolean;
     readonly resendUnknown: boolean;
@@ -37,7 +38,7 @@ export interface Plan {
  * Begins an invocation: matches the file to the journal, and works out what there is to send. The parts that it calls
  * decide, and it alone writes. Whatever refuses the run does so before the first record.
  */
-export function planBatch(batch: Batch, start: StartRecord, options: PlanOptions, wrappers: Wrappers = {}): Plan {
+export function planBatch(batch: Batch, start: StartRecord, options: PlanOptions, ports: ScriptPorts): Plan {
   const { prepared, rowIndex, journal } = batch;
   const { ledger } = journal;
   const { atMs } = start;
@@ -53,7 +54,7 @@ export function planBatch(batch: Batch, start: StartRecord, options: PlanOptions
   for (const record of rejudging.records) journal.append(record);
   releaseFailed(journal, (entry) => ledger.isKept(entry) || (options.sync && !rejudging.spared.has(entry)), atMs);
 
-  const maker = new TaskMaker(prepared, rowIndex, journal, options, wrappers);
+  const maker = new TaskMaker(prepared, rowIndex, journal, options, ports);
   const selection = select(rowIndex, journal, maker, { ...options, spared: rejudging.spared });
   for (let at = 0; at < selection.answers.length; at += ANSWERS_PER_RECORD) {
     journal.append({ type: 'answers', atMs, answers: selection.answers.slice(at, at + ANSWERS_PER_RECORD) });
@@ -64,7 +65,7 @@ export function planBatch(batch: Batch, start: StartRecord, options: PlanOptions
     for (const [twin, entries] of bundleEqualReads(selection, rowIndex, prepared, ledger))
       copyAnswer(journal, twin, entries, atMs);
   }
-  const source = new RowSource(rowIndex, ledger, selection, maker);
+  const source = maker.source(new RowSource(rowIndex, ledger, selection, maker));
   return { source, selection, maker, notes: [...reconciliation.notes, ...rejudging.notes()] };
 }
 

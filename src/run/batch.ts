@@ -115,14 +115,14 @@ async function dryRun(batch: CheckedBatch, opened: OpenFolder | undefined): Prom
     (!settings.fresh && opened) || (await openFolder(settings.fresh ? '' : folderPath, true, context));
   try {
     const { journal } = folder;
-    const plan = planBatch({ prepared, rowIndex, journal, folder: folderPath }, start, settings);
+    const plan = planBatch({ prepared, rowIndex, journal, folder: folderPath }, start, settings, context);
     const pacer = createPacer(
       { ...settings, pauses: [], onPause() {}, earlierSends: () => earlierSends(journal) },
       context.clock,
       context.random,
     );
     const timeNeededMs = pacer.timeNeededMs(plan.source.lanes, context.clock.nowMs());
-    const summary = describeDryRun({ prepared, rowIndex, journal }, plan, timeNeededMs, settings.keyHeader);
+    const summary = describeDryRun({ prepared, rowIndex, journal }, plan, timeNeededMs, settings);
     const [counts, report] = [journal.ledger.counts(), recorder.report(journal, false)];
     return { verdict: 'ok', settings, folderPath, counts, stops: [], report, hasResults: false, summary };
   } finally {

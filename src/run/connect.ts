@@ -16,18 +16,13 @@ import type { Context } from './context.js';
 import { maxIdleConnections } from './open-files.js';
 import { VERSION } from './version.js';
 
-/** A reply is judged on this much, even when less of it is kept. */
-const MIN_READ_BYTES = 10e6;
 const AUTH_COMMAND_TIMEOUT_MS = 120_000;
 
 /** What `HttpSender` is made with. A bad certificate or proxy is refused here. */
 export function httpOptions(settings: Settings, env: Env): HttpOptions {
-  const { timeoutMs, connectTimeoutMs, maxBodyBytes } = settings;
   return {
-    timeoutMs,
-    connectTimeoutMs,
+    connectTimeoutMs: settings.connectTimeoutMs,
     maxIdle: maxIdleConnections(settings),
-    readLimitBytes: Math.max(MIN_READ_BYTES, maxBodyBytes),
     userAgent: `ratebatch/${VERSION}`,
     tls: readTls(settings.flags),
     proxy: readProxy(env),

@@ -10,7 +10,12 @@ import type { OpenFolder } from './folders.js';
 const FILE_CHECK_INTERVAL_MS = 250;
 
 /** Runs the engine until it ends, or until something outside it calls a stop. */
-export async function supervise(batch: CheckedBatch, opened: OpenFolder, plan: Plan, engine: Engine): Promise<readonly Stop[]> {
+export async function supervise(
+  batch: CheckedBatch,
+  opened: OpenFolder,
+  plan: Plan,
+  engine: Engine,
+): Promise<readonly Stop[]> {
   const { prepared, settings, context } = batch;
   const { journal } = opened.folder;
   const controls = { status: () => engine.status(), holdUntil: (ready: Promise<unknown>) => engine.holdUntil(ready) };
@@ -40,7 +45,10 @@ function stopOnSignal({ context: { signal } }: CheckedBatch, engine: Engine): ()
   return () => signal?.removeEventListener('abort', stop);
 }
 
-function stopAtDeadline({ settings: { maxTimeMs }, beganMs, context: { clock } }: CheckedBatch, engine: Engine): () => void {
+function stopAtDeadline(
+  { settings: { maxTimeMs }, beganMs, context: { clock } }: CheckedBatch,
+  engine: Engine,
+): () => void {
   let cancel = (): void => {};
   const check = (): void => {
     if (maxTimeMs === undefined) return;
@@ -53,7 +61,11 @@ function stopAtDeadline({ settings: { maxTimeMs }, beganMs, context: { clock } }
   return () => cancel();
 }
 
-function stopIfFilesChange({ prepared, context: { clock } }: CheckedBatch, { folder }: OpenFolder, engine: Engine): () => void {
+function stopIfFilesChange(
+  { prepared, context: { clock } }: CheckedBatch,
+  { folder }: OpenFolder,
+  engine: Engine,
+): () => void {
   const check = (): void => {
     const stop = prepared.table.hasChanged() ? INPUT_CHANGED : folder.check();
     if (stop) engine.stop(stop);

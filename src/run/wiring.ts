@@ -28,7 +28,7 @@ export function wire(
 ): { plan: Plan; engine: Engine } {
   const { journal } = batch;
   const { sender, clock, random } = ports;
-  const plan = planBatch(batch, start, settings, ports.wrappers);
+  const plan = planBatch(batch, start, settings, { ...ports.wrappers, clock, random });
   const { source } = plan;
   const pacing: PacingOptions = {
     ...settings,
@@ -41,5 +41,5 @@ export function wire(
   };
   const joined = ports.join?.(source, pacing);
   const pacer = joined?.pacer ?? createPacer(pacing, clock, random);
-  return { plan, engine: new Engine({ source, sender, journal, clock, random, ...joined, pacer }, settings as never) };
+  return { plan, engine: new Engine({ source, sender, journal, clock, random, ...joined, pacer }, settings) };
 }

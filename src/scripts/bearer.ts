@@ -1,6 +1,6 @@
 import type { Clock } from '../clock.js';
 import type { Request } from '../exchange.js';
-import { echoForms } from '../secrets/secrets.js';
+import { secretsOf } from '../secrets/credentials.js';
 import { withHeaders } from './keys.js';
 import type { Fetch } from './task.js';
 
@@ -25,7 +25,7 @@ export class BearerTokens {
     this.#mint = mint;
     this.#clock = clock;
     this.#token = first;
-    this.#secrets = echoForms([first]);
+    this.#secrets = secretsOf([first]);
     this.#mintedMs = clock.wallMs();
   }
 
@@ -43,11 +43,12 @@ export class BearerTokens {
         const secrets = [...request.secrets, ...tokens.#secrets];
         return { ...withHeaders(request, { authorization: `Bearer ${tokens.#token}` }), secrets };
       };
-      let exchange = yield* fetch({ ...hop, sign });
+      const token = { sign, renew: () => tokens.#renewal ?? tokens.#renew() };
+      let exchange = yield* fetch({ ...hop, token });
       for (let repeats = 0; repeats < MAX_REPEATS && exchange.reply?.status === 401 && !exchange.fault; repeats++) {
         const ready = tokens.#newerThan(used, repeats > 0);
         if (!ready) break;
-        exchange = yield* fetch({ ...hop, sign, ready, follows: undefined });
+        exchange = yield* fetch({ ...hop, token, ready, follows: undefined });
       }
       if (exchange.reply && exchange.reply.status !== 401 && used === tokens.#generation) tokens.#worthRenewing = true;
       return exchange;
@@ -60,9 +61,13 @@ export class BearerTokens {
     if (generation < this.#generation) return Promise.resolve();
     const isOld = this.#clock.wallMs() - this.#mintedMs >= MAY_HAVE_EXPIRED_MS;
     if (!isOld && (wasRenewed || !this.#worthRenewing)) return undefined;
+    return this.#renew();
+  }
+
+  #renew(): Promise<void> {
     this.#renewal = this.#mint().then((token = this.#token) => {
       this.#token = token;
-      this.#secrets = echoForms([token]);
+      this.#secrets = secretsOf([token]);
       this.#mintedMs = this.#clock.wallMs();
       this.#generation += 1;
       this.#worthRenewing = false;

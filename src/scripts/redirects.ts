@@ -1,6 +1,6 @@
 import { type Fault, isRead, isRepeatable, type Request } from '../exchange.js';
 import type { WorkLane } from '../lanes/lanes.js';
-import { scrub } from '../secrets/secrets.js';
+import { mask } from '../secrets/mask.js';
 import { plainText } from '../text/plain-text.js';
 import { tagOf } from './keys.js';
 import type { Exchange, Fetch, Hop } from './task.js';
@@ -35,7 +35,7 @@ export function followingRedirects(fetch: Fetch, options: RedirectOptions): Fetc
       if (!redirects || location === undefined) return count === 0 ? exchange : end();
 
       const { status } = reply;
-      const shown = plainText(scrub(location, request.secrets)) || 'nowhere';
+      const shown = plainText(mask(location, request.secrets)) || 'nowhere';
       if (isChange && status <= 302) {
         const message =
           `${status} to ${shown}, which may be a login page or a move to https, so the change may not have been ` +
@@ -65,15 +65,15 @@ export function resolve(link: string, from: Request): URL | undefined {
 /** The same request, aimed elsewhere. */
 export function aimedAt(request: Request, url: URL, secrets: readonly string[]): Request {
   const path = url.pathname + url.search;
-  const shownOrigin = url.origin === request.origin ? request.shownOrigin : scrub(url.origin, secrets);
-  return { ...request, origin: url.origin, path, shownOrigin, shownPath: scrub(path, secrets), secrets };
+  const shownOrigin = url.origin === request.origin ? request.shownOrigin : mask(url.origin, secrets);
+  return { ...request, origin: url.origin, path, shownOrigin, shownPath: mask(path, secrets), secrets };
 }
 
 function objection(url: URL | undefined, count: number, repeated: Request | undefined): string | undefined {
   if (!url) return 'that is not an http or https address';
   if (count === MAX_REDIRECTS) return `that is more than ${MAX_REDIRECTS} redirects`;
   const leaks =
-    repeated?.body && url.origin !== repeated.origin && scrub(repeated.body, repeated.secrets) !== repeated.body;
+    repeated?.body && url.origin !== repeated.origin && mask(repeated.body, repeated.secrets) !== repeated.body;
   return leaks ? 'the body holds a credential, which does not go to another origin' : undefined;
 }
 

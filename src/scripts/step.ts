@@ -8,6 +8,7 @@ import type { Fetch, HopPolicy } from './task.js';
 /** What describes a step's request and judges its reply. A job without steps has one such, at its top level. */
 export interface StepOptions extends ReplyOptions {
   readonly timeoutMs: number;
+  readonly keyLifetimeMs: number;
   readonly maxAttempts: number;
   readonly isMaxAttemptsGiven: boolean;
   readonly keyHeader: string;

@@ -83,6 +83,7 @@ export class TaskMaker {
         }),
         timeoutMs: own.timeoutMs,
         maxAttempts: own.isMaxAttemptsGiven ? own.maxAttempts : undefined,
+        keyLifetimeMs: own.keyLifetimeMs,
         measure: measurerOf(own),
       };
       return {

@@ -1,9 +1,9 @@
 import type { Fault, Reply, Request } from '../exchange.js';
 import type { Download } from '../http/sender.js';
 import type { Answer, Savings, Stop } from '../journal/records.js';
-import type { WorkLane } from '../lanes/lanes.js';
 import type { Assessment } from '../judge/assess.js';
 import type { ReplyPolicy } from '../judge/policy.js';
+import type { WorkLane } from '../lanes/lanes.js';
 
 /** How a request is sent, and how its replies are read. The rows of one step share one. */
 export interface HopPolicy extends ReplyPolicy {

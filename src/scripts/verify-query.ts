@@ -46,11 +46,17 @@ export function* ask(
   const hop = row.context.hops.aside(row.index, step, query.prepared);
   // The step's rules are for the replies to its write.
   const options = { ...step.options, accept: NO_STATUSES, failIf: [], picks: [], items: undefined, maxBodyBytes: 1 };
-  const { timeoutMs, maxAttempts } = step.policy;
+  const { timeoutMs, maxAttempts, keyLifetimeMs } = step.policy;
   const exchange = yield* step.fetchAfresh({
     ...hop,
     request: withHeaders(hop.request, { 'cache-control': 'no-cache' }),
-    policy: { ...replyPolicyOf(options), needs: 'json', timeoutMs, maxAttempts: limits.maxAttempts ?? maxAttempts },
+    policy: {
+      ...replyPolicyOf(options),
+      needs: 'json',
+      timeoutMs,
+      keyLifetimeMs,
+      maxAttempts: limits.maxAttempts ?? maxAttempts,
+    },
     notBeforeMs: limits.notBeforeMs,
   });
   const { reply, fault, request } = exchange;

@@ -151,13 +151,21 @@ recipe(
   ({ url, headers }) => {
     if (headers['if-none-match']) return { status: 304 };
     if (url.includes('&page=2')) return { headers: { etag: '"2"' }, body: [{ number: 1 }] };
-    return { headers: { etag: '"1"', link: `<${url}&page=2>; rel="next"` }, body: [{ number: 4, pull_request: {} }, { number: 3 }, { number: 2 }] };
+    return {
+      headers: { etag: '"1"', link: `<${url}&page=2>; rel="next"` },
+      body: [{ number: 4, pull_request: {} }, { number: 3 }, { number: 2 }],
+    };
   },
   async ({ api, w, run }) => {
     await run();
     expect(api.seen[0].url).toBe('/repos/nodejs/undici/issues?per_page=100');
     await run(0, '--fresh');
-    expect(w.read('out/items.ndjson').match(/(?<="picks":\{"number":)\d/g).join('')).toBe('321321');
+    expect(
+      w
+        .read('out/items.ndjson')
+        .match(/(?<="picks":\{"number":)\d/g)
+        .join(''),
+    ).toBe('321321');
     expect(JSON.parse(w.read('out/report.json')).requests.byStatus).toEqual({ 304: 4 });
   },
 );

@@ -1,13 +1,14 @@
 import type { Clock } from '../../clock.js';
 import type { Reply } from '../../exchange.js';
 import { PermitQueue } from '../../fetch/permit-queue.js';
-import type { Sender } from '../../http/sender.js';
+import type { Sender, SendLimits } from '../../http/sender.js';
 import { assess } from '../../judge/assess.js';
 import type { ReplyPolicy } from '../../judge/policy.js';
 import { scopeOf } from '../../lanes/lanes.js';
 import type { Backlog, Hold, Lane, StatedLimits } from '../../pacing/pacer.js';
 import type { Env } from '../../request/template.js';
-import { isCredentialName, MASK } from '../../secrets/secrets.js';
+import { isCredentialName } from '../../secrets/credentials.js';
+import { MASK } from '../../secrets/mask.js';
 import type { SharedPacer, SharedPacingOptions } from '../shared-limit/shared-pacer.js';
 import type { Heartbeat, JobResult, RequestJob, Sent } from './protocol.js';
 import { type Filled, fillIn, type StandIns } from './stand-ins.js';
@@ -26,7 +27,7 @@ export interface PacedSenderOptions {
   readonly allowance: Allowance;
   readonly sender: Sender & { close(): unknown };
   readonly keyHeader: string;
-  readonly policy: ReplyPolicy;
+  readonly policy: ReplyPolicy & SendLimits;
   readonly clock: Clock;
   openPacer(own: Pick<SharedPacingOptions, 'statedFor' | 'readyIn'>): SharedPacer;
 }
@@ -84,7 +85,7 @@ export class PacedSender {
 
     const sentMs = clock.nowMs();
     const { request } = filled;
-    const result = await sender.send(request);
+    const result = await sender.send(request, policy);
     const { sent, reply, fault } = result;
     const nowMs = clock.nowMs();
     const { signals } = assess(result, {

@@ -2,7 +2,8 @@ import type { Request } from '../../exchange.js';
 import { isCredentialHeader } from '../../request/headers.js';
 import { basicAuthorization } from '../../request/login.js';
 import type { Env } from '../../request/template.js';
-import { digestOf, echoForms, MASK } from '../../secrets/secrets.js';
+import { digestOf, secretsOf } from '../../secrets/credentials.js';
+import { MASK } from '../../secrets/mask.js';
 
 /**
  * The coordinator builds requests with a random word in place of each `{{env.NAME}}`, and a worker puts its own value
@@ -64,7 +65,7 @@ export function fillIn(
 
   const inHeaders = entries.filter(([name]) => isCredentialHeader(name, keyHeader)).map(([, value]) => value);
   const owner = (inHeaders.length > 0 ? inHeaders : [...new Set(used.values())]).sort().join('\n');
-  const secrets = echoForms([...inHeaders, ...used.values()]);
+  const secrets = secretsOf([...inHeaders, ...used.values()]);
   const wordFor = (secret: string): string =>
     [...used].find(([, value]) => Object.values(ESCAPES).some((encode) => encode(value) === secret))?.[0] ?? MASK;
   return {

@@ -4,7 +4,16 @@ import type { LimitBase } from '../enforce/enforcer.js';
 import { type Guard, newGuard } from '../guard.js';
 import { measuredBucketModel } from './bucket.js';
 import { isStraggler, reopensMs } from './fixed.js';
-import { chargeAll, correctAll, hasSameReset, leastMisfit, type Modelled, misfit, newModelled, score } from './models.js';
+import {
+  chargeAll,
+  correctAll,
+  hasSameReset,
+  leastMisfit,
+  type Modelled,
+  misfit,
+  newModelled,
+  score,
+} from './models.js';
 import { newPrice, type Price, samplePrice, setPrice } from './price.js';
 import { type Arrival, type Reading, resetInterval } from './reading.js';
 import { newTrust, type Trust, weigh } from './trust.js';
@@ -44,7 +53,10 @@ export function counterId({ unit, name, limit, partition }: Quota): string {
 }
 
 /** What a request takes from the counter. One that outweighs it all goes when the quota is whole. */
-export function amountOf({ limit, measure, price }: Pick<Counter, 'limit' | 'measure' | 'price'>, weight: Weight): number {
+export function amountOf(
+  { limit, measure, price }: Pick<Counter, 'limit' | 'measure' | 'price'>,
+  weight: Weight,
+): number {
   return Math.min(limit, weight[measure] * price.each);
 }
 
@@ -96,7 +108,16 @@ export function newCounter(quota: Quota, arrival: Arrival, resetScale = 1): Coun
   const reading = readingOf(known, quota, arrival);
   const modelled = newModelled({ limit, windowMs: windowShownBy(reading.quota) }, reading, reading.amount);
   const traits = { kind: 'counter', id: counterId(quota), basis: 'advertised', name, unit } as const;
-  return { ...traits, ...known, ...modelled, guard: newGuard(nowMs), trust: newTrust(reading), missed: 0, margin: 0, dueMs: -NEVER };
+  return {
+    ...traits,
+    ...known,
+    ...modelled,
+    guard: newGuard(nowMs),
+    trust: newTrust(reading),
+    missed: 0,
+    margin: 0,
+    dueMs: -NEVER,
+  };
 }
 
 /** A request that seemed to fit was refused: either the window ended later than it said, or less was left. */
@@ -139,11 +160,13 @@ export function observe(counter: Counter, reading: Reading): void {
   const off = misfit(counter, reading);
   const leastOff = off === 0 ? 0 : leastMisfit(counter, reading);
   // A count that should have moved and has not is stale or stuck. Either way it says nothing of the models.
-  const isBehind = isStill && (leastOff > 0 || (off > 0 && best !== 'bucket' && hasSameReset(counter, reading) === true));
+  const isBehind =
+    isStill && (leastOff > 0 || (off > 0 && best !== 'bucket' && hasSameReset(counter, reading) === true));
   if (isTelling) weigh(counter.trust, counter.limit, reading, last.remaining, isStill ? off !== 0 : leastOff > amount);
   if (isTelling && !isBehind && !refused) score(counter, reading);
   // What came back unforeseen has made the price look lower than it is.
-  if (counter.best !== best && (counter.best === 'bucket' || counter.best === 'drift') && price.each < price.first) setPrice(price, price.first);
+  if (counter.best !== best && (counter.best === 'bucket' || counter.best === 'drift') && price.each < price.first)
+    setPrice(price, price.first);
   if (refused) allowForRefusal(counter, reading);
   else charge(counter, arrival);
   counter.missed = 0;

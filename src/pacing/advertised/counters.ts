@@ -65,7 +65,8 @@ function staysOverruled({ overruled }: Counters, quota: Quota): boolean {
   const known = overruled[id];
   if (!known) return false;
   const remaining = quota.remaining ?? 0;
-  if (remaining !== known.remaining) known.falls = remaining < known.remaining ? known.falls + 1 : Math.max(0, known.falls - 1);
+  if (remaining !== known.remaining)
+    known.falls = remaining < known.remaining ? known.falls + 1 : Math.max(0, known.falls - 1);
   known.remaining = remaining;
   if (known.falls >= known.needed) delete overruled[id];
   return id in overruled;
@@ -88,10 +89,13 @@ function identify(counters: Counters, quota: Quota, arrival: Arrival, overrule: 
     return counter;
   }
   const isReal = followFork(fork, quota, arrival);
-  if (isReal || fork.counters.length > MOST_NODES || fork.replies > 2 * MOST_NODES + arrival.request.beside.requests) delete counters.forks[id];
+  if (isReal || fork.counters.length > MOST_NODES || fork.replies > 2 * MOST_NODES + arrival.request.beside.requests)
+    delete counters.forks[id];
   if (!isReal) return counter;
   const [original] = fork.counters.slice(-1);
-  const forked = counters.obeyed.find((known) => known.id === id && known.trust.first.nowMs === original?.trust.first.nowMs);
+  const forked = counters.obeyed.find(
+    (known) => known.id === id && known.trust.first.nowMs === original?.trust.first.nowMs,
+  );
   replace(counters, forked, ...fork.counters);
   shareOut(counters.obeyed.filter((known) => known.id === id));
   overrule('nodes');
@@ -103,7 +107,11 @@ function follow(counters: Counters, quota: Quota, arrival: Arrival, overrule: Ov
   if (staysOverruled(counters, quota)) return undefined;
   const counter = identify(counters, quota, arrival, overrule);
   const reading = counter && readingOf(counter, quota, arrival);
-  const isRescaled = counter?.reset.scale === 1 && counters.obeyed.every((other) => other === counter || other.id !== counter.id) && reading && countsMilliseconds(counter, counter.trust, reading);
+  const isRescaled =
+    counter?.reset.scale === 1 &&
+    counters.obeyed.every((other) => other === counter || other.id !== counter.id) &&
+    reading &&
+    countsMilliseconds(counter, counter.trust, reading);
   if (!counter || !reading || isRescaled) {
     const fresh = newCounter(quota, arrival, isRescaled ? 1 / SECOND_MS : 1);
     fresh.trust.hasFallen ||= wasOverruled || counter?.trust.hasFallen === true;
@@ -162,7 +170,8 @@ export function explainsRefusal(counters: Counters, quotas: readonly Quota[], ar
     const amount = Math.max(amountOf(counter, request), quota.required ?? 0);
     const isSpent = remaining < Math.max(1, amount * (counter.measure === 'cost' && counter.price.each <= 1 ? 1 : 2));
     if (!isSpent || !counter.trust.hasFallen || hasMisled(counter)) return false;
-    const expected = Math.min(counter.last.remaining, leftAt(counter, request.sentMs)) - readingOf(counter, quota, arrival).overlap;
+    const expected =
+      Math.min(counter.last.remaining, leftAt(counter, request.sentMs)) - readingOf(counter, quota, arrival).overlap;
     const { edge } = counter.models.fixed;
     const endMs = nowMs + (retryAfterMs ?? quota.resetMs ?? 0);
     // If the refusal lasts just as long as the window, another program has spent the rest of it.

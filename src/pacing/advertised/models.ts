@@ -28,7 +28,12 @@ export function modelOf(name: ModelName): Model<unknown> {
 /** From a first reply, whose request took `amount`. */
 export function newModelled(scale: Scale, reading: Reading, amount: number): Modelled {
   const { refills, resetMs, refillPerMs } = reading.quota;
-  const models = { fixed: newFixed(reading), sliding: newSliding(), bucket: newBucket(reading), drift: newBucket(reading) };
+  const models = {
+    fixed: newFixed(reading),
+    sliding: newSliding(),
+    bucket: newBucket(reading),
+    drift: newBucket(reading),
+  };
   slidingModel.charge(models.sliding, scale, amount, reading.arrival);
   slidingModel.correct(models.sliding, scale, reading);
   statedBucketModel.correct(models.bucket, scale, reading);
@@ -68,16 +73,19 @@ export function score(counter: Modelled, reading: Reading): void {
   const { quota, remaining, arrival } = reading;
   const { fixed } = models;
   // Until the count rises or the reset moves, a fall of any size is a matter of price.
-  const isFirstWindow = best === 'fixed' && fixed.edge.ended === 0 && arrival.request.sentMs < reopensMs(fixed, arrival.traffic);
+  const isFirstWindow =
+    best === 'fixed' && fixed.edge.ended === 0 && arrival.request.sentMs < reopensMs(fixed, arrival.traffic);
   if (isFirstWindow && remaining <= fixed.lowest + reading.overlap && !hasResetMoved(fixed, reading)) return;
   const amount = reading.amount || 1;
   const kept = Math.exp(-amount / (2 * limit));
   for (const name of NAMES) errors[name] = errors[name] * kept + Math.abs(misfit(counter, reading, name));
   // A window's reset stands still until it ends. A bucket's is put off by each request, if by more than its rounding.
   const isSame = hasSameReset(counter, reading);
-  const putOffMs = ((quota.resetMs ?? 0) * Math.max(amount, models.bucket.shown - remaining)) / (limit - remaining || 1);
+  const putOffMs =
+    ((quota.resetMs ?? 0) * Math.max(amount, models.bucket.shown - remaining)) / (limit - remaining || 1);
   if (isSame === false) for (const name of ['fixed', 'sliding'] as const) errors[name] += amount;
-  else if (isSame && putOffMs > 2 * (reading.latestMs - reading.earliestMs + arrival.traffic.typicalMs)) errors.bucket += amount;
+  else if (isSame && putOffMs > 2 * (reading.latestMs - reading.earliestMs + arrival.traffic.typicalMs))
+    errors.bucket += amount;
 
   // A measured refill of nothing is a window that has not ended.
   const handicap = models.drift.refillPerMs > 0 || quota.refills ? 0 : NEVER;

@@ -34,7 +34,9 @@ export function nearest(counters: readonly Counter[], quota: Quota, arrival: Arr
   const id = counterId(quota);
   const alike = counters.filter((counter) => counter.id === id);
   if (alike.length <= 1) return alike[0];
-  const apart = alike.map((counter) => distance(counter, quota, arrival, true) - counter.missed / (MOST_NODES * counter.limit));
+  const apart = alike.map(
+    (counter) => distance(counter, quota, arrival, true) - counter.missed / (MOST_NODES * counter.limit),
+  );
   return alike[apart.indexOf(Math.min(...apart))];
 }
 
@@ -61,9 +63,15 @@ export function followFork(fork: Fork, quota: Quota, arrival: Arrival): boolean 
   // A bucket's reset only moves on, and replies overtake each other. So it takes a later request to show a step back.
   const isLeftBehind = (other: Counter): boolean => {
     const reading = readingOf(other, quota, arrival);
-    const isJump = Math.abs(reading.remaining - other.last.remaining) > reading.overlap + other.limit * JUMP_SHARE + 2 * reading.amount;
+    const isJump =
+      Math.abs(reading.remaining - other.last.remaining) >
+      reading.overlap + other.limit * JUMP_SHARE + 2 * reading.amount;
     const isEarlier = other.best === 'fixed' && reading.latestMs < other.models.fixed.edge.earliestMs;
-    return other !== fitting && arrival.request.sentMs >= other.trust.first.nowMs && (isEarlier || (isJump && other === counters[0]));
+    return (
+      other !== fitting &&
+      arrival.request.sentMs >= other.trust.first.nowMs &&
+      (isEarlier || (isJump && other === counters[0]))
+    );
   };
   if (fitting && arrival.request.sentMs >= sinceMs && counters.some(isLeftBehind)) return true;
   fork.replies += 1;

@@ -36,7 +36,8 @@ export function samplePrice(price: Price, limit: number, reading: Reading, refil
   const refilled = (refillPerMs ?? 0) * (arrival.nowMs - price.from.atMs);
   const fall = price.from.remaining + refilled - remaining;
   // A new window hides the fall, and so does a bucket that overflows.
-  const isVoid = refillPerMs === null || arrival.refused || fall < -overlap || (refilled > 0 && remaining + overlap + 1 >= limit);
+  const isVoid =
+    refillPerMs === null || arrival.refused || fall < -overlap || (refilled > 0 && remaining + overlap + 1 >= limit);
   if (!isVoid) {
     if (fall < LEAST_FALL || price.weight * price.each < 2 * overlap) return;
     // A fall that rounding and overtaking can explain confirms what we began with.

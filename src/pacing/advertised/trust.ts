@@ -62,7 +62,11 @@ export function weigh(trust: Trust, limit: number, reading: Reading, before: num
 }
 
 /** A bare number that outlasts the stated window, falls by one each millisecond, or implies a far too slow refill. */
-export function countsMilliseconds({ models }: Modelled, { first, keepsTime }: Trust, { quota, arrival }: Reading): boolean {
+export function countsMilliseconds(
+  { models }: Modelled,
+  { first, keepsTime }: Trust,
+  { quota, arrival }: Reading,
+): boolean {
   if (quota.resetMs === null || quota.resetAtMs !== null || keepsTime) return false;
   if (quota.resetMs > 2 * (quota.windowMs ?? NEVER)) return true;
   const { drift, bucket } = models;

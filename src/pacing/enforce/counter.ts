@@ -1,8 +1,8 @@
 import { amountOf, type Counter } from '../advertised/counter.js';
-import { leftAt, modelOf } from '../advertised/models.js';
-import { returns } from '../advertised/trust.js';
 import { earliestEndMs, latestEndMs, periodMs } from '../advertised/edge.js';
 import { reopensMs } from '../advertised/fixed.js';
+import { leftAt, modelOf } from '../advertised/models.js';
+import { returns } from '../advertised/trust.js';
 import { type Ask, clamp, isKnown, NEVER, SECOND_MS, TIMER_SLACK_MS, waitUntil } from '../ask.js';
 import { aloneAtMs, inFlight, leadMs, type Traffic } from '../traffic.js';
 import type { Enforcer } from './enforcer.js';
@@ -102,10 +102,16 @@ function readyMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask): nu
   const cushion = counter.best === 'sliding' ? 0 : Math.min(room * CUSHION_SHARE, (backlog - amount) / 2);
   if (amount + keep > counter.limit + refillPerMs(counter) * Math.min(leadMs(traffic), ask.nowMs - traffic.busySinceMs))
     return NEVER;
-  const untilMs = modelOf(counter.best).readyMs(counter.models[counter.best], counter, amount + keep + cushion, traffic);
+  const untilMs = modelOf(counter.best).readyMs(
+    counter.models[counter.best],
+    counter,
+    amount + keep + cushion,
+    traffic,
+  );
   // Whatever a model says of others' spending or of the refill, by the reset something is sure to be back.
   const { resetMs, foreign } = counter.models.sliding;
-  const mayLook = resetMs > traffic.lastSentMs && (counter.best !== 'sliding' || foreign > 0) && reserveOf(counter, ask) === 0;
+  const mayLook =
+    resetMs > traffic.lastSentMs && (counter.best !== 'sliding' || foreign > 0) && reserveOf(counter, ask) === 0;
   return mayLook ? Math.min(untilMs, resetMs) : untilMs;
 }
 

@@ -6,7 +6,17 @@ import { logSpend, newWindow, type WindowLimit } from '../enforce/window.js';
 import { type Guard, newGuard, postponeTrial, TIME_PER_TIME_LOST } from '../guard.js';
 import { type Chance, confirmChance, doubt, newChance, suppose } from './chance.js';
 import { type History, totalAt } from './history.js';
-import { blurOf, firstGuess, fitPace, guessAt, isSurprise, type Pace, speedOf, sprintAfter, sprintResult } from './pace.js';
+import {
+  blurOf,
+  firstGuess,
+  fitPace,
+  guessAt,
+  isSurprise,
+  type Pace,
+  speedOf,
+  sprintAfter,
+  sprintResult,
+} from './pace.js';
 import { type Episode, isLone } from './refusals.js';
 import { fitWindows, ROUND_PERIODS_MS } from './window-fit.js';
 
@@ -37,7 +47,16 @@ const CROWDED_SHARE = 0.1;
 
 export function newBeliefs(): Beliefs {
   const history = { atMs: [], totals: [] };
-  return { limits: [], pace: null, chance: newChance(), history, byCompany: [], first: null, last: null, closure: null };
+  return {
+    limits: [],
+    pace: null,
+    chance: newChance(),
+    history,
+    byCompany: [],
+    first: null,
+    last: null,
+    closure: null,
+  };
 }
 
 function drop(beliefs: Beliefs, id: string): void {
@@ -118,7 +137,14 @@ export function loosen(beliefs: Beliefs, ids: readonly string[], latencyMs: numb
     const windowMs = isAgain ? ROUND_PERIODS_MS.findLast((ms) => ms <= limit.windowMs / 2) : limit.windowMs;
     if (!windowMs) continue;
     const guard = { ...newGuard(nowMs, 3 * windowMs, windowMs), wasDefied: true };
-    const looser = newWindow({ ...LEARNED, id: `window ${windowMs}`, measure: 'cost', count: limit.count, windowMs, guard });
+    const looser = newWindow({
+      ...LEARNED,
+      id: `window ${windowMs}`,
+      measure: 'cost',
+      count: limit.count,
+      windowMs,
+      guard,
+    });
     logSpend(looser, 1, nowMs);
     believe(beliefs, looser);
   }
@@ -169,7 +195,13 @@ export function revise(beliefs: Beliefs, episode: Episode, nowMs: number): boole
     drop(beliefs, tried.id);
   }
   // A limit would refuse more of so many requests, and will when the pace has risen further.
-  if (pace?.isGuess && isLone(episode, 0) && episode.overtakers > 12 * episode.refusals && pace.perMs * speedOf(pace) * episode.latencyMs < 1.5 * episode.company) return false;
+  if (
+    pace?.isGuess &&
+    isLone(episode, 0) &&
+    episode.overtakers > 12 * episode.refusals &&
+    pace.perMs * speedOf(pace) * episode.latencyMs < 1.5 * episode.company
+  )
+    return false;
   if (!episode.isExplained || episode.probes > 1) {
     reviseCap(beliefs, episode);
     const hasWindow = tried !== undefined || isWindow(beliefs, episode);
@@ -187,7 +219,11 @@ export function revise(beliefs: Beliefs, episode: Episode, nowMs: number): boole
       believePace(beliefs, guessAt(perMs, episode), episode);
     } else if (first && last) {
       const fitted = fitPace(history, first, last, episode, pace);
-      const isSuspect = isLone(episode, fitted.perMs) && !pace.sprint && accepted > 2 && (isSurprise(pace) || (!pace.isGuess && fitted.perMs < 0.97 * pace.perMs));
+      const isSuspect =
+        isLone(episode, fitted.perMs) &&
+        !pace.sprint &&
+        accepted > 2 &&
+        (isSurprise(pace) || (!pace.isGuess && fitted.perMs < 0.97 * pace.perMs));
       doubt(chance, pace.sprint !== undefined);
       if (isSuspect) suppose(chance, accepted, episode.refusals);
       believePace(beliefs, { ...fitted, sprint: isSuspect ? sprintAfter(pace, episode) : undefined }, episode);

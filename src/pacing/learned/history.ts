@@ -29,7 +29,14 @@ export function lastBurstMs({ atMs }: History, fromMs: number): number {
   const recent = atMs.filter((ms) => ms >= fromMs);
   const gaps = recent.map((ms, index) => ms - (recent[index - 1] ?? ms));
   const longestMs = Math.max(SECOND_MS / 2, ...gaps);
-  return recent[Math.max(0, gaps.findLastIndex((ms) => ms > longestMs / 2))] ?? fromMs;
+  return (
+    recent[
+      Math.max(
+        0,
+        gaps.findLastIndex((ms) => ms > longestMs / 2),
+      )
+    ] ?? fromMs
+  );
 }
 
 /** Drops each mark whose neighbours are closer together than `share` of their age. So the ends of pauses stay. */

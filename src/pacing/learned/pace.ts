@@ -117,7 +117,10 @@ export function fitPace(history: History, first: Episode, last: Episode, episode
   const longest = Math.max(USUAL_RAMP, RAMP_SHARE_OF_TOTAL * total, (TIME_PER_TIME_LOST / 2) * lost);
   // Keeping under the real limit is a loss too, so an estimate that has just moved far is soon tested again.
   const moved = Math.abs(Math.log(perMs / before.perMs));
-  const wanted = moved > 3 * SWING ? Math.max(accepted / 2, lost / moved) : Math.max(accepted * (isTimed ? 4 : 2), isSurprise(before) ? before.rampLength : 0);
+  const wanted =
+    moved > 3 * SWING
+      ? Math.max(accepted / 2, lost / moved)
+      : Math.max(accepted * (isTimed ? 4 : 2), isSurprise(before) ? before.rampLength : 0);
   return { perMs, size, rampLength: Math.max(shortest, Math.min(wanted, longest)), isGuess: false, accepted: 0 };
 }
 
@@ -128,7 +131,12 @@ export function sprintAfter(before: Pace, { firstMs, jitterMs }: Episode): Sprin
 }
 
 /** How a sprint stands, once a request that left at `sentMs` has got through. */
-export function sprintResult(pace: Pace, { fromMs, overPerMs, lead }: Sprint, history: History, sentMs: number): 'won' | 'lost' | undefined {
+export function sprintResult(
+  pace: Pace,
+  { fromMs, overPerMs, lead }: Sprint,
+  history: History,
+  sentMs: number,
+): 'won' | 'lost' | undefined {
   const excess = totalAt(history, sentMs) - totalAt(history, fromMs) - overPerMs * (sentMs - fromMs);
   return excess > lead ? 'won' : pace.accepted > SPRINT_PER_LEAD * lead ? 'lost' : undefined;
 }

@@ -50,7 +50,15 @@ export function isLone({ probes, refusals, overtakers, closedForMs }: Episode, p
 
 export function newRun(history: History, { sentMs, defies = [] }: SentRequest, isExplained: boolean): RefusalRun {
   const overtakers = totalAt(history, NEVER) - totalAt(history, sentMs);
-  const counts = { heardMs: sentMs, probedFromMs: NEVER, sentByThen: 0, refusals: 0, probes: 0, overtakers, company: NEVER };
+  const counts = {
+    heardMs: sentMs,
+    probedFromMs: NEVER,
+    sentByThen: 0,
+    refusals: 0,
+    probes: 0,
+    overtakers,
+    company: NEVER,
+  };
   return { firstMs: sentMs, closedMs: sentMs, ...counts, isTimed: false, isExplained, defies };
 }
 

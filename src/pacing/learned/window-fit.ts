@@ -37,7 +37,9 @@ export function fitWindows(history: History, episode: Episode, last: Episode | n
     return count >= ALIKE * (before - totalAt(history, edgeMs - 2 * windowMs)) ? [{ count, windowMs }] : [];
   });
   // The successes may have spanned several windows.
-  const shorter = fullest.find((rate) => rate.windowMs * (isTimed ? 3 : 1.4) < whole.windowMs && perMs(rate) >= ALIKE * perMs(whole));
+  const shorter = fullest.find(
+    (rate) => rate.windowMs * (isTimed ? 3 : 1.4) < whole.windowMs && perMs(rate) >= ALIKE * perMs(whole),
+  );
   if (shorter) return [shorter];
   // Or a shorter limit has divided them, and this one reaches back past it, to a request that began to fill it.
   const longer = ROUND_PERIODS_MS.flatMap((windowMs) => {
