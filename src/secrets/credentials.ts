@@ -38,6 +38,12 @@ export function digestOf(credential: string): string {
   return createHash('sha256').update(`ratebatch\n${credential}`).digest('hex').slice(0, 12);
 }
 
+/** Whom a quota belongs to: the credentials in a request's headers, however the flags spelt them, or else its others. */
+export function quotaOwnerOf(inHeaders: readonly string[], others: readonly string[]): string {
+  const owner = inHeaders.toSorted().join('\n') || others.join('\n');
+  return owner && digestOf(owner);
+}
+
 /** The texts to mask for these credentials. */
 export function secretsOf(credentials: readonly string[]): string[] {
   const pieces = new Set(credentials.flatMap(piecesOf));

@@ -13,13 +13,13 @@ const WORD_CHARACTER = /[\p{L}\p{N}]/u;
 type Span = readonly [start: number, end: number];
 
 /** Masks each secret, however JSON, HTML or a URL escapes it. */
-export function mask(text: string, secrets: readonly string[]): string {
+export function mask(text: string, secrets: readonly string[], shown = MASK): string {
   if (!mayHold(text, secrets)) return text;
   const spans = spansOf(secrets, text, MAX_ESCAPE_LAYERS, new Map()).sort(([a], [b]) => a - b);
   let masked = '';
   let copiedTo = 0;
   for (const [start, end] of spans) {
-    if (start >= copiedTo) masked += text.slice(copiedTo, start) + MASK;
+    if (start >= copiedTo) masked += text.slice(copiedTo, start) + shown;
     copiedTo = Math.max(copiedTo, end);
   }
   return masked + text.slice(copiedTo);
