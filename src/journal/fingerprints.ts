@@ -3,7 +3,7 @@ import type { RowsRecord } from './records.js';
 
 /** The 32-bit words in a fingerprint, and the further ones of a row with an id. `request/fingerprint.ts` makes them. */
 export const FINGERPRINT_WORDS = 7;
-export const ID_WORDS = 5;
+const ID_WORDS = 5;
 
 /** Which words stand for what. A row with no id, and an entry from format 1, has zeros for the last three. */
 export const WORDS = {
@@ -18,6 +18,20 @@ export const WORDS = {
   requestLessId: [9, 10],
   cellsLessId: [11],
 } as const;
+
+const WORD = 2 ** 32;
+/** A digest has 53 bits, so its high word has room for this. */
+const FRAGILE_ID = 2 ** 31;
+
+/** What tells a row with an id from others, besides its fingerprint. Digests are whole numbers of 53 bits. */
+export interface IdFacts {
+  readonly idDigest: number;
+  /** A spreadsheet may rewrite it, or may have written it. */
+  readonly isFragile: boolean;
+  /** What `wholeDigestOf` would be without the id. */
+  readonly requestDigest: number;
+  readonly otherCellsWord: number;
+}
 
 /** The words by which rows or entries are recognised. Those of an id are numbered on from the fingerprint's. */
 export class Fingerprints {
@@ -41,11 +55,31 @@ export class Fingerprints {
     return true;
   }
 
-  set(index: number, fingerprint: ArrayLike<number>, idWords: ArrayLike<number> | undefined): void {
+  hasFragileId(index: number): boolean {
+    return this.word(index, WORDS.exactId[1]) >= FRAGILE_ID;
+  }
+
+  /** Of the request with its id. */
+  wholeDigestOf(index: number): number {
+    return this.word(index, 0) * 2 ** 21 + (this.word(index, 1) >>> 11);
+  }
+
+  /** Of the request, whatever its id. */
+  requestDigestOf(index: number): number {
+    const [low, high] = WORDS.requestLessId;
+    return this.word(index, low) + this.word(index, high) * WORD || this.wholeDigestOf(index);
+  }
+
+  set(index: number, fingerprint: ArrayLike<number>, id?: IdFacts): void {
     for (let word = 0; word < FINGERPRINT_WORDS; word++)
       this.#words.set(index * FINGERPRINT_WORDS + word, fingerprint[word] ?? 0);
-    for (let word = 0; idWords && word < ID_WORDS; word++)
-      this.#idWords.set(index * ID_WORDS + word, idWords[word] ?? 0);
+    if (!id) return;
+    const first = index * ID_WORDS;
+    this.#idWords.set(first, id.idDigest % WORD);
+    this.#idWords.set(first + 1, Math.floor(id.idDigest / WORD) + (id.isFragile ? FRAGILE_ID : 0));
+    this.#idWords.set(first + 2, id.requestDigest % WORD);
+    this.#idWords.set(first + 3, id.requestDigest / WORD);
+    this.#idWords.set(first + 4, id.otherCellsWord);
   }
 
   /** The words of these indexes, as a record holds them. */

@@ -2,6 +2,7 @@ import { existsSync, fdatasyncSync, fstatSync, mkdirSync, renameSync, rmSync, st
 import { dirname, join } from 'node:path';
 import { messageOf } from '../errors.js';
 import { type Disk, type FileDisk, openDisk, syncFolder } from './disk.js';
+import { JournalTail } from './journal-tail.js';
 import type { Stop } from './records.js';
 
 export const JOURNAL_FILE = 'journal';
@@ -15,7 +16,7 @@ export function savedCopyPaths(folder: string): string[] {
 /**
  * The journal of a folder that is being written to. A sync tool or a person may remove or replace the file meanwhile,
  * and a later run would then send again whatever the other one lacks. The open file is still the true one, so it is
- * copied back. That is checked at every sync, and so before each write leaves.
+ * copied back. An older copy that is written over it in place lacks only the end, which is kept in memory.
  */
 export class JournalFile implements Disk {
   readonly #folder: string;
@@ -24,7 +25,7 @@ export class JournalFile implements Disk {
   #disk: FileDisk;
   /** A sync may still be running on one. */
   readonly #formerDisks: FileDisk[] = [];
-  #sizeBytes: number;
+  readonly #tail: JournalTail;
   #trouble: Stop | undefined;
   onTrouble: ((stop: Stop) => void) | undefined;
 
@@ -35,7 +36,7 @@ export class JournalFile implements Disk {
     this.#path = join(folder, JOURNAL_FILE);
     const isNew = !existsSync(this.#path);
     this.#disk = openDisk(this.#path, isNew ? 'wx+' : 'r+');
-    this.#sizeBytes = fstatSync(this.#disk.fd).size;
+    this.#tail = new JournalTail(fstatSync(this.#disk.fd).size, this.#disk.read);
     if (!isNew) return;
     onReplaced(this.#path);
     for (const path of [folder, dirname(folder)]) syncFolder(path);
@@ -43,7 +44,7 @@ export class JournalFile implements Disk {
 
   /** Why sending must stop, if the file has ever been meddled with. */
   check(): Stop | undefined {
-    if (!this.#isInPlace()) this.#putBack();
+    if (!this.#isWhole() || !this.#isInPlace()) this.#putBack();
     return this.#trouble;
   }
 
@@ -52,23 +53,23 @@ export class JournalFile implements Disk {
   }
 
   write(bytes: Uint8Array, position: number): void {
-    const wasCut = fstatSync(this.#disk.fd).size < this.#sizeBytes;
-    // Written all the same: the gap that this leaves is what makes a later run refuse the file.
+    const isSound = this.#isWhole() || this.#putBack();
+    // Written even so: the gap that this leaves is what makes a later run refuse the file.
     this.#disk.write(bytes, position);
-    this.#sizeBytes = position + bytes.length;
-    if (wasCut)
-      throw new Error(`${this.#path} was overwritten by another program, and no longer holds all that was sent`);
+    this.#tail.write(bytes, position);
+    if (!isSound) throw new Error(this.#trouble?.message);
   }
 
   truncate(size: number): void {
-    if (size < this.#sizeBytes) this.#disk.truncate(size);
-    this.#sizeBytes = size;
+    if (size >= this.#tail.end) return;
+    this.#disk.truncate(size);
+    this.#tail.write(new Uint8Array(), size);
   }
 
+  /** Each write waits for a sync, so none leaves on the word of a file that has lost its name. */
   async sync(): Promise<void> {
     await this.#disk.sync();
-    if (this.#isInPlace()) return;
-    if (!this.#putBack()) throw new Error(this.#trouble?.message);
+    if (!this.#isInPlace() && !this.#putBack()) throw new Error(this.#trouble?.message);
     if (this.#trouble) this.onTrouble?.(this.#trouble);
   }
 
@@ -79,6 +80,10 @@ export class JournalFile implements Disk {
   close(): void {
     this.check();
     for (const disk of [this.#disk, ...this.#formerDisks]) disk.close();
+  }
+
+  #isWhole(): boolean {
+    return fstatSync(this.#disk.fd).size === this.#tail.end;
   }
 
   #isInPlace(): boolean {
@@ -108,7 +113,7 @@ export class JournalFile implements Disk {
         stop('The true journal has been put back, and nothing is lost. Keep that program off the folder, then resume.');
         return true;
       } catch (error) {
-        const isSaved = this.#isInPlace();
+        const isSaved = this.#path === copyPath;
         stop(
           isSaved
             ? `The true journal is saved as ${this.#path}. Move it back, then resume.`
@@ -125,10 +130,12 @@ export class JournalFile implements Disk {
     const copy = openDisk(path, 'w+');
     try {
       const buffer = Buffer.allocUnsafe(COPY_BYTES);
-      for (let position = 0, count = 1; count > 0; position += count) {
-        count = this.#disk.read(buffer, position);
-        copy.write(buffer.subarray(0, count), position);
+      for (let position = 0; position < this.#tail.start; position += COPY_BYTES) {
+        const piece = buffer.subarray(0, this.#tail.start - position);
+        if (this.#disk.read(piece, position) < piece.length) throw new Error('too much of it was overwritten');
+        copy.write(piece, position);
       }
+      for (const [piece, position] of this.#tail.pieces()) copy.write(piece, position);
       fdatasyncSync(copy.fd);
     } catch (error) {
       copy.close();

@@ -31,6 +31,8 @@ export class Ledger extends EntryStates {
   lastStart: StartRecord | undefined;
   /** How the last invocation ended. Nothing if it was killed, or is running. */
   lastEnd: EndRecord | undefined;
+  /** The last invocation got as far as writing its result files. */
+  hasResults = false;
   /** When the last request left. */
   lastSentMs: number | undefined;
   /** Whether any write was about to leave. */
@@ -156,7 +158,10 @@ export class Ledger extends EntryStates {
     else if (record.type === 'rules') this.rules = record.rules;
     else if (record.type === 'pause') this.pauses.push(record);
     else if (record.type === 'unpause') this.pauses = [];
-    else if (record.type === 'results') this.resultsLayout = this.layout;
+    else if (record.type === 'results') {
+      this.resultsLayout = this.layout;
+      this.hasResults = true;
+    }
   }
 
   #start(record: StartRecord, place: number): void {
@@ -166,6 +171,7 @@ export class Ledger extends EntryStates {
     this.endKilledAttempts(record.atMs);
     this.lastStart = record;
     this.lastEnd = undefined;
+    this.hasResults = false;
     this.pauses = this.pauses.filter((pause) => pause.untilWallMs > record.atMs);
     // These two are found afresh by each invocation.
     for (const entry of this.layout) {
@@ -209,7 +215,8 @@ export class Ledger extends EntryStates {
     };
     for (let at = 0; at < runs.length; at += 2) {
       const first = runs[at] ?? 0;
-      for (let entry = first, end = first + (runs[at + 1] ?? 0); entry < end; entry++) {
+      for (let step = 0; step < (runs[at + 1] ?? 0); step++) {
+        const entry = first < 0 ? (before[step - first - 1] ?? 0) : first + step;
         passOmitted();
         const isForeign = hasBit(foreignBits, index);
         if (!isForeign) this.rowCount += 1;

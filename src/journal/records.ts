@@ -162,7 +162,7 @@ export interface VariablesRecord {
 /** The entry of each row of the file. */
 export interface LayoutRecord {
   readonly type: 'layout';
-  /** Pairs of a first entry and a count. */
+  /** Pairs of a first entry and a count. A first of -N stands for a stretch of the last layout, from its Nth row. */
   readonly runs: readonly number[];
   /** The user has said that the rows now missing were not edited into others. */
   readonly accepted?: true;

@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, mkdirSync, readdirSync, statSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readdirSync } from 'node:fs';
 import { format, join, parse } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RatebatchError } from '../errors.js';
@@ -36,12 +36,9 @@ export function isRunFolder(path: string): boolean {
   return existsSync(join(path, JOURNAL_FILE));
 }
 
-/** The run folder that a user means by a folder, or by the file beside it. */
-export function findRunFolder(target: string): string {
-  const isFolder = statSync(target, { throwIfNoEntry: false })?.isDirectory();
-  const path = isFolder ? target : folderBeside(target);
-  if (isRunFolder(path)) return path;
+export function requireRunFolder(path: string): void {
   refuseSavedCopy(path);
+  if (isRunFolder(path)) return;
   throw new RatebatchError(
     `There is no batch in ${path}. Start one with "ratebatch run FILE", or name the folder that --out was given.`,
     { code: 'no-batch' },
@@ -113,9 +110,7 @@ async function takeLock(path: string, files: readonly string[]): Promise<FolderL
   if (lock) return lock;
   throw new RatebatchError(
     `${path} is in use by another ratebatch. Wait for it, or watch it with "ratebatch report".`,
-    {
-      code: 'locked',
-    },
+    { code: 'locked' },
   );
 }
 

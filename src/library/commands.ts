@@ -5,6 +5,7 @@ import { systemClock } from '../clock.js';
 import { RatebatchError } from '../errors.js';
 import { checkOptions, fieldOf, type Source } from '../options/check.js';
 import type { Flags } from '../options/flags.js';
+import { without } from '../options/layers.js';
 import { OPTIONS, SETTLE_OPTIONS } from '../options/table.js';
 import type { RowResult } from '../output/row-result.js';
 import type { Report } from '../report/report.js';
@@ -30,8 +31,10 @@ export function resume(options: RunOptions): Promise<Batch> {
 
 /** Records what became of rows that are `unknown`. */
 export async function settle(options: SettleOptions): Promise<SettledRow[]> {
-  const { input, out, config, shard, ...findings } = checkOptions({ ...NAMING, ...SETTLE_OPTIONS }, options, PROGRAM);
-  const settled = await settleRows(input, { out, config, shard }, findings, contextOf({}));
+  const checked = checkOptions({ ...NAMING, ...SETTLE_OPTIONS }, options, PROGRAM);
+  const findings = without(checked, Object.keys(NAMING));
+  const { input, ...flags } = without(checked, Object.keys(SETTLE_OPTIONS));
+  const settled = await settleRows(input, flags, findings, contextOf({}));
   return settled.map(({ row, outcome }) => ({ row, outcome }));
 }
 

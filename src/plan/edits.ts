@@ -28,7 +28,7 @@ export interface EditOptions {
   readonly isLeftOut: (entry: number) => boolean;
 }
 
-export function findEdit(match: Match, rowIndex: RowIndex, { idsCompare, isLeftOut }: EditOptions): Edit | undefined {
+export function findEdit(match: Match, { idsCompare, isLeftOut }: EditOptions): Edit | undefined {
   const { ledger, known, rows } = match;
   if (!match.hasNewRows) return undefined;
   const gone = match.goneEntries().filter(
@@ -45,15 +45,16 @@ export function findEdit(match: Match, rowIndex: RowIndex, { idsCompare, isLeftO
     const index = new WordIndex(rows, words, match.entries.length);
     for (const row of among.toReversed()) index.add(row);
     return (entry) => {
-      const row = known.has(entry, words) ? index.find(known, entry) : NONE;
+      const row = index.find(known, entry);
       return row === NONE ? undefined : row;
     };
   };
   const withCells = finder(WORDS.cells);
   const withId = finder(WORDS.looseId);
   const withRequest = finder(WORDS.requestLessId);
-  const datedRows = newRows.filter((row) => rowIndex.hasDateAsId(row));
-  const withOtherCells = finder(WORDS.cellsLessId, datedRows);
+  const withOtherCells = finder(WORDS.cellsLessId);
+  const fragileRows = newRows.filter((row) => rows.hasFragileId(row));
+  const fragileWithOtherCells = finder(WORDS.cellsLessId, fragileRows);
   const rowWithoutId = newRows.find((row) => !rows.has(row, WORDS.looseId));
 
   const newRowLike = (entry: number): number | undefined => {
@@ -64,8 +65,9 @@ export function findEdit(match: Match, rowIndex: RowIndex, { idsCompare, isLeftO
     if (byId !== undefined || (!ledger.hasWritten(entry) && !ledger.isForeign(entry))) return byId;
     // Format 1 kept too little to tell what else is the same.
     if (!known.has(entry, WORDS.exactId))
-      return inPlace !== undefined && rowIndex.hasDateAsId(inPlace) ? inPlace : undefined;
-    return withRequest(entry) ?? withOtherCells(entry);
+      return inPlace !== undefined && rows.hasFragileId(inPlace) ? inPlace : undefined;
+    // Where the request holds the id, one plain id in place of another is other work.
+    return withRequest(entry) ?? (known.hasFragileId(entry) ? withOtherCells : fragileWithOtherCells)(entry);
   };
   const edited = gone.filter((entry) => newRowLike(entry) !== undefined);
   const [goneEntry] = edited;

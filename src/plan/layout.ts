@@ -55,7 +55,7 @@ function layoutOf(
   const runs: number[] = [];
   let isSame = entries.length === ledger.layout.length && omittedCount === ledger.omittedCount && ledger.entryCount > 0;
   let nextEntry = ledger.entryCount;
-  let previous = NONE;
+  let follower: number | undefined;
   entries.forEach((matched, row) => {
     const entry = matched === NONE ? nextEntry++ : matched;
     const number = omittedCount > 0 ? prepared.rowNumberAt(row) : row + 1;
@@ -65,9 +65,11 @@ function layoutOf(
       entry === ledger.layout[row] &&
       ledger.isForeign(entry) === rowIndex.isForeign(row) &&
       ledger.rowNumberOf(entry) === number;
-    if (entry === previous + 1) runs.push((runs.pop() ?? 0) + 1);
-    else runs.push(entry, 1);
-    previous = entry;
+    // A row is named by where it stood, so that the record grows with what has moved and not with all that ever did.
+    const name = ledger.isInLayout(entry) ? -1 - ledger.rowIndexOf(entry) : entry;
+    if (name === follower) runs.push((runs.pop() ?? 0) + 1);
+    else runs.push(name, 1);
+    follower = name < 0 ? name - 1 : name + 1;
   });
   if (isSame) return undefined;
   return {

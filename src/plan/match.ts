@@ -111,7 +111,8 @@ export class Match {
     const { ledger, known, rows } = this;
     const isBack = (entry: number): boolean => entry !== NONE && !ledger.isInLayout(entry) && known.has(entry, ANY_ID);
     if (!this.entries.some(isBack)) return;
-    const lastPlaceOf = (entry: number): number => ledger.placeOf(ledger.activeEntryOf(entry));
+    const lastPlaceOf = (entry: number): number =>
+      Math.max(ledger.placeOf(ledger.activeEntryOf(entry)), ledger.intentPlaceOf(entry));
     const [byExactId, byLooseId] = [exactId, looseId].map((words) => new WordIndex(known, words, ledger.entryCount));
     const sent = this.goneEntries().filter((entry) => isDone(ledger, entry) || ledger.mayHaveSet(entry));
     for (const entry of sent.sort((one, other) => lastPlaceOf(one) - lastPlaceOf(other))) {
@@ -170,10 +171,10 @@ export function isDone(ledger: Ledger, entry: number): boolean {
 /** The rows whose request, its id aside, another batch has too. It takes that ledger's fingerprints. */
 export function* knownRows(ledger: Ledger, rows: Fingerprints, rowCount: number): Iterable<number> {
   const known = ledger.takeFingerprints();
-  const indexes = [request, WORDS.requestLessId].map((words) => {
-    const index = new WordIndex(known, words, ledger.entryCount);
-    for (let entry = 0; entry < ledger.entryCount; entry++) if (known.has(entry, words)) index.add(entry);
-    return index;
-  });
-  for (let row = 0; row < rowCount; row++) if (indexes.some((index) => index.find(rows, row) !== NONE)) yield row;
+  const digests = new Set<number>();
+  for (let entry = 0; entry < ledger.entryCount; entry++) digests.add(known.requestDigestOf(entry));
+  for (let row = 0; row < rowCount; row++) {
+    // Format 1 kept no digest of a request without its id.
+    if (digests.has(rows.requestDigestOf(row)) || digests.has(rows.wholeDigestOf(row))) yield row;
+  }
 }

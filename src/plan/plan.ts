@@ -76,7 +76,8 @@ export function planBatch(batch: Batch, start: StartRecord, options: PlanOptions
 function releaseFailed(journal: Journal, isDue: (entry: number) => boolean, atMs: number): void {
   const { ledger } = journal;
   const entries: number[] = [];
-  for (const entry of ledger.layout) {
+  for (const row of ledger.layout) {
+    const entry = ledger.activeEntryOf(row);
     if (ledger.outcomeOf(entry) === 'failed' && ledger.isApplied(entry) && isDue(entry)) entries.push(entry);
   }
   if (entries.length === 0) return;

@@ -57,7 +57,7 @@ export function reconcile(batch: Batch, start: StartRecord, options: ReconcileOp
   if (options.keepOk) match.keepDone({ byId: idsCompare && !options.sync });
   const changedSteps = findChangedSteps(match, prepared, rowIndex);
   const stepEdit = options.keepOk ? undefined : partChangedRows(match, changedSteps);
-  const edit = stepEdit ?? findEdit(match, rowIndex, { idsCompare, isLeftOut: leftOutTest(batch, start) });
+  const edit = stepEdit ?? findEdit(match, { idsCompare, isLeftOut: leftOutTest(batch, start) });
   if (!options.acceptChanges) {
     const step = stepEdit && ledger.steps.nameOf(changedSteps[0]?.entry ?? 0);
     if (edit && !options.sync) throw new RatebatchError(describeEdit(batch, edit, start, step), { code: 'edited' });
@@ -69,7 +69,7 @@ export function reconcile(batch: Batch, start: StartRecord, options: ReconcileOp
     yield start;
     if (options.retryNow) yield { type: 'unpause' };
     if (stepNames.join('\n') !== ledger.stepNames.join('\n')) yield { type: 'steps', names: stepNames };
-    yield* variables.records.toReversed();
+    yield* variables.records;
     const keptSteps = options.keepOk ? changedSteps : [];
     yield* layoutRecords({ match, keptSteps, accepted: edit !== undefined }, rowIndex, prepared);
   }

@@ -6,13 +6,10 @@ import type { StatedLimits } from '../pacing/pacer.js';
 import type { CheckedRow, PreparedRow, PreparedRows } from '../request/prepared-row.js';
 import { digest } from '../scripts/keys.js';
 import { formatCount, formatDuration, type Rate } from '../text/units.js';
+import { idFactsOf } from './ids.js';
 
 const GROUPED = 1;
 const FOREIGN = 2;
-const DATE_AS_ID = 4;
-/** `1/5/2024`, `05.01.24`, `5-Jan` or `Jan-24`. */
-const LOCAL_DATE = /\b(\d{1,2}[/.]\d{1,2}[/.]\d{2,4}|\d{4}\/\d\d?\/\d\d?|^\d\d?-[A-Z][a-z]{2}|^[A-Z][a-z]{2}-\d\d$)\b/;
-const WORD = 2 ** 32;
 
 export interface RowIndexOptions {
   readonly sync: boolean;
@@ -104,22 +101,12 @@ export class RowIndex {
     return this.#nextInGroup.get(row) || undefined;
   }
 
-  /** Its id is a date as a spreadsheet writes one, and so may have been written otherwise before. */
-  hasDateAsId(row: number): boolean {
-    return (this.#marks.get(row) & DATE_AS_ID) !== 0;
-  }
-
   #identify(row: number, checked: CheckedRow): void {
-    const { fingerprint, formerFingerprint, id, idDigest, requestDigest, otherCellsWord } = checked;
-    const idWords =
-      idDigest === 0
-        ? undefined
-        : [idDigest % WORD, idDigest / WORD, requestDigest % WORD, requestDigest / WORD, otherCellsWord];
-    this.fingerprints.set(row, fingerprint, idWords);
-    if (id !== undefined && LOCAL_DATE.test(id)) this.#mark(row, DATE_AS_ID);
+    const { fingerprint, formerFingerprint, id, idDigest } = checked;
+    this.fingerprints.set(row, fingerprint, idDigest === 0 ? undefined : idFactsOf(id ?? '', checked));
     if (!formerFingerprint) return;
     this.formerFingerprints ??= new Fingerprints();
-    this.formerFingerprints.set(row, formerFingerprint, undefined);
+    this.formerFingerprints.set(row, formerFingerprint);
   }
 
   #measure(row: number, first: PreparedRow, steps: CheckedRow['steps'], options: RowIndexOptions): Fault | undefined {

@@ -28,6 +28,7 @@ export function checkVariables(
     const now = digest(`${salt} ${name} ${value}`).slice(0, DIGEST_LENGTH);
     if (now === before?.digest) continue;
     digests[name] = now;
+    requestsDiffer ||= before !== undefined && !isCredential;
     const doneCount = before ? ledger.doneCount() : 0;
     if (!before || doneCount === 0) continue;
     const rows = counted(doneCount - before.doneBefore || doneCount, 'row');
@@ -39,12 +40,25 @@ export function checkVariables(
         { code: 'variable-changed' },
       );
     }
-    requestsDiffer ||= !isCredential;
     notes.push(`${news}, and finished rows are not sent again. If they are meant to be, use --fresh.`);
   }
-  const records: JournalRecord[] = Object.keys(digests).length > 0 ? [{ type: 'variables', digests }] : [];
-  // Under its old key, the server would take a write in doubt for the one that it has seen.
-  const inDoubt = requestsDiffer ? [...ledger.layout.filter((entry) => ledger.isDoubtful(entry))] : [];
-  if (inDoubt.length > 0) records.push({ type: 'kept', entries: inDoubt.map((entry) => ledger.activeEntryOf(entry)) });
-  return { records, notes };
+  if (Object.keys(digests).length === 0) return { records: [], notes };
+  // The digests come last, so that after a kill the change is found again.
+  return { records: [...(requestsDiffer ? keysRetired(ledger) : []), { type: 'variables', digests }], notes };
+}
+
+/** Under its old key, the server would take a write with the new value for the one that it has seen. */
+function keysRetired(ledger: Ledger): JournalRecord[] {
+  const kept: number[] = [];
+  const renewed: number[] = [];
+  for (const row of ledger.layout) {
+    const entry = ledger.activeEntryOf(row);
+    if (ledger.intentPlaceOf(entry) === 0 || ledger.outcomeOf(entry) === 'ok' || ledger.hasOpenPoll(entry)) continue;
+    (ledger.mayHaveActed(entry) ? kept : renewed).push(entry);
+  }
+  const records = [
+    { type: 'kept', entries: kept },
+    { type: 'renew', entries: renewed },
+  ] as const;
+  return records.filter(({ entries }) => entries.length > 0);
 }

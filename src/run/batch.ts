@@ -23,7 +23,7 @@ import { refuseCopy, refuseRepeatedWrites, saveObjection } from './guards.js';
 import { inputRecord } from './input.js';
 import { withinOpenFileLimit } from './open-files.js';
 import { send } from './send.js';
-import { keepLast, ledgerIn, startAgainIfFinished, startFresh, unlessDamaged } from './set-aside.js';
+import { isDueAgain, keepLast, startAgainIfFinished, startFresh, unlessDamaged } from './set-aside.js';
 
 export interface Invocation {
   readonly source: InputSource;
@@ -93,7 +93,7 @@ async function refuseInvalidRows(
   settings: Settings,
 ): Promise<void> {
   const startsAnew = async (): Promise<boolean> =>
-    settings.fresh || !isRunFolder(path) || (settings.rerun && (await ledgerIn(path)).isFinished());
+    settings.fresh || !isRunFolder(path) || (settings.rerun && (await isDueAgain(path)));
   const suspects = prepared.suspects().size > 0 && (await startsAnew()) ? prepared.suspects() : [];
   const faults = new Map([...suspects, ...rowIndex.faults]);
   if (faults.size > 0) throw invalidRows(faults, prepared, settings.dryRun);

@@ -3,7 +3,14 @@ import { basename, dirname, join } from 'node:path';
 import { RatebatchError } from '../errors.js';
 import { isPassing } from '../input/input.js';
 import type { Journal } from '../journal/journal.js';
-import { folderBeside, isRunFolder, openRunFolder, type RunFolder, viewRunFolder } from '../journal/run-folder.js';
+import {
+  folderBeside,
+  isRunFolder,
+  openRunFolder,
+  type RunFolder,
+  requireRunFolder,
+  viewRunFolder,
+} from '../journal/run-folder.js';
 import type { Settings } from '../options/settings.js';
 import { OPTIONS } from '../options/table.js';
 import { readValues } from '../options/values.js';
@@ -52,11 +59,8 @@ export function existingFolder({ source, flags }: Job, context: Context): string
   if (path === undefined) {
     throw new RatebatchError('Name the input file, its job file or its run folder.', { option: 'input' });
   }
-  if (isRunFolder(path) || context.openFolder) return path;
-  throw new RatebatchError(
-    `There is no batch in ${path}. Start one with "ratebatch run FILE", or name the folder that --out was given.`,
-    { code: 'no-batch' },
-  );
+  if (!context.openFolder) requireRunFolder(path);
+  return path;
 }
 
 /** `jobs.ratebatch`, or `jobs.shard-1-of-4.ratebatch`. */

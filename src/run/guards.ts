@@ -31,7 +31,7 @@ export function refuseLinkToBatch(inputPath: string): void {
 }
 
 /** The run folder whose results this file is, if it is such a file. */
-export function folderOfResults(inputPath: string): string | undefined {
+function folderOfResults(inputPath: string): string | undefined {
   const path = realPath(inputPath);
   const isResults = /^(failed|unknown|results|items)\.[a-z]+$/.test(basename(path));
   return isResults && isRunFolder(dirname(path)) ? dirname(path) : undefined;
@@ -106,7 +106,7 @@ function inputDigestIn(folder: string, beside: readonly string[], sizeBytes: num
 
 async function hasUnfinishedWrites(folder: string): Promise<boolean> {
   const ledger = await ledgerIn(folder).catch(unlessDamaged);
-  return !ledger || (ledger.hasWrites && !ledger.isFinished());
+  return !ledger || (ledger.hasWrites && (!ledger.isFinished() || ledger.counts().failed > 0));
 }
 
 function digestOf(chunks: Iterable<Uint8Array>): string {

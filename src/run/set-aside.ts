@@ -28,11 +28,16 @@ export async function startFresh(path: string, context: Context): Promise<string
 export async function startAgainIfFinished(path: string, context: Context): Promise<string | undefined> {
   if (!isRunFolder(path)) return undefined;
   return setAside(path, async () => {
-    // A run that was killed while it wrote its results has yet to deliver them.
-    if (!(await ledgerIn(path)).isFinished() || !existsSync(join(path, 'results.ndjson'))) return false;
+    if (!(await isDueAgain(path))) return false;
     writeFileSync(join(path, RERUN_MARK), `${context.clock.wallMs()}\n`);
     return true;
   });
+}
+
+/** Whether `--rerun` would start anew. A run that was killed while it wrote its results has yet to deliver them. */
+export async function isDueAgain(path: string): Promise<boolean> {
+  const ledger = await ledgerIn(path);
+  return ledger.isFinished() && ledger.hasResults;
 }
 
 /** `--keep`: deletes all but the last `count` of the folders that `--rerun` set aside from this path. */

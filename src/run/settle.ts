@@ -8,6 +8,7 @@ import { savedFlags } from '../options/saved-flags.js';
 import { readSettings, type Settings } from '../options/settings.js';
 import type { SETTLE_OPTIONS } from '../options/table.js';
 import { writeResultFiles } from '../output/result-files.js';
+import { entriesWithId } from '../plan/ids.js';
 import { openRows } from '../request/open-rows.js';
 import type { PreparedRows } from '../request/prepared-row.js';
 import { plainText } from '../text/plain-text.js';
@@ -62,7 +63,7 @@ async function record(
   const { journal, path } = opened.folder;
   const { ledger } = journal;
   const resume = `ratebatch resume ${nearPath(path, context)}`;
-  const [done, notDone] = rowsMeant(findings, ledger, saved?.prepared, resume);
+  const [done, notDone] = rowsMeant(findings, ledger, resume);
   const entryOf = (index: number): number => ledger.layout[index] ?? 0;
   const describe = (index: number, outcome: SettledRow['outcome']): SettledRow => {
     const { step, url = '' } = journal.stateOf(entryOf(index));
@@ -92,16 +93,10 @@ async function record(
 }
 
 /** The indexes of the rows that are done, and of those that are not. All of them are `unknown`. */
-function rowsMeant(
-  findings: Findings,
-  ledger: Ledger,
-  prepared: PreparedRows | undefined,
-  resume: string,
-): [number[], number[]] {
+function rowsMeant(findings: Findings, ledger: Ledger, resume: string): [number[], number[]] {
   const outcomeAt = (index: number): string => ledger.outcomeOf(ledger.layout[index] ?? 0);
   const unknown = [...ledger.layout.keys()].filter((index) => outcomeAt(index) === 'unknown');
   const unknownByNumber = new Map(unknown.map((index) => [ledger.rowNumberAt(index), index]));
-  const refreshFirst = `Bring the results up to date first: ${resume} --max-rows 0`;
 
   const byNumber = (number: number): number => {
     const index = unknownByNumber.get(number) ?? ledger.layout.findIndex((_, at) => ledger.rowNumberAt(at) === number);
@@ -109,15 +104,17 @@ function rowsMeant(
       throw refusal(`There is no row ${number}: the last is ${ledger.rowNumberAt(ledger.layout.length - 1)}.`);
     if (outcomeAt(index) !== 'unknown') throw refusal(`Row ${number} is ${outcomeAt(index)}, not unknown.`);
     if ((ledger.resultsLayout ?? ledger.layout)[index] !== ledger.layout[index]) {
-      throw refusal(`The file has been edited since the last results, so its row numbers have moved. ${refreshFirst}.`);
+      throw refusal(
+        'The file has been edited since the last results, so its row numbers have moved. ' +
+          `Bring the results up to date first: ${resume} --max-rows 0.`,
+      );
     }
     return index;
   };
-  let unknownIds: (string | null)[] | undefined;
+  const known = ledger.takeFingerprints();
+  const unknownEntries = unknown.map((index) => ledger.layout[index] ?? 0);
   const byId = (id: string): number => {
-    if (!prepared) throw refusal(`Ids are read from the input, which has changed or gone. ${refreshFirst}.`);
-    unknownIds ??= unknown.map((index) => prepared.shownAt(index).id);
-    const [index, other] = unknown.filter((_, at) => unknownIds?.[at] === id.trim());
+    const [index, other] = entriesWithId(id.trim(), known, unknownEntries).map((entry) => ledger.rowIndexOf(entry));
     if (index === undefined)
       throw refusal(`No unknown row has the id "${plainText(id)}". An id comes from --id, or the column "id".`);
     if (other !== undefined) throw refusal(`Several unknown rows have the id "${plainText(id)}". Name them by number.`);

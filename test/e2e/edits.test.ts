@@ -33,7 +33,23 @@ describe('an id that alone has changed', () => {
     const { go } = await job(['--url', 'API/{{id}}', '--json', '"{{v}}"', '--id', '{{id}}']);
     await go(0, 'id,v\n2024-01-05,a');
     await go(2, 'id,v\n05.01.2024,a');
-    expect((await go(0, 'id,v\n2024-01-06,a')).sent).toEqual(['/2024-01-06 "a"']);
+    expect((await go(0, 'id,v\n2024-01-06,b')).sent).toEqual(['/2024-01-06 "b"']);
+  });
+
+  test.each([
+    ['2024-01-05', '45296', 2],
+    ['1/5/2024', '2024-01-05', 2],
+    ['2024-01-05T09:30', '1/5/2024 9:30 AM', 2],
+    ['SEPT2', '2-Sep', 2],
+    ['+4412', '4412', 2],
+    ['1.10', '1.1', 2],
+    ['true', 'TRUE', 2],
+    ['A-1', 'A-2', 0],
+    ['41', '42', 0],
+  ])('from %s to %s, in a file of ids that the URL holds, exits %i', async (before, after, code) => {
+    const { go } = await job(['-X', 'POST', '--url', 'API/{{id}}', '--id', '{{id}}']);
+    await go(0, `id\n${before}`);
+    expect((await go(code, `id\n${after}`)).sent).toHaveLength(code === 0 ? 1 : 0);
   });
 
   test('is no edit of a read, nor is another id with another request', async () => {
@@ -135,6 +151,20 @@ describe('a changed variable', () => {
     const { go } = await job(LIST, ({ url }) => url === '/first-list' && { status: 404 });
     await go(1, 'v\na', [], env);
     await go(0, undefined, [], { ...env, LIST: 'other-list' });
+  });
+
+  test.each([{ status: 400 }, { body: { ok: false } }])('corrects a write that got %j, under a new key', async (no) => {
+    const { go, keys } = await job(LIST, ({ url }) => url === '/first-list' && no);
+    await go(1, 'v\na', [], env);
+    expect((await go(0, undefined, [], { ...env, LIST: 'other-list' })).sent).toEqual(['/other-list "a"']);
+    expect(new Set(keys()).size).toBe(2);
+  });
+
+  test('never lets a write in doubt go again under its key', async () => {
+    const { go } = await job(LIST, () => 'drop');
+    await go(1, 'v\na', [], env);
+    const flags = ['--accept-changes', '--idempotent'];
+    expect((await go(1, undefined, flags, { ...env, LIST: 'other-list' })).sent).toEqual([]);
   });
 });
 

@@ -131,6 +131,16 @@ describe('a change in doubt', () => {
     expect(paid.sort()).toEqual(['a', 'b', 'c', 'c']);
   });
 
+  test('is settled by its id, though the file has been sorted since', async () => {
+    const { exits, run, save, paid } = await refunds(['007,1', '7,2', 'c,3'], ['007', '7']);
+    await exits(1, [...run, '--id', '{{order}}']);
+    save(['c,3', '7,2', '007,1']);
+    expect((await exits(2, ['settle', 'jobs.csv', '--done-id', 'c'])).stderr).toContain('No unknown row has the id');
+    await exits(0, ['settle', 'jobs.csv', '--done-id', '7', '--not-done-id', '007']);
+    await exits(0, RESUME);
+    expect(paid.sort()).toEqual(['007', '007', '7', 'c']);
+  });
+
   test.each(['--idempotent', '--resend-unknown'])('goes again under its first key with %s', async (flag) => {
     const { exits, run, keysOf } = await refunds(['a,1'], ['a']);
     await exits(1, run);

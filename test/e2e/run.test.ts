@@ -66,7 +66,7 @@ test('one bad row stops all before any is sent, unless --skip-invalid', async ()
   const { write, exits, outcomes, dir } = workspace();
   write('jobs.csv', `url\n${api.origin}/1\nftp://example.com/2\n${api.origin}/3\n`);
 
-  expect((await exits(2, ['run', 'jobs.csv'])).stderr).toMatch(/row 2: .*http/);
+  expect((await exits(2, ['run', 'jobs.csv'])).stderr).toMatch(/row 2 \(line 3\): .*http/);
   expect([api.seen, readdirSync(dir)]).toEqual([[], ['jobs.csv']]);
   await exits(1, ['run', 'jobs.csv', '--skip-invalid']);
   expect(outcomes()).toEqual(['ok', 'invalid', 'ok']);
@@ -75,7 +75,7 @@ test('one bad row stops all before any is sent, unless --skip-invalid', async ()
 test.each([
   [['--timeout', '30'], /--timeout: "30" is not a duration/],
   [['--limit', '10'], /--limit: "10" is not a rate/],
-  [['--idempotency-key', 'refund-{{Ticket}}'], /row 1: .*Ticket.* is blank/],
+  [['--idempotency-key', 'refund-{{Ticket}}'], /row 1 \(line 2\): .*Ticket.* is blank/],
   [['-c', '0'], /--concurrency/],
   [['--url', 'http://127.0.0.1:1/{{Emial}}'], /Emial/],
   [['-H', 'Authorization: {{env.RATEBATCH_UNSET}}'], /RATEBATCH_UNSET/],

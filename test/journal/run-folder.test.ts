@@ -80,6 +80,7 @@ describe('a journal that is meddled with', () => {
   test.each([
     ['removed', ({ journalPath }) => fs.rmSync(journalPath)],
     ['removed with its folder', ({ path }) => fs.rmSync(path, { recursive: true })],
+    ['emptied', ({ journalPath }) => fs.writeFileSync(journalPath, '')],
     [
       'replaced',
       ({ journalPath }) => {
@@ -112,10 +113,22 @@ describe('a journal that is meddled with', () => {
     expect((await ledgerOf(path)).rules).toBe('second');
   });
 
-  test('stops the run, and is refused later, when an older copy is written over it', async () => {
+  test('is put back when an older copy is written over it, however long it is', async () => {
+    const { path, journalPath, folder, note } = await begun();
+    for (const letter of 'abc') await note(letter.repeat(2_000_000));
+    const older = fs.readFileSync(journalPath);
+    await note('d'.repeat(3_000_000));
+    const whole = fs.readFileSync(journalPath);
+    fs.writeFileSync(journalPath, older);
+    expect(folder.check().message).toContain('put back');
+    folder.close();
+    expect([fs.readFileSync(journalPath).equals(whole), (await ledgerOf(path)).rules[0]]).toEqual([true, 'd']);
+  });
+
+  test('stops the run, and is refused later, when the copy written over it lacks too much', async () => {
     const { path, journalPath, folder, note } = await begun();
     const older = fs.readFileSync(journalPath);
-    await note('second');
+    await note('a'.repeat(5_000_000));
     fs.writeFileSync(journalPath, older);
     await note('third');
     expect(folder.journal.log.failure.message).toContain('overwritten');

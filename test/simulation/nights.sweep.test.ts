@@ -94,6 +94,8 @@ async function playNights(seed: number, inputPath: string) {
 
     if (killed.signal.aborted) {
       tally.killed += 1;
+      // Its journal may say that a change was about to leave, and then the server may hold that.
+      for (const [id, plan] of rows) if (confirmed.get(id) !== plan) confirmed.delete(id);
       if (random.chance(0.5)) bytes = bytes.subarray(0, random.int(Math.min(syncedLength, bytes.length), bytes.length));
     } else {
       journal.ledger.layout.forEach((entry, row) => {
