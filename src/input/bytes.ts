@@ -102,7 +102,10 @@ function openPlainFile(path: string): number {
     // Looked at first, since opening a pipe would block.
     if (statSync(path).isFile()) return openSync(path, 'r');
   } catch (error) {
-    throw new RatebatchError(`Cannot read ${path}: ${codeOf(error) === 'ENOENT' ? 'no such file' : messageOf(error)}.`);
+    throw new RatebatchError(
+      `Cannot read ${path}: ${codeOf(error) === 'ENOENT' ? 'no such file' : messageOf(error)}.`,
+      { code: 'bad-input', option: 'input' },
+    );
   }
   throw new RatebatchError(`${path} is not a plain file. Name a file, or pipe the rows in and name it "-".`);
 }

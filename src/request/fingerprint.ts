@@ -81,7 +81,7 @@ export class Fingerprinter {
     const words = this.#words;
     const hash = this.#hash.start();
     for (const text of request) hash.add(text);
-    const requestDigest = this.#withoutId.startFrom(hash).finish().digest();
+    const requestDigest = this.#withoutId.startFrom(hash).add('').finish().digest();
     hash.add(id ?? '').finish();
     words[0] = hash.a;
     words[1] = hash.b;

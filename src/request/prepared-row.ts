@@ -33,7 +33,7 @@ export interface RowIdentity {
   readonly formerFingerprint: Uint32Array | undefined;
   /** Of the id exactly as it is written, or 0 with no id. */
   readonly idDigest: number;
-  /** Of what the first three words stand for, less the id. */
+  /** What the first words would be with no id. */
   readonly requestDigest: number;
   /** Word 3 over only the cells that the id does not use, or 0 with no id. */
   readonly otherCellsWord: number;
