@@ -57,16 +57,6 @@ export function defaultEffect(method: string): Effect {
   return method === 'PUT' ? 'set' : 'create';
 }
 
-/** Whether the method only reads. Any other is a change. */
-export function isRead(method: string): boolean {
-  return method === 'GET' || method === 'HEAD' || method === 'OPTIONS';
-}
-
-/** Whether sending it twice does no harm, with no promise from the user. */
-export function isRepeatable(method: string): boolean {
-  return isRead(method) || method === 'PUT';
-}
-
 export function isSuccess(status: number): boolean {
   return status >= 200 && status < 300;
 }

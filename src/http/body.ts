@@ -1,22 +1,12 @@
 import { createWriteStream, mkdirSync, rmSync, type WriteStream } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Transform } from 'node:stream';
-import { constants, createBrotliDecompress, createUnzip } from 'node:zlib';
-import { messageOf } from '../errors.js';
-import { saveFault } from './faults.js';
+import { decoderFor, MAX_CODINGS } from './codings.js';
+import { encodingFault, saveFault } from './faults.js';
 import type { SendFault } from './sender.js';
 
-export const ACCEPT_ENCODING = 'gzip, br';
 /** Of a download, enough is kept to see whether it is really a refusal. */
 const DOWNLOAD_HEAD_BYTES = 64 * 1024;
-const UNPACK_OPTIONS = { chunkSize: 4 * constants.Z_DEFAULT_CHUNK };
-
-const DECODERS = new Map<string, () => Transform>([
-  ['gzip', () => createUnzip(UNPACK_OPTIONS)],
-  ['x-gzip', () => createUnzip(UNPACK_OPTIONS)],
-  ['deflate', () => createUnzip(UNPACK_OPTIONS)],
-  ['br', () => createBrotliDecompress(UNPACK_OPTIONS)],
-]);
 
 interface Source {
   pause(): void;
@@ -28,22 +18,23 @@ export class BodyReader {
   truncated = false;
   readonly #chunks: Buffer[] = [];
   readonly #source: Source;
-  readonly #encoding: string | undefined;
+  readonly #codings: readonly string[];
+  /** One for each coding, made at its first byte, because an empty body may still name codings. */
+  readonly #decoders: Transform[] = [];
   readonly #done: (fault?: SendFault) => void;
   #roomBytes: number;
-  #decoder: Transform | undefined;
   #file: WriteStream | undefined;
 
   /** `done` is called when the body is all in, over the limit or at fault. Only its first call counts. */
-  constructor(source: Source, encoding: string | undefined, limitBytes: number, done: (fault?: SendFault) => void) {
+  constructor(source: Source, codings: readonly string[], limitBytes: number, done: (fault?: SendFault) => void) {
     this.#source = source;
-    this.#encoding = encoding?.trim().toLowerCase();
+    this.#codings = codings;
     this.#roomBytes = limitBytes;
     this.#done = done;
   }
 
   get bytes(): Buffer {
-    const [first] = this.#chunks;
+    const first = this.#chunks[0];
     return first && this.#chunks.length === 1 ? first : Buffer.concat(this.#chunks);
   }
 
@@ -57,24 +48,30 @@ export class BodyReader {
     }
     this.#file = createWriteStream(path, { flush: true, highWaterMark: 1024 * 1024 })
       .on('error', (error) => this.#done(saveFault(error)))
-      .on('drain', () => (this.#decoder ?? this.#source).resume());
+      .on('drain', () => this.#feeding(this.#codings.length).resume());
   }
 
-  write(chunk: Buffer): void {
-    // Made at the first byte, because an empty body may still name an encoding.
-    if (this.#encoding && !this.#decoder) this.#decoder = this.#startDecoder(this.#encoding);
-    if (!this.#decoder) this.#keep(chunk);
-    else if (!this.#decoder.write(chunk)) this.#source.pause();
+  /** `depth` is how many codings have been undone. */
+  write(chunk: Buffer, depth = 0): void {
+    const coding = this.#codings[depth];
+    if (coding === undefined) this.#keep(chunk);
+    else if (depth === MAX_CODINGS) this.#done(encodingFault(coding, `it is packed more than ${MAX_CODINGS} times`));
+    else if (chunk.length > 0) {
+      this.#decoders[depth] ??= this.#startDecoder(coding, depth, chunk.readUInt8(0));
+      if (!this.#decoders[depth].write(chunk)) this.#feeding(depth).pause();
+    }
   }
 
-  end(): void {
-    if (this.#decoder) this.#decoder.end();
-    else this.#finish();
+  end(depth = 0): void {
+    const decoder = this.#decoders[depth];
+    if (decoder) decoder.end();
+    else if (this.#file) this.#file.end().once('close', () => this.#done());
+    else this.#done();
   }
 
   /** Stops the work on a body that will not be whole. */
   abandon(): void {
-    this.#decoder?.destroy();
+    for (const decoder of this.#decoders) decoder.destroy();
     const file = this.#file;
     if (!file) return;
     const remove = (): void => rmSync(file.path, { force: true });
@@ -84,14 +81,16 @@ export class BodyReader {
     file.destroy();
   }
 
-  #startDecoder(encoding: string): Transform | undefined {
-    return DECODERS.get(encoding)?.()
-      .on('data', (chunk: Buffer) => this.#keep(chunk))
-      .on('drain', () => this.#source.resume())
-      .on('end', () => this.#finish())
-      .on('error', (error) =>
-        this.#done({ code: 'bad-encoding', message: `the body is not ${encoding}: ${messageOf(error)}` }),
-      );
+  #feeding(depth: number): Source {
+    return this.#decoders[depth - 1] ?? this.#source;
+  }
+
+  #startDecoder(coding: string, depth: number, firstByte: number): Transform {
+    return decoderFor(coding, firstByte)
+      .on('data', (chunk: Buffer) => this.write(chunk, depth + 1))
+      .on('drain', () => this.#feeding(depth).resume())
+      .on('end', () => this.end(depth + 1))
+      .on('error', (error) => this.#done(encodingFault(coding, error.message)));
   }
 
   #keep(chunk: Buffer): void {
@@ -100,15 +99,11 @@ export class BodyReader {
     this.#roomBytes = Math.max(0, this.#roomBytes - chunk.length);
     this.truncated ||= !fits;
     if (this.#file) {
-      if (!this.#file.write(chunk)) (this.#decoder ?? this.#source).pause();
+      if (!this.#file.write(chunk)) this.#feeding(this.#codings.length).pause();
     } else if (!fits) {
-      this.#decoder?.destroy();
-      this.#done();
+      this.abandon();
+      // The body may end within the bytes that have arrived, and then its connection can be kept.
+      queueMicrotask(this.#done);
     }
-  }
-
-  #finish(): void {
-    if (this.#file) this.#file.end().once('close', () => this.#done());
-    else this.#done();
   }
 }

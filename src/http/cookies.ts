@@ -3,11 +3,12 @@ import type { CookieJar } from 'tough-cookie';
 import type { Reply, Request } from '../exchange.js';
 
 /** A comma that begins another cookie, unlike the one in a date. */
-const NEXT_COOKIE = /,\s*(?=[^;,=\s]+=)/;
+const NEXT_COOKIE = /, (?=[^;,=\s]+=)/;
 
 /** The cookies that were set along one row's way. */
 export class RowCookies {
-  #jar: CookieJar | undefined;
+  /** By port, since a browser's rules would give one service's session to another on the same machine. */
+  readonly #jars = new Map<string, CookieJar>();
   /** Parsed only when the row makes another request: most never do, and the parser takes 150 ms to load. */
   readonly #unread: { readonly header: string; readonly url: string }[] = [];
 
@@ -16,17 +17,28 @@ export class RowCookies {
   }
 
   addTo(request: Request): Request {
-    this.#jar ??= new (createRequire(import.meta.url)('tough-cookie') as typeof import('tough-cookie')).CookieJar();
     for (const { header, url } of this.#unread.splice(0)) {
-      for (const cookie of header.split(NEXT_COOKIE)) this.#jar.setCookieSync(cookie, url, { ignoreError: true });
+      for (const cookie of header.split(NEXT_COOKIE))
+        this.#jarFor(url).setCookieSync(cookie, url, { ignoreError: true });
     }
-    const cookies = this.#jar.getCookiesSync(request.origin + request.path);
+    const cookies = this.#jarFor(request.origin).getCookiesSync(request.origin + request.path);
     if (cookies.length === 0) return request;
     const isReplaced = (pair: string): boolean => cookies.some(({ key }) => pair.startsWith(`${key}=`));
     const own = request.headers.cookie?.split(/;\s*/).filter((pair) => !isReplaced(pair)) ?? [];
     const cookie = [...own, ...cookies.map((one) => one.cookieString())].join('; ');
     return { ...request, headers: { ...request.headers, cookie } };
   }
+
+  #jarFor(url: string): CookieJar {
+    const { port } = new URL(url);
+    const jar = this.#jars.get(port) ?? new (loadToughCookie().CookieJar)();
+    this.#jars.set(port, jar);
+    return jar;
+  }
+}
+
+function loadToughCookie(): typeof import('tough-cookie') {
+  return createRequire(import.meta.url)('tough-cookie');
 }
 
 export function withCookiesOf(

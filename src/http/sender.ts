@@ -10,7 +10,7 @@ export interface Download {
 
 export interface SendLimits {
   readonly timeoutMs: number;
-  /** A reply is read this far and no further, unless it is being saved. */
+  /** A reply is read this far and no further, unless it is being saved. At 0, a success ends with its headers. */
   readonly readLimitBytes: number;
 }
 

@@ -1,4 +1,4 @@
-import { type Fault, isRead, isRepeatable, type Request } from '../exchange.js';
+import type { Fault, Headers, Request } from '../exchange.js';
 import type { WorkLane } from '../lanes/lanes.js';
 import { mask } from '../secrets/mask.js';
 import { plainText } from '../text/plain-text.js';
@@ -6,8 +6,10 @@ import { tagOf } from './keys.js';
 import type { Exchange, Fetch, Hop } from './task.js';
 
 export const REDIRECTED_CODE = 'redirected';
-const MAX_REDIRECTS = 5;
+const MAX_REDIRECTS = 20;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
+/** They say what is wanted or sent, and not who asks. */
+const HEADERS_FOR_ANY_ORIGIN = /^(?:accept|accept-language|user-agent|content-type|content-encoding)$/;
 
 export interface RedirectOptions {
   readonly accept: ReadonlySet<number>;
@@ -22,31 +24,27 @@ export function followingRedirects(fetch: Fetch, options: RedirectOptions): Fetc
     for (let count = 0; ; count++) {
       const exchange = yield* fetch(hop);
       const { reply, request } = exchange;
-      const isChange = !isRead(request.method);
-      // Even with nowhere to go, the status says that a change may have been made.
-      const location = linkIn(reply?.headers.location) ?? (isChange ? '' : undefined);
-      const end = (more?: Partial<Exchange>): Exchange => ({
-        ...exchange,
-        applied: hop.applied,
-        finalUrl: count > 0 ? request.shownOrigin + request.shownPath : undefined,
-        ...more,
-      });
       const redirects = reply && !exchange.fault && REDIRECTS.has(reply.status) && !options.accept.has(reply.status);
-      if (!redirects || location === undefined) return count === 0 ? exchange : end();
+      if (!redirects) return count === 0 ? exchange : lastOf(hop, exchange, count);
 
       const { status } = reply;
-      const shown = plainText(mask(location, request.secrets)) || 'nowhere';
-      if (isChange && status <= 302) {
-        const message =
-          `${status} to ${shown}, which may be a login page or a move to https, so the change may not have been ` +
-          `made. If this is how the API says that it is done, pass --accept ${status}`;
-        return end({ fault: { code: REDIRECTED_CODE, message }, doubtful: true });
+      const isWrite = request.effect !== 'read';
+      const location = linkIn(reply.headers.location);
+      // Even with nowhere to go, the status says that a write may have been made.
+      if (location === undefined && !isWrite) return lastOf(hop, exchange, count);
+      const shown = plainText(mask(location ?? '', request.secrets)) || 'nowhere';
+      if (isWrite && status <= 302)
+        return { ...lastOf(hop, exchange, count), fault: unclearRedirect(status, shown), doubtful: true };
+
+      if (isWrite && status === 303) hop = { ...hop, applied: true };
+      const url = location ? resolve(location, request) : undefined;
+      const asGet = url !== undefined && turnsIntoGet(status, request, url);
+      const objection = objectionTo(url, count, asGet ? undefined : request);
+      if (objection || !url) {
+        const fault = { code: 'redirect', message: `${status} to ${shown} was not followed: ${objection}` };
+        return { ...lastOf(hop, exchange, count), fault };
       }
-      const applied = hop.applied ?? (isChange && status === 303 ? true : undefined);
-      const url = location === '' ? undefined : resolve(location, request);
-      const problem = objection(url, count, status === 303 ? undefined : request);
-      if (problem || !url) return end({ fault: redirectFault(status, shown, problem), applied });
-      hop = nextHop({ ...hop, applied }, status, url, request.secrets, options);
+      hop = nextHop(hop, exchange, url, asGet, options);
     }
   };
 }
@@ -69,37 +67,70 @@ export function aimedAt(request: Request, url: URL, secrets: readonly string[]):
   return { ...request, origin: url.origin, path, shownOrigin, shownPath: mask(path, secrets), secrets };
 }
 
-function objection(url: URL | undefined, count: number, repeated: Request | undefined): string | undefined {
+function lastOf({ applied }: Hop, exchange: Exchange, redirectCount: number): Exchange {
+  const { shownOrigin, shownPath } = exchange.request;
+  return { ...exchange, applied, finalUrl: redirectCount > 0 ? shownOrigin + shownPath : undefined };
+}
+
+function unclearRedirect(status: number, shown: string): Fault {
+  const message =
+    `${status} to ${shown}, which may be a login page or a move to https, so the change may not have been ` +
+    `made. If this is how the API says that it is done, pass --accept ${status}`;
+  return { code: REDIRECTED_CODE, message };
+}
+
+/** A 302 leads a search that was posted to its results. If it only moves the search, a GET would lose the query. */
+function turnsIntoGet(status: number, { method, origin, path }: Request, url: URL): boolean {
+  if (status !== 302 || method !== 'POST') return status === 303;
+  const bare = ({ pathname, search }: URL): string => pathname.replace(/\/$/, '') + search;
+  return bare(url) !== bare(new URL(origin + path));
+}
+
+function objectionTo(url: URL | undefined, count: number, repeated: Request | undefined): string | undefined {
   if (!url) return 'that is not an http or https address';
   if (count === MAX_REDIRECTS) return `that is more than ${MAX_REDIRECTS} redirects`;
-  const leaks =
-    repeated?.body && url.origin !== repeated.origin && mask(repeated.body, repeated.secrets) !== repeated.body;
+  if (!repeated || url.origin === repeated.origin) return undefined;
+  const leaks = holdsSecret(repeated.body ?? repeated.upload?.description ?? '', repeated.secrets);
   return leaks ? 'the body holds a credential, which does not go to another origin' : undefined;
 }
 
-function redirectFault(status: number, shown: string, problem: string | undefined): Fault {
-  return { code: 'redirect', message: `${status} to ${shown} was not followed: ${problem}` };
+function holdsSecret(text: string, secrets: readonly string[]): boolean {
+  return mask(text, secrets) !== text;
 }
 
-function nextHop(hop: Hop, status: number, url: URL, secrets: readonly string[], options: RedirectOptions): Hop {
-  const before = hop.request;
-  const method = status === 303 && before.method !== 'HEAD' ? 'GET' : before.method;
-  const body = status === 303 ? undefined : before.body;
-  const foreign = hop.foreign ?? (url.origin === before.origin ? undefined : true);
-  const keeps = (name: string): boolean =>
-    name.startsWith('content-')
-      ? body !== undefined && (!foreign || name === 'content-type')
-      : !foreign && (method === before.method || name !== options.keyHeader);
-  const headers = Object.fromEntries(Object.entries(before.headers).filter(([name]) => keeps(name)));
-  const request = {
-    ...aimedAt(before, url, secrets),
-    method,
-    effect: status === 303 ? 'read' : before.effect,
-    body,
-    headers,
-  } as const;
-  // Another origin does not get the key, so there a change is neither safe to repeat nor what it was.
-  const keyTag = isRepeatable(method) ? 0 : foreign ? tagOf('', '') : hop.keyTag;
-  const next = { ...hop, request, foreign, keyTag, idempotent: hop.idempotent && !foreign };
-  return { ...next, lane: options.laneAfter(next, request), follows: true, cost: 1, tokens: body ? hop.tokens : 0 };
+function nextHop(hop: Hop, exchange: Exchange, url: URL, asGet: boolean, options: RedirectOptions): Hop {
+  const { request: sent, endedMs = 0, retryAfterMs } = exchange;
+  const leavesOrigin = url.origin !== sent.origin;
+  let request = aimedAt(hop.request, url, sent.secrets);
+  if (asGet) request = toGet(request, options.keyHeader);
+  if (leavesOrigin) {
+    const isHarmless = (name: string, value: string): boolean =>
+      HEADERS_FOR_ANY_ORIGIN.test(name) && !holdsSecret(value, sent.secrets);
+    request = { ...request, headers: keeping(request.headers, isHarmless) };
+  }
+  const next: Hop = {
+    ...hop,
+    request,
+    foreign: leavesOrigin || hop.foreign,
+    // Another origin does not get the key, so there a write is neither safe to repeat nor what it was.
+    keyTag: request.effect !== 'create' ? 0 : leavesOrigin ? tagOf('', '') : hop.keyTag,
+    idempotent: hop.idempotent && !leavesOrigin,
+    redirectedFrom: hop.redirectedFrom ?? sent,
+    notBeforeMs: retryAfterMs ? endedMs + retryAfterMs : undefined,
+    follows: true,
+    cost: 1,
+    tokens: request.body ? hop.tokens : 0,
+  };
+  return { ...next, lane: options.laneAfter(next, request) };
+}
+
+/** The body, the conditions and the key were for the request before. */
+function toGet(request: Request, keyHeader: string): Request {
+  const headers = keeping(request.headers, (name) => !/^(?:content|if)-/.test(name) && name !== keyHeader);
+  const method = request.method === 'HEAD' ? 'HEAD' : 'GET';
+  return { ...request, method, effect: 'read', headers, body: undefined, upload: undefined };
+}
+
+function keeping(headers: Headers, isKept: (name: string, value: string) => boolean): Headers {
+  return Object.fromEntries(Object.entries(headers).filter(([name, value]) => isKept(name, value)));
 }
