@@ -20,7 +20,11 @@ export class LatencyRecorder {
   summary(): Latency | null {
     const histogram = this.#histogram;
     if (histogram.count === 0) return null;
-    const percentile = (percent: number): number => Math.min(this.#maxMs, histogram.percentile(percent) - 1);
+    const percentile = (percent: number): number => {
+      // The histogram rounds a rank to the nearest, where a percentile's is rounded up.
+      const rank = Math.ceil((histogram.count * percent) / 100);
+      return Math.min(this.#maxMs, histogram.percentile((100 * rank) / histogram.count) - 1);
+    };
     return {
       min: histogram.min - 1,
       mean: Number((this.#totalMs / histogram.count).toFixed(1)),

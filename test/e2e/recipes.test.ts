@@ -166,7 +166,8 @@ recipe(
         .match(/(?<="picks":\{"number":)\d/g)
         .join(''),
     ).toBe('321321');
-    expect(JSON.parse(w.read('out/report.json')).requests.byStatus).toEqual({ 304: 4 });
+    // A last page is asked for in full, since its ETag would not show that another has come after it.
+    expect(JSON.parse(w.read('out/report.json')).requests.byStatus).toEqual({ 200: 2, 304: 2 });
   },
 );
 
@@ -206,5 +207,5 @@ recipe(
 );
 
 it('covers every recipe on the page', () => {
-  expect(COMMANDS.map((command) => basename(command.split(' ')[2]).replace(/[?'].*/, ''))).toEqual(tested);
+  expect(COMMANDS.map((command) => basename(command.split(' ')[2]).replace(/[?'].*/, '')).sort()).toEqual(tested.toSorted());
 });

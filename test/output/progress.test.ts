@@ -1,13 +1,10 @@
 import { Writable } from 'node:stream';
-import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import type { RunStatus } from '../../src/engine/status.js';
 import { startProgress } from '../../src/output/progress.js';
 import { progressLine } from '../../src/output/progress-line.js';
 import { quota, ScriptedBatch, upTo } from '../report/scripted-batch.js';
 import { VirtualClock } from '../support/virtual-clock.js';
-
-beforeEach(() => void vi.stubEnv('TERM', 'xterm'));
-afterEach(() => void vi.unstubAllEnvs());
 
 function watch(batch: ScriptedBatch, terminal = {}) {
   const clock = new VirtualClock();
@@ -142,14 +139,13 @@ describe('on a terminal', () => {
     expect(screenOf(run.output())).toEqual(['one', 'two', 'three', '']);
   });
 
-  it('erases the bar when the process exits without stopping it', async () => {
+  it('erases the bar when it is stopped, and leaves the process alone', async () => {
     const before = process.listeners('exit');
     const run = watch(new ScriptedBatch(20), terminal);
     await run.pass(300);
-    for (const listener of process.listeners('exit')) if (!before.includes(listener)) listener(130);
-    expect(screenOf(run.output())).toEqual(['']);
-    run.progress.stop();
     expect(process.listeners('exit')).toEqual(before);
+    run.progress.stop();
+    expect(screenOf(run.output())).toEqual(['']);
   });
 
   it('says why it waits and until when in 80 columns', async () => {
@@ -164,7 +160,7 @@ describe('on a terminal', () => {
   it('fits any width, and keeps the count to the last', () => {
     const snapshot = {
       ...{ total: 1e6, done: 123_456, failed: 1234, unknown: 12, rowsPerSecond: 4321, timeToGoMs: 5e6, wallMs: 0 },
-      ...{ limits: [quota(5)], stopping: false, inFlight: 3 },
+      ...{ limits: [quota(5)], stopping: false, inFlight: 3, steps: [] },
       waiting: { source: 'retry-after' as const, host: 'api.example', untilWallMs: 9e7 },
     };
     for (const width of upTo(200)) {

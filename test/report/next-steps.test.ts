@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { nextSteps } from '../../src/report/recorder.js';
+import { nextSteps } from '../../src/report/next-steps.js';
 import { ScriptedBatch, upTo } from './scripted-batch.js';
 
 const FOLDER = 'jobs.ratebatch';
@@ -17,14 +17,13 @@ it('says that unknown rows may have gone through, lists them, and gives the choi
   const steps = nextSteps(batch.end(), FOLDER);
   expect(steps[0]).toMatch(/^Rows 3, 7-9 are unknown: they may have gone through/);
   expect(commandsIn(steps)).toEqual([
-    'ratebatch settle jobs.ratebatch --done 3,7-9',
-    'ratebatch settle jobs.ratebatch --not-done 3,7-9',
-    'ratebatch resume jobs.ratebatch --idempotent',
-    'ratebatch resume jobs.ratebatch --resend-unknown',
+    'ratebatch settle jobs.ratebatch --done ROWS',
+    'ratebatch settle jobs.ratebatch --not-done ROWS',
   ]);
+  expect(steps.join('\n')).toMatch(/--verify-url.*--idempotent.*--key-lifetime.*--resend-unknown/s);
 });
 
-it('puts no partial list of rows into a command', () => {
+it('shortens a long list of unknown rows', () => {
   const batch = new ScriptedBatch(100);
   for (const row of upTo(100)) batch[row % 2 ? 'lose' : 'ok'](row);
   const steps = nextSteps(batch.end(), FOLDER);
@@ -50,7 +49,9 @@ it('stays short when thousands of hosts were stopped', () => {
 it('does not promise that a plain resume sends a change that the API took', () => {
   const batch = new ScriptedBatch(1);
   batch.attempt(1, { status: 200, answers: [{ entries: [0], outcome: 'failed', applied: true }] });
-  expect(commandsIn(nextSteps(batch.end(), FOLDER))).toEqual(['ratebatch resume jobs.ratebatch --resend-unknown']);
+  const steps = nextSteps(batch.end(), FOLDER);
+  expect(steps).toEqual([expect.stringMatching(/only once it is corrected.*--resend-unknown/)]);
+  expect(commandsIn(steps)).toEqual([]);
 });
 
 it('offers a killed run a resume even with nothing left to send, and a live run none', () => {
@@ -73,6 +74,6 @@ it.skipIf(process.platform === 'win32').each([
   ['-jobs.ratebatch', './-jobs.ratebatch'],
 ])('quotes the folder %s and a rule for the shell', (folder, word) => {
   const batch = new ScriptedBatch(1);
-  batch.ok(1, {}, '{"ok":false}');
-  expect(commandsIn(nextSteps(batch.end(), folder))).toEqual([`ratebatch resume ${word} --fail-if '$.ok==false'`]);
+  batch.okWithErrors(1, '{"ok":false}');
+  expect(commandsIn(nextSteps(batch.end(), folder))).toEqual([`ratebatch resume ${word} --max-rows 0 --fail-if '$.ok==false'`]);
 });

@@ -194,7 +194,7 @@ describe('ok rows that look like errors', () => {
   ])('finds %s, with a rule that catches it', (json) => {
     const batch = new ScriptedBatch(2);
     batch.ok(1);
-    batch.ok(2, {}, json);
+    batch.okWithErrors(2, json);
     const [found] = batch.end().errorBodies;
     expect(found).toMatchObject({ rows: 1, exampleRow: 2, exampleBody: json });
     expect(compileRule(found.rule).holds(new JsonDocument(json))).toBe(true);
@@ -208,15 +208,15 @@ describe('ok rows that look like errors', () => {
     '{"job":{"status":"error","error":"x"}}',
     '[{"error":"x"}]',
     '{"note":"\\"error\\": 1"}',
-  ])('passes over %s', (json) => {
+  ])('offers no rule for %s', (json) => {
     const batch = new ScriptedBatch(1);
-    batch.ok(1, {}, json);
+    batch.okWithErrors(1, json);
     expect(batch.end().errorBodies).toEqual([]);
   });
 
   it('forgets a row once a rule has failed it', () => {
     const batch = new ScriptedBatch(1);
-    batch.ok(1, {}, '{"ok":false}');
+    batch.okWithErrors(1, '{"ok":false}');
     batch.journal.append({ type: 'answers', atMs: EPOCH_MS, answers: [{ entries: [0], outcome: 'failed' }] });
     expect(batch.end().errorBodies).toEqual([]);
   });

@@ -34,7 +34,7 @@ export class ScriptedBatch {
   readonly journal = new Journal(this.disk, { listeners: [this.recorder.listener] });
 
   constructor(rowCount: number, options = {}, name = 'jobs.csv') {
-    this.journal.append({ type: 'batch', format: 1, salt: 'salt' });
+    this.journal.append({ type: 'batch', format: 2, salt: 'salt' });
     this.start(options, name);
     this.journal.append({ type: 'layout', runs: [0, rowCount] });
   }
@@ -52,6 +52,11 @@ export class ScriptedBatch {
   ok(row: number, more: Partial<AttemptRecord> = {}, json = '{"id":1}') {
     const answers = [{ entries: [row - 1], outcome: 'ok' as const, reply: { status: 200, json } }];
     this.attempt(row, { status: 200, answers, ...more });
+  }
+
+  okWithErrors(row: number, json: string) {
+    const answer = { entries: [row - 1], outcome: 'ok' as const, reply: { status: 200, json } };
+    this.attempt(row, { status: 200, answers: [{ ...answer, warnings: ['errors-in-body'] }] });
   }
 
   fail(row: number, status: number, message: string, more: Partial<AttemptRecord> = {}) {

@@ -49,11 +49,11 @@ describe('flags', () => {
   it.each([
     [{ limit: ['10'] }, '--limit: "10" is not a rate'],
     [{ limit: ['0.5/s'] }, '--limit: "0.5/s" is not a whole number of requests'],
-    [{ port: '65536' }, '--port: "65536" is not a whole number from 0 to 65535'],
+    [{ port: '65536' }, '--port: the most is 65535'],
     [{ host: '' }, '--host: has no value'],
     [{ latency: '200' }, '--latency: "200" is not a duration'],
     [{ failRate: '5' }, '--fail-rate: "5" is not a share'],
-    [{ algorithm: 'gcra' }, '--algorithm: has to be one of fixed, sliding, bucket, leaky'],
+    [{ algorithm: 'gcra' }, 'It has to be one of fixed, sliding, bucket, leaky'],
     [{ fail: 'closed' }, 'Add --redis'],
     [{ config: 'absent.yaml' }, 'absent.yaml: there is no such file'],
   ])('refuses %j', (flags, message) => {

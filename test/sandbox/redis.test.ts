@@ -12,7 +12,7 @@ describe('connecting', () => {
     const port = await freePort();
     await expect(connectRedis(`redis://:hunter2@127.0.0.1:${port}`)).rejects.toMatchObject({
       name: 'RatebatchError',
-      message: `Cannot use Redis at 127.0.0.1:${port}: ECONNREFUSED. Check that it is running, and check --redis.`,
+      message: `Cannot use Redis at 127.0.0.1:${port}: ECONNREFUSED. Check that server, and check --redis.`,
     });
   });
 

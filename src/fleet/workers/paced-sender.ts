@@ -141,6 +141,6 @@ function sureWaitMs({ untilMs, source }: Hold, nowMs: number): number {
 
 function withoutCredentials({ status, headers, body, truncated }: Reply, { request, hide }: Filled): Sent['reply'] {
   const shown = Object.entries(headers).map(([name, value]) => [name, isCredentialName(name) ? MASK : hide(value)]);
-  const bytes = request.secrets.length > 0 ? Buffer.from(hide(body.toString('latin1'), 'latin1'), 'latin1') : body;
+  const bytes = request.secrets.length > 0 ? Buffer.from(hide(body.toString('latin1')), 'latin1') : body;
   return { status, headers: Object.fromEntries(shown), body: bytes.toString('base64'), truncated };
 }

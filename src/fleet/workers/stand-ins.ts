@@ -2,8 +2,8 @@ import type { Request } from '../../exchange.js';
 import { isCredentialHeader } from '../../request/headers.js';
 import { basicAuthorization } from '../../request/login.js';
 import type { Env } from '../../request/template.js';
-import { digestOf, secretsOf } from '../../secrets/credentials.js';
-import { MASK } from '../../secrets/mask.js';
+import { quotaOwnerOf, secretsOf } from '../../secrets/credentials.js';
+import { mask } from '../../secrets/mask.js';
 
 /**
  * The coordinator builds requests with a random word in place of each `{{env.NAME}}`, and a worker puts its own value
@@ -21,10 +21,10 @@ export interface Filled {
   /** As a job has it, so that workers share a budget with plain runs. */
   readonly credential: string;
   /**
-   * Takes the credentials out of a reply's text. A link that repeats one keeps its stand-in, and so still works.
-   * `latin1` is for bytes that have been read one to a character.
+   * Takes the credentials out of a reply's text, or its bytes read one to a character. A link that repeats one keeps
+   * its stand-in, and so still works.
    */
-  hide(text: string, encoding?: 'latin1'): string;
+  hide(text: string): string;
 }
 
 const ESCAPES = {
@@ -37,6 +37,11 @@ const ESCAPES = {
 function unwrapped(headerValue: string): string {
   const [, login] = /^Basic ([A-Za-z\d+/]+=*)$/.exec(headerValue) ?? [];
   return login === undefined ? headerValue : Buffer.from(login, 'base64').toString();
+}
+
+/** As text, and as their bytes read one to a character. */
+function inBothForms(secrets: readonly string[]): string[] {
+  return [...new Set([...secrets, ...secrets.map((secret) => Buffer.from(secret).toString('latin1'))])];
 }
 
 export function fillIn(
@@ -64,17 +69,12 @@ export function fillIn(
   const body = given.body && fill(given.body, ESCAPES[bodyEscape]);
 
   const inHeaders = entries.filter(([name]) => isCredentialHeader(name, keyHeader)).map(([, value]) => value);
-  const owner = (inHeaders.length > 0 ? inHeaders : [...new Set(used.values())]).sort().join('\n');
   const secrets = secretsOf([...inHeaders, ...used.values()]);
-  const wordFor = (secret: string): string =>
-    [...used].find(([, value]) => Object.values(ESCAPES).some((encode) => encode(value) === secret))?.[0] ?? MASK;
+  const withWords = (text: string): string =>
+    [...used].reduce((hidden, [word, value]) => mask(hidden, inBothForms(secretsOf([value])), word), text);
   return {
     request: { ...given, path, body, headers: Object.fromEntries(entries), secrets },
-    credential: owner && digestOf(owner),
-    hide: (text, encoding) =>
-      secrets.reduce(
-        (hidden, secret) => hidden.replaceAll(Buffer.from(secret).toString(encoding), () => wordFor(secret)),
-        text,
-      ),
+    credential: quotaOwnerOf(inHeaders, [...new Set(used.values())].sort()),
+    hide: (text) => mask(withWords(text), inBothForms(secrets)),
   };
 }
