@@ -86,8 +86,8 @@ function describeTrialRow({ journal, plan }: Summarized, options: SummaryOptions
   const index = plan.selection.states.findIndex((state) => state !== 0);
   if (index < 0) return [];
   const { ledger } = journal;
-  const { reply, step, outcome } = journal.stateOf(ledger.layout[index] ?? 0);
+  const { reply, step, outcome, url = '' } = journal.stateOf(ledger.layout[index] ?? 0);
   if (!reply) return [];
   const asked = options.steps.find(({ name }) => name === step) ?? options;
-  return describeTrial(ledger.rowNumberAt(index), reply, asked).slice(0, outcome === 'ok' ? undefined : 1);
+  return describeTrial(ledger.rowNumberAt(index), url, reply, asked).slice(0, outcome === 'ok' ? undefined : 1);
 }

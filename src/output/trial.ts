@@ -1,5 +1,6 @@
 import type { StoredReply } from '../journal/records.js';
 import type { JsonDocument } from '../judge/json-document.js';
+import { compileJsonPath } from '../judge/json-path.js';
 import { contentOf } from '../judge/stored-reply.js';
 import { shellWord } from '../report/phrases.js';
 import { plainText } from '../text/plain-text.js';
@@ -11,6 +12,7 @@ const MEMBERS_PER_OBJECT = 40;
 /** The members that people most often want as a column, the likeliest first. */
 const WANTED = [/^(id|uuid|number)$/i, /^(content|text)$/i, /^(status|state)$/i, /(^|_)(url|name|title|email)$/i];
 const NEXT = /^next(?:_?(?:page|url|link|cursor|token|offset)){0,2}$|^(end_?cursor|after|cursor|@odata\.nextLink)$/i;
+const COUNTED = /[?&](?:(page(?:_?n(?:o|um|umber))?)|(offset|skip|start(?:_?at)?))=\d+(?:&|$)/i;
 const ERRORS = /^(errors?|warnings?)$/i;
 
 interface Member {
@@ -29,7 +31,7 @@ export interface Asked {
 }
 
 /** Shows the reply of a trial, and the flags that would fit it. */
-export function describeTrial(row: number, reply: StoredReply, asked: Asked): string[] {
+export function describeTrial(row: number, url: string, reply: StoredReply, asked: Asked): string[] {
   const { document } = contentOf(reply);
   const body = document?.json ?? reply.text;
   if (body === undefined) return [];
@@ -39,10 +41,14 @@ export function describeTrial(row: number, reply: StoredReply, asked: Asked): st
   );
   // A record may have a list in it, such as its tags, and is no page for that.
   const page = document?.at('id') ? undefined : list;
+  const item = page?.value.children[0];
+  // Under --items, picks see the item.
+  const itemPicks = item && asked.picks.length === 0 ? picksFor([...membersOf(item, '$', '', 0, 0)]) : [];
+  const outsidePage = members.filter(({ path }) => !page || !path.startsWith(`${page.path}[0]`) || isLone(page));
   const hints = [
-    asked.picks.length === 0 && !asked.items && hint('As columns:', picksFor(members)),
-    !asked.items && page && hint('A line for each item:', [`--items ${shellWord(page.path)}`]),
-    !asked.pages && hint('Every page:', nextFor(members, reply, page !== undefined)),
+    asked.picks.length === 0 && !asked.items && hint('As columns:', picksFor(outsidePage)),
+    !asked.items && page && hint('A line for each item:', [`--items ${shellWord(page.path)}`, ...itemPicks]),
+    !asked.pages && hint('Every page:', nextFor(members, reply, page !== undefined) ?? countFor(url, page)),
   ];
   const lines = hints.filter((line) => typeof line === 'string');
   return [`Row ${row} got ${reply.status}: ${plainText(body, REPLY_LENGTH_SHOWN)}`, ...lines];
@@ -60,6 +66,9 @@ function* membersOf(
   depth: number,
   listDepth: number,
 ): Iterable<Member> {
+  const inner = jsonInside(value);
+  // A model's answer is often JSON in a string, and its members are what is wanted.
+  if (inner) return yield* membersOf(inner, `${path} | $`, name, 0, listDepth + 1);
   yield { name, path, value, listDepth };
   if (depth === MAX_DEPTH) return;
   for (const [at, child] of value.children.slice(0, value.isList ? 1 : MEMBERS_PER_OBJECT).entries()) {
@@ -68,6 +77,17 @@ function* membersOf(
     const segment = value.isList ? '[0]' : /^[a-z_]\w*$/i.test(key) ? `.${key}` : `["${key}"]`;
     yield* membersOf(child, path + segment, key, depth + 1, listDepth + Number(value.isList));
   }
+}
+
+function jsonInside(value: JsonDocument): JsonDocument | undefined {
+  if (!/^"\s*(\{|```)/.test(value.text)) return undefined;
+  const [inner] = compileJsonPath('$ | $').find({ document: value });
+  return inner?.text.startsWith('{') ? inner : undefined;
+}
+
+/** One element may be the answer to a search, rather than a page of a list. */
+function isLone({ value }: Member): boolean {
+  return value.children.length === 1;
 }
 
 function isRecordList(value: JsonDocument): boolean {
@@ -79,7 +99,8 @@ function isScalar({ value }: Member): boolean {
 }
 
 function picksFor(members: readonly Member[]): string[] {
-  const rank = ({ name }: Member): number => [...WANTED, /./].findIndex((pattern) => pattern.test(name));
+  const rank = ({ name, path }: Member): number =>
+    path.includes(' | ') ? -1 : [...WANTED, /./].findIndex((pattern) => pattern.test(name));
   const best = members
     .filter((member) => member.name !== '' && isScalar(member) && !NEXT.test(member.name))
     .sort((one, other) => rank(one) - rank(other) || one.path.length - other.path.length)
@@ -87,11 +108,17 @@ function picksFor(members: readonly Member[]): string[] {
   return best.slice(0, PICKS_SHOWN).map(({ name, path }) => `--pick ${shellWord(`${name}=${path}`)}`);
 }
 
-function nextFor(members: readonly Member[], reply: StoredReply, hasList: boolean): string[] {
+function nextFor(members: readonly Member[], reply: StoredReply, hasList: boolean): string[] | undefined {
   if (reply.linksNext) return ['--paginate'];
   const candidates = members.filter((member) => member.listDepth === 0 && isScalar(member));
   const next = candidates.find(({ name }) => NEXT.test(name) && (hasList || /next/i.test(name)));
-  if (!next) return [];
+  if (!next) return undefined;
   const isUrl = /^"(https?:|\\?\/|\?)/.test(next.value.text);
   return ['--paginate', `--next ${shellWord(next.path)}`, ...(isUrl ? [] : ['--next-param NAME'])];
+}
+
+function countFor(url: string, list: Member | undefined): string[] {
+  const [, page, offset] = (list && COUNTED.exec(url)) ?? [];
+  const name = page ?? offset;
+  return name ? ['--paginate', `--next count:${page ? 'page' : 'offset'}`, `--next-param ${name}`] : [];
 }

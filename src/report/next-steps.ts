@@ -75,7 +75,7 @@ function stepsToGoOn({ rows, state, causes }: Report, command: string): NextStep
   return steps;
 }
 
-function stepsOutOfDoubt({ rows, problemRows }: Report, folder: string): NextStep[] {
+function stepsOutOfDoubt({ rows, problemRows, steps }: Report, folder: string): NextStep[] {
   if (rows.unknown === 0) return [];
   const numbers = problemRows.listed.filter(({ outcome }) => outcome === 'unknown').map(({ row }) => row);
   const ranges = rangesOf(numbers).slice(0, MAX_RANGES);
@@ -85,6 +85,10 @@ function stepsOutOfDoubt({ rows, problemRows }: Report, folder: string): NextSte
   const them = isOne ? 'it' : 'them';
   const which = isOne ? `Row ${list} is` : `Rows ${list}${more > 0 ? ` and ${formatCount(more)} more` : ''} are`;
   const settle = `ratebatch settle ${folder}`;
+  const verify =
+    steps.length > 0
+      ? 'give the step a verify-url and a verify-found in the job file, and resume'
+      : 'resume with --verify-url and --verify-found';
   // The last two can do a write twice, so they are not offered as commands to paste.
   const choices = [
     {
@@ -92,7 +96,7 @@ function stepsOutOfDoubt({ rows, problemRows }: Report, folder: string): NextSte
       command: `${settle} --done ROWS`,
     },
     { text: 'Name those that did not, for the next resume to send:', command: `${settle} --not-done ROWS` },
-    { text: 'To have ratebatch ask the API, resume with --verify-url and --verify-found.' },
+    { text: `To have ratebatch ask the API, ${verify}.` },
     {
       text:
         'If the API honours the Idempotency-Key header, resume with --idempotent. ' +

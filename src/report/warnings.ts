@@ -15,7 +15,8 @@ export class WarningTally {
       const words = detail?.();
       warning = {
         code,
-        message: words ? `${message}. Row ${row}: ${words}` : message,
+        // The first row's words follow what is wrong, and come before any advice.
+        message: words ? message.replace(/\. |$/, (end) => `: ${words.replace(/\.$/, '')}${end}`) : message,
         rows: 0,
         exampleRows: [],
         lastRow: 0,

@@ -55,10 +55,11 @@ export async function finish(
   if (journal.log.failure) return failed(diskFailed(journal.log.failure.message));
   if (prepared.table.hasChanged()) return failed(INPUT_CHANGED);
   try {
+    const shownFolder = nearPath(folderPath, context);
     const written: Written = context.openFolder
       ? { report, itemCount: undefined, failure: undefined }
-      : await writeResultFiles({ folder: folderPath, journal, report, prepared }, settings);
-    const summary = summarize({ ...written, folder: nearPath(folderPath, context), journal, plan }, settings);
+      : await writeResultFiles({ folder: folderPath, shownFolder, journal, report, prepared }, settings);
+    const summary = summarize({ ...written, folder: shownFolder, journal, plan }, settings);
     if (written.failure) return failed(written.failure, summary);
     const verdict = verdictOf(journal.ledger, plan, stops);
     return {

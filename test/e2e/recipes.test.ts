@@ -207,5 +207,7 @@ recipe(
 );
 
 it('covers every recipe on the page', () => {
-  expect(COMMANDS.map((command) => basename(command.split(' ')[2]).replace(/[?'].*/, '')).sort()).toEqual(tested.toSorted());
+  expect(COMMANDS.map((command) => basename(command.split(' ')[2]).replace(/[?'].*/, '')).sort()).toEqual(
+    tested.toSorted(),
+  );
 });

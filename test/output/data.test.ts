@@ -134,6 +134,12 @@ describe('a trial', () => {
     ],
     [{ body: { data: [{ id: 1 }], next_cursor: 'abc' } }, ["--next '$.next_cursor' --next-param NAME"], []],
     [{ body: [{ id: 1 }], headers: { link: '</p2>; rel="next"' } }, ["--items '$'", 'Every page: --paginate\n'], []],
+    [
+      { body: { id: 'c', choices: [{ message: { content: '```json\n{"label":"spam"}\n```' } }] } },
+      ["--pick 'label=$.choices[0].message.content | $.label'"],
+      ["'content="],
+    ],
+    [{ body: { total: 2, data: [{ id: 1 }, { id: 2 }] } }, ["--items '$.data' --pick 'id=$.id'"], ['$.data[0]']],
     [{ body: { "a';rm": 1, b: '\u001b[2J' } }, ["--pick 'b=$.b'"], ["--pick 'a", '\u001b']],
   ])('shows the reply %j, and what would fit it', async (reply, wanted, unwanted) => {
     const said = await (await batch(3, () => reply)).run(0, '--max-rows', '1');

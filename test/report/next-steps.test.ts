@@ -75,5 +75,7 @@ it.skipIf(process.platform === 'win32').each([
 ])('quotes the folder %s and a rule for the shell', (folder, word) => {
   const batch = new ScriptedBatch(1);
   batch.okWithErrors(1, '{"ok":false}');
-  expect(commandsIn(nextSteps(batch.end(), folder))).toEqual([`ratebatch resume ${word} --max-rows 0 --fail-if '$.ok==false'`]);
+  expect(commandsIn(nextSteps(batch.end(), folder))).toEqual([
+    `ratebatch resume ${word} --max-rows 0 --fail-if '$.ok==false'`,
+  ]);
 });
