@@ -1,12 +1,12 @@
 import type { Flags } from '../../src/options/flags.js';
 import type { Manners } from './crash-server.js';
 
-const PAY = { url: '/refunds', json: '{"refund":{{refund|number}},"amount":{{amount|number}}}', pick: ['id=$.id'] };
+const PAY = { url: '/refunds', json: '{"refund":"{{refund|number}}","amount":"{{amount|number}}"}', pick: ['id=$.id'] };
 const NOTE = {
   name: 'note',
   if: '{{text}}',
   url: '/refunds/{{steps.refund.id}}/notes',
-  json: '{"refund":{{refund|number}},"text":"{{text}}","rate":"{{steps.rate.rate}}"}',
+  json: '{"refund":"{{refund|number}}","text":"{{text}}","rate":"{{steps.rate.rate}}"}',
 };
 const RATE = { name: 'rate', url: '/rates/{{refund}}', pick: ['rate=$.rate'] };
 const PACK = { ...PAY, batch: '5', batchResults: '$.results' };
