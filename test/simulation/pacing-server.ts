@@ -174,6 +174,15 @@ export function idealMs(spec: ServerSpec, raided = 0) {
   return nowMs + latencyMs / 2;
 }
 
+let lastDate = { second: 0, text: '' };
+
+/** Formatting a date for each reply would take a tenth of a simulation's time. */
+function httpDate(clockMs: number) {
+  const second = Math.floor(clockMs / 1000);
+  if (second !== lastDate.second) lastDate = { second, text: new Date(clockMs).toUTCString() };
+  return lastDate.text;
+}
+
 interface Timeline {
   nowMs(): number;
   wallMs(): number;
@@ -248,7 +257,7 @@ export function createServer(spec: ServerSpec, clock: Timeline) {
       const clockMs = clock.wallMs() + workMs + (spec.skewMs ?? 0);
       for (const quota of quotas) quota.resetMs = Math.max(0, quota.resetMs - workMs);
       const fields = DIALECTS[spec.dialect](quotas, isUnavoidable ? 0 : waitMs, clockMs);
-      const headers: Record<string, string> = { date: new Date(clockMs).toUTCString() };
+      const headers: Record<string, string> = { date: httpDate(clockMs) };
       for (const name in fields) headers[name] = String(fields[name]);
       if (isUnavoidable) ledger.unavoidable += 1;
       else if (waitMs > 0) ledger.refused += 1;
