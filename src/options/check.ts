@@ -3,7 +3,7 @@ import { plainText } from '../text/plain-text.js';
 import type { FlagsOf } from './flags.js';
 import { nearest } from './spelling.js';
 import { isSwitch, type Option, type Table } from './table.js';
-import { readValue } from './values.js';
+import { filled, readValue } from './values.js';
 
 const PROBLEMS_SHOWN = 10;
 
@@ -18,7 +18,7 @@ export interface Source {
   placeOf(keys: Keys): string;
 }
 
-/** A number, `true`, `false` or `null` as it was typed. In a JSON body it is no string, and loses no digit. */
+/** A number, `true`, `false`, `null` or nothing at all, as it was typed. In a JSON body it loses no digit. */
 export class Literal {
   constructor(readonly text: string) {}
 }
@@ -121,18 +121,18 @@ function switchOf(value: unknown): boolean {
 
 function textOf({ takes }: Option, value: unknown): string {
   if (typeof value === 'string') return value;
-  if (value instanceof Literal) return value.text;
+  if (value instanceof Literal) return filled(value.text);
   if (takes === 'json') return jsonOf(value);
   if (typeof value === 'number' && takes === 'duration') return `${value}ms`;
   if (['number', 'bigint', 'boolean'].includes(typeof value) || value instanceof URL) return String(value);
   const found = Array.isArray(value) ? 'a list' : isMap(value) ? 'a map' : value === null ? 'null' : typeof value;
-  throw new RatebatchError(`has to be one value, not ${found}. If it is text: Put the value in quotes, like '...'.`);
+  throw new RatebatchError(`has to be one value, not ${found}. If it is text, put it in quotes, like '...'.`);
 }
 
 function jsonOf(value: unknown, parents: readonly unknown[] = []): string {
   if (parents.includes(value)) throw new RatebatchError('holds itself, so it cannot be written as JSON.');
   const inner = (one: unknown): string => jsonOf(one, [...parents, value]);
-  if (value instanceof Literal) return value.text;
+  if (value instanceof Literal) return value.text || '""';
   if (typeof value === 'bigint') return String(value);
   if (Array.isArray(value)) return `[${value.map(inner).join(',')}]`;
   if (isMap(value) && !('toJSON' in value)) {

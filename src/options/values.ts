@@ -101,7 +101,7 @@ export function naming<T>(option: string, read: () => T): T {
   return blaming({ code: 'bad-option', option, prefix: `--${dashed(option)}: ` }, read);
 }
 
-function filled(text: string): string {
+export function filled(text: string): string {
   if (text !== '') return text;
   throw new RatebatchError('has no value. Give one, or leave it out.');
 }

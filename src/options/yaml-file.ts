@@ -17,7 +17,7 @@ import type { FlagsOf } from './flags.js';
 import { dashed, type Table } from './table.js';
 
 const LARGEST_FILE_BYTES = 1e6;
-const JSON_LITERAL = /^(true|false|null|-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?)$/;
+const LITERAL = /^(|true|false|null|-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?)$/;
 
 const BLAME = { code: 'bad-option', option: 'config' };
 const QUOTE_IT = "Put the value in quotes, like '...'.";
@@ -102,12 +102,13 @@ function dataOf(document: Document, path: string): unknown {
   visit(document, {
     Scalar(role, scalar) {
       const text = String(scalar.value);
-      if (role !== 'key' && scalar.type === 'PLAIN' && JSON_LITERAL.test(text)) scalar.value = new Literal(text);
+      if (role !== 'key' && scalar.type === 'PLAIN' && LITERAL.test(text)) scalar.value = new Literal(text);
     },
   });
   try {
     // An object would put keys like "10" first.
-    return document.toJS({ mapAsMap: true }) || new Map();
+    const data: unknown = document.toJS({ mapAsMap: true });
+    return data === null || (data instanceof Literal && data.text === '') ? new Map() : data;
   } catch {
     throw new RatebatchError(
       `${path}: its aliases repeat too much, or merge what is not a map. Write the values out.`,

@@ -1,7 +1,7 @@
 import type { Headers } from '../exchange.js';
 import { quoted } from '../input/missing-columns.js';
 import { isBlank } from '../input/row.js';
-import { digestOf, secretsOf } from '../secrets/credentials.js';
+import { quotaOwnerOf, secretsOf } from '../secrets/credentials.js';
 import { fill, isSecret, NO_ROW, type Scope, scopeOf } from './fill.js';
 import { checked, type HeaderCell, type HeaderTemplate, headerCells } from './headers.js';
 import { basicAuthorization } from './login.js';
@@ -126,20 +126,18 @@ export class HeaderSets {
       if (identity !== undefined) lines.push(`${name}:${identity}`);
       values[secrecy].push(value);
     }
-    const { secrets, credential } = this.#secretsOf(values.credential.sort(), values.masked);
+    const { secrets, credential } = this.#secretsOf(values.credential, values.masked);
     const [ownKey, contentLength] = [map.get(keyHeader)?.value, map.get('content-length')?.value];
     return { headers, identity: lines.sort().join('\n'), ownKey, contentLength, secrets, credential };
   }
 
   #secretsOf(credentials: readonly string[], masked: readonly string[]): Pick<HeaderSet, 'secrets' | 'credential'> {
-    const inHeaders = credentials.join('\n');
-    const key = `${inHeaders}\r${masked.join('\n')}`;
+    const key = `${credentials.join('\n')}\r${masked.join('\n')}`;
     const known = this.#secrets.get(key);
     if (known) return known;
-    // A header's credential is the one that a quota belongs to, however the flags spelt it.
-    const owner = inHeaders || this.#sources.credentials('credential').join('\n');
+    const credential = quotaOwnerOf(credentials, this.#sources.credentials('credential'));
     const secrets = secretsOf([...credentials, ...masked, ...this.#sources.credentials('masked')]);
-    return this.#secrets.set(key, { secrets, credential: owner && digestOf(owner) });
+    return this.#secrets.set(key, { secrets, credential });
   }
 }
 

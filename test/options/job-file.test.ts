@@ -122,6 +122,9 @@ it.each([
 it.each([
   ['qps: 1\nconcurency: 4', 'line 2: concurency: no such setting. Did you mean "concurrency"?'],
   ['maxAttempts: 4', 'Did you mean "max-attempts"?'],
+  ['where:', 'line 1: where: has no value'],
+  ['url: #top', 'line 1: url: has no value'],
+  ['header:\n  Authorization:', 'line 2: header.Authorization: has no value'],
   ['hosts:\n  a.example:\n    limits: 5/s', 'line 3: hosts.a.example.limits: no such setting. Did you mean "limit"?'],
   ['hosts:\n  a.example: { limit: 5 }', 'line 2: hosts.a.example.limit: '],
   ['hosts:\n  a.example: { burst: 5 }', 'hosts.a.example: burst does nothing without qps'],
