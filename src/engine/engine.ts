@@ -22,6 +22,8 @@ const MAX_BYTES_IN_FLIGHT = 48e6;
 const BODY_SIZE_DECAY = 0.8;
 /** When a host's rows that sit out a backoff take this much memory, no more of its rows are read. */
 const MAX_RESTING_BYTES = 20e6;
+/** Of the room for open rows, this much is kept from failing ones, since only an untried row tells them from an outage. */
+const SHARE_FOR_PROBES = 0.1;
 /** Among so many lanes, the pacer is asked before a row is read, or each would hold one while it waits. */
 const MANY_LANES = 1000;
 /** How soon a write that gave way to a safer probe looks again. */
@@ -229,7 +231,7 @@ export class Engine {
     const needsProbe = probeDepth !== undefined && !(probeDepth === 0 && hasUntriedHead);
     queue.probeDepth = undefined;
     if ((waiting.length > 0 && !needsProbe) || !this.#queues.takesNewRows) return undefined;
-    const hold = this.#newRowHold(queue, nowMs);
+    const hold = this.#newRowHold(queue, needsProbe, nowMs);
     if (hold) return waiting.length > 0 ? undefined : hold;
     const task = probeDepth || !queue.unopened ? source.take(lane, probeDepth ?? 0) : undefined;
     const active = task ? this.#tasks.read(task) : queue.unopened;
@@ -242,10 +244,12 @@ export class Engine {
     return undefined;
   }
 
-  #newRowHold({ lane, unopened }: LaneQueue, nowMs: number): Hold | undefined {
+  #newRowHold({ lane, unopened }: LaneQueue, isProbe: boolean, nowMs: number): Hold | undefined {
     const queues = this.#queues;
-    if (queues.openCount >= this.#options.maxOpen) return TOO_MANY_OPEN;
-    if (queues.loadOf(lane.site).restingBytes >= MAX_RESTING_BYTES)
+    const { restingBytes } = queues.loadOf(lane.site);
+    const share = restingBytes > 0 && !isProbe ? 1 - SHARE_FOR_PROBES : 1;
+    if (queues.openCount >= this.#options.maxOpen * share) return TOO_MANY_OPEN;
+    if (restingBytes >= MAX_RESTING_BYTES * share)
       return { owner: lane.origin, gate: 'resting', untilMs: queues.nextRestEndMs, source: 'backoff' };
     const asksFirst = !unopened && this.#ports.source.lanes.length > MANY_LANES;
     return asksFirst ? this.#pacerHold({ lane, cost: 1, tokens: 0 }, nowMs) : undefined;

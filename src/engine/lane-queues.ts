@@ -234,8 +234,9 @@ export class LaneQueues {
     gate.size += 1;
     this.#heldCount += 1;
     this.#setState(queue, parking);
-    if (hold.untilMs < gate.timerMs) {
-      gate.timerMs = hold.untilMs;
+    const dueMs = Math.min(hold.untilMs, hold.recheckMs ?? hold.untilMs);
+    if (dueMs < gate.timerMs) {
+      gate.timerMs = dueMs;
       this.#gateTimers.push(gate, gate.timerMs);
     }
     return gate;

@@ -84,7 +84,9 @@ export class Transfer implements Dispatcher.DispatchHandler, Timed {
     const download = this.#download?.wanted(status) ? this.#download : undefined;
     const codings = codingsOf(download?.asServed || status === 206 ? undefined : headers['content-encoding']);
     const limitBytes = this.#limits.readLimitBytes || (isSuccess(status) ? 0 : ERROR_BYTES);
-    const body = new BodyReader(controller, codings, limitBytes, (fault) => this.#finish(fault));
+    // Paused at the last chunk, undici would take the server's close for a cut.
+    const source = { pause: () => this.#bytesToCome !== 0 && controller.pause(), resume: () => controller.resume() };
+    const body = new BodyReader(source, codings, limitBytes, (fault) => this.#finish(fault));
     this.#head = { status, headers, body };
     this.#bytesToCome = Number(headers['content-length']);
     if (download) body.saveTo(download.path);
@@ -93,13 +95,11 @@ export class Transfer implements Dispatcher.DispatchHandler, Timed {
     else if (limitBytes === 0 && !download) queueMicrotask(() => this.#finish(undefined));
   }
 
-  onResponseData(controller: Controller, chunk: Buffer): void {
+  onResponseData(_: Controller, chunk: Buffer): void {
     if (!this.#settle) return;
     if (this.#download) this.#extendDeadline();
     this.#bytesToCome -= chunk.length;
     this.#head?.body.write(chunk);
-    // Paused at the last chunk, undici would take the server's close for a cut.
-    if (this.#bytesToCome === 0 && controller.paused) queueMicrotask(() => controller.resume());
   }
 
   onResponseEnd(): void {

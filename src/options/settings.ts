@@ -68,7 +68,7 @@ export function readSettings(flags: Flags, realEnv: Env): Settings {
     steps,
     sumNames,
     concurrency,
-    maxOpen: values.maxOpen ?? Math.max(MIN_OPEN_ROWS, concurrency),
+    maxOpen: values.maxOpen ?? (steps.length > 0 || request.poll ? Math.max(MIN_OPEN_ROWS, concurrency) : NO_LIMIT),
     maxFailures: values.maxFailures ?? NO_LIMIT,
     maxRows: values.maxRows ?? NO_LIMIT,
     backoff: { jitter: values.jitter, baseMs: values.backoffBaseMs, capMs: values.backoffCapMs },

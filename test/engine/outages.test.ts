@@ -229,3 +229,23 @@ describe('throttles', () => {
     expect((await simulate({ ...run, server: () => ({}), flags: { retryNow: true } })).counts.ok).toBe(20);
   });
 });
+
+test('rows that sit out a backoff do not keep the others of a plain job waiting', async () => {
+  const sentMs: number[] = [];
+  const server = failing((request, nowMs) => {
+    sentMs[numberOf(request)] ??= nowMs;
+    return numberOf(request) % 10 === 5;
+  });
+  await simulate({
+    rows: numberedRows(3000),
+    server,
+    flags: { backoffBase: '20s', jitter: 'equal', maxAttempts: '2' },
+  });
+  expect(sentMs[3000]).toBeLessThan(10_000);
+});
+
+test('bad rows that stand together are no outage, though they could fill --max-open', async () => {
+  const server = failing((request) => numberOf(request) >= 400 && numberOf(request) <= 520, { status: 500 });
+  const { counts, stops } = await simulate({ rows: numberedRows(1000), server, flags: { poll: true } });
+  expect([counts.failed, counts.ok, stops]).toEqual([121, 879, []]);
+});
