@@ -31,6 +31,10 @@ describe('a number', () => {
     ['1234567', '00000', '1234567'],
     ['7.5', '00000', '7.5'],
     ['7311234', '00000\\-0000', '00731-1234'],
+    ['7311234', '[<=99999]00000;00000\\-0000', '00731-1234'],
+    ['7912345678', '\\0#########', '07912345678'],
+    ['731', '00000_ ', '00731'],
+    ['731', '[$-409]#0000;@', '0731'],
     ['45296', 14, '2024-01-05'],
     ['45296', 31, '2024-01-05'],
     ['45296', '[$-F800]dddd\\,\\ mmmm\\ dd', '2024-01-05'],
@@ -232,53 +236,54 @@ describe('a workbook is refused, with the cause, if it is', () => {
   });
 });
 
-// The layouts follow what files saved by each program hold: how it stores numbers, booleans and empty cells.
-const LAYOUTS = {
-  Excel: {
-    number: (value) => `><v>${Number.isInteger(value) ? value : value.toPrecision(17)}</v>`,
-    blank: () => '',
-    tail: '',
-  },
-  LibreOffice: {
-    number: (value) => ` t="n"><v>${value}</v>`,
-    boolean: (value) => ` t="b"><f aca="false">${value ? 'TRUE' : 'FALSE'}()</f><v>${Number(value)}</v>`,
-    blank: (at) => `<c r="${at}" s="0"/>`,
-    tail: '<row r="1048576" hidden="false" customHeight="false"/>',
-  },
-  'Google Sheets': {
-    number: (value) => `><v>${Number.isInteger(value) ? `${value}.0` : value}</v>`,
-    blank: (at) => `<c r="${at}" s="0"/>`,
-    tail: Array.from({ length: 900 }, (_, at) => `<row r="${100 + at}"><c r="Z${100 + at}" s="0"/></row>`).join(''),
-  },
+test('reads a part in UTF-16', async () => {
+  const sheet = Buffer.from(`\ufeff${workbookParts(SMALL)[SHEET].replace('UTF-8', 'UTF-16')}`, 'utf16le');
+  expect((await table(withPart(SHEET, sheet))).cells).toEqual([['1', '2']]);
+});
+
+// How the files that each program saves hold numbers, empty cells and empty rows.
+const EXCEL = {
+  number: (value) => (Number.isInteger(value) ? value : value.toPrecision(17)),
+  blank: () => '',
+  tail: '',
+};
+const GOOGLE_SHEETS = {
+  number: (value) => (Number.isInteger(value) ? `${value}.0` : value),
+  blank: (at) => `<c r="${at}" s="0"/>`,
+  tail: Array.from({ length: 900 }, (_, at) => `<row r="${100 + at}"><c r="Z${100 + at}" s="0"/></row>`).join(''),
 };
 
-test.each(Object.entries(LAYOUTS))(
-  'the sample laid out as %s does gives the requests of its CSV',
-  async (_, layout) => {
-    const csv = readFileSync('fixtures/input/contacts.csv');
-    const strings = [];
-    const cellOf = (text: string, at: string) => {
-      if (text === '') return layout.blank(at);
-      const boolean = layout.boolean ?? ((value) => ` t="b"><v>${Number(value)}</v>`);
-      if (/^(true|false)$/.test(text)) return `<c r="${at}"${boolean(text === 'true')}</c>`;
-      if (/^-?[\d.]+$/.test(text))
-        return `<c r="${at}" s="${Number(/^0\d/.test(text))}"${layout.number(Number(text))}</c>`;
-      return `<c r="${at}" t="s"><v>${strings.push(`<t xml:space="preserve">${xml(text)}</t>`) - 1}</v></c>`;
-    };
-    const rows = parse(csv).map(
-      (cells, row) =>
-        `<row r="${row + 1}">${cells.map((text, at) => cellOf(text, `${'ABCDEFG'[at]}${row + 1}`)).join('')}</row>`,
-    );
-    const w = workspace();
-    // A number has no trailing zeros of its own.
-    w.write('jobs.csv', csv.toString().replace('1234.50', '1234.5'));
-    w.write('jobs.xlsx', workbook({ sheets: [{ rows: rows.join('') + layout.tail }], strings, formats: ['00000'] }));
-    const json =
-      '["{{Email}}","{{Post Code|null}}","{{Balance|number}}","{{Subscribed|bool}}","{{Prénom}}","{{Note}}"]';
-    const shown = (name: string) =>
-      w.exits(0, ['run', name, '--dry-run', '--url', 'https://api.test/{{Contact ID}}', '--json', json]);
-    const { stdout } = await shown('jobs.xlsx');
-    expect(stdout).toContain('"00731",1234.5,true,"Zoë"');
-    expect(stdout).toBe((await shown('jobs.csv')).stdout);
-  },
-);
+const SAMPLE = readFileSync('fixtures/input/contacts.csv', 'utf8');
+
+function laidOut(layout) {
+  const strings = [];
+  const cellOf = (text: string, at: string) => {
+    if (text === '') return layout.blank(at);
+    if (/^(true|false)$/.test(text)) return `<c r="${at}" t="b"><v>${Number(text === 'true')}</v></c>`;
+    if (/^-?[\d.]+$/.test(text))
+      return `<c r="${at}" s="${Number(/^0\d/.test(text))}"><v>${layout.number(Number(text))}</v></c>`;
+    return `<c r="${at}" t="s"><v>${strings.push(`<t xml:space="preserve">${xml(text)}</t>`) - 1}</v></c>`;
+  };
+  const rows = parse(SAMPLE).map(
+    (cells, row) =>
+      `<row r="${row + 1}">${cells.map((text, at) => cellOf(text, `${'ABCDEFG'[at]}${row + 1}`)).join('')}</row>`,
+  );
+  return workbook({ sheets: [{ rows: rows.join('') + layout.tail }], strings, formats: ['00000'] });
+}
+
+test.each([
+  ['laid out as Excel does', laidOut(EXCEL)],
+  ['laid out as Google Sheets does', laidOut(GOOGLE_SHEETS)],
+  ['saved by LibreOffice', readFileSync('fixtures/input/contacts.xlsx')],
+])('the sample %s gives the requests of its CSV', async (_, bytes) => {
+  const w = workspace();
+  // A number has no trailing zeros of its own.
+  w.write('jobs.csv', SAMPLE.replace('1234.50', '1234.5'));
+  w.write('jobs.xlsx', bytes);
+  const json = '["{{Email}}","{{Post Code|null}}","{{Balance|number}}","{{Subscribed|bool}}","{{Prénom}}","{{Note}}"]';
+  const shown = (name: string) =>
+    w.exits(0, ['run', name, '--dry-run', '--url', 'https://api.test/{{Contact ID}}', '--json', json]);
+  const { stdout } = await shown('jobs.xlsx');
+  expect(stdout).toContain('"00731",1234.5,true,"Zoë"');
+  expect(stdout).toBe((await shown('jobs.csv')).stdout);
+});

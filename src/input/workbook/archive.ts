@@ -1,4 +1,5 @@
 import { Readable } from 'node:stream';
+import { TextDecoder } from 'node:util';
 import { crc32 } from 'node:zlib';
 import { SaxesParser } from 'saxes';
 import yauzl from 'yauzl';
@@ -15,6 +16,7 @@ const RATIO_FREE_BYTES = 16 * MIB;
 /** For all that lies between two tags, and for a cell's text. One of Excel's has at most 32,767 characters. */
 const MAX_TEXT_BYTES = MIB;
 const MAX_XML_DEPTH = 32;
+const ENCODING_BY_FIRST_BYTE: Readonly<Record<number, string>> = { 255: 'utf-16le', 254: 'utf-16be' };
 
 export type Attributes = Readonly<Record<string, string | undefined>>;
 
@@ -75,7 +77,7 @@ export class Archive {
 
   async read(part: string, maxBytes: number, listener: XmlListener): Promise<void> {
     const entry = this.check(part, maxBytes);
-    const decoder = new TextDecoder('utf-8', { fatal: true });
+    let decoder: TextDecoder | undefined;
     const parser = new SaxesParser({ position: false, xmlns: false });
     let [checksum, depth, untaggedBytes] = [0, 0, 0];
     parser.on('opentag', ({ name, attributes }) => {
@@ -94,6 +96,8 @@ export class Archive {
         checksum = crc32(chunk, checksum);
         untaggedBytes += chunk.length;
         refuseLongText(this.name, untaggedBytes);
+        // A part may be UTF-16, and then has a byte order mark.
+        decoder ??= new TextDecoder(ENCODING_BY_FIRST_BYTE[chunk[0]] ?? 'utf-8', { fatal: true });
         parser.write(decoder.decode(chunk, { stream: true }));
         if (listener.isDone?.()) return;
       }

@@ -3,6 +3,8 @@ import { type Archive, MIB } from './archive.js';
 
 const MAX_STYLES_BYTES = 32 * MIB;
 const MAX_CODE_LENGTH = 255;
+/** All that a spreadsheet shows of a number. */
+const SHOWN_DIGITS = 15;
 const DAY_MS = 86_400_000;
 const EPOCH_1900_MS = Date.UTC(1899, 11, 30);
 const EPOCH_1904_MS = Date.UTC(1904, 0, 1);
@@ -56,9 +58,9 @@ export function styleOf(code: string): NumberStyle {
   if (type === 'date' || type === 'datetime' || type === 'time') {
     return { kind: /\[(h+|m+|s+)\]/i.test(code) ? 'duration' : type, showsMs: /s\]?\.0/i.test(code) };
   }
-  // Postal codes, and such masks as 000-00-0000.
-  const digits = code.split(';')[0]?.replace(/\[[^\]]*\]|[\\"]/g, '') ?? '';
-  return /^0[0# -]*[0#]$/.test(digits) ? { kind: 'padded', code: digits.replace(/[ -]/g, '\\$&') } : PLAIN;
+  // Postal codes, and such masks as 000-00-0000, whatever their colour, condition and alignment.
+  const digits = code.split(';')[0]?.replace(/\[[^\]]*\]|_.|[\\"]/g, '') ?? '';
+  return /^#*0[0# -]*[0#]$/.test(digits) ? { kind: 'padded', code } : PLAIN;
 }
 
 /** The text for a stored number. Undefined if it is no number, or no day of the calendar. */
@@ -70,7 +72,7 @@ export function numberText(stored: string, style: NumberStyle, date1904: boolean
     const text = decimalText(stored, value);
     if (!/^\d+$/.test(text)) return text;
     if (/^0+$/.test(style.code)) return text.padStart(style.code.length, '0');
-    return Number.isSafeInteger(value) ? format(style.code, value) : text;
+    return text.length > SHOWN_DIGITS ? text : format(style.code, value, { nbsp: false }).trim();
   }
   // A stored 11:29:59.9999997 is 11:30.
   const stepMs = style.showsMs ? 1 : 1000;
@@ -92,11 +94,11 @@ export function isoDateText(stored: string, style: NumberStyle): string {
   return dateText(rounded, style.kind === 'datetime', showsMs) ?? stored.replace(/^T/, '');
 }
 
-/** Whole numbers in full, and others to the 15 digits that a spreadsheet shows. Never with an exponent. */
+/** Whole numbers in full, and others to the digits that a spreadsheet shows. Never with an exponent. */
 function decimalText(stored: string, value: number): string {
   const whole = /^(0|-?[1-9]\d*)(?:\.0*)?$/.exec(stored)?.[1];
   if (whole !== undefined) return whole;
-  const shortest = String(Number.isInteger(value) ? value : Number(value.toPrecision(15)));
+  const shortest = String(Number.isInteger(value) ? value : Number(value.toPrecision(SHOWN_DIGITS)));
   const [, sign, first, rest = '', power] = /^(-?)(\d)(?:\.(\d+))?e([+-]\d+)$/.exec(shortest) ?? [];
   if (power === undefined) return shortest;
   const exponent = Number(power);
