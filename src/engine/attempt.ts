@@ -42,7 +42,7 @@ export interface Attempt {
 export function review(
   active: ActiveTask,
   { request, result, permit, ticket, handedMs, lacksProbeRows }: Sent,
-  { clock, random }: EnginePorts,
+  { clock, random, journal }: EnginePorts,
   health: HostHealth,
   options: EngineOptions,
 ): Attempt {
@@ -56,6 +56,7 @@ export function review(
   const sentMs = endedMs - tookMs;
   const isCreate = request.effect === 'create';
   const repeatable = mayRepeat(hop);
+  const hostSpeaksJson = journal.ledger.jsonHosts.has(lane.host);
   const assessment = assess(result, {
     request,
     policy,
@@ -64,10 +65,9 @@ export function review(
     wallMs,
     redirectedFrom,
     wasInDoubt: active.doubtful,
-    hostSpeaksJson: lane.site.speaksJson,
+    hostSpeaksJson,
   });
   const { kind, signals, fault } = assessment;
-  if (assessment.isJson) lane.site.speaksJson = true;
 
   const permanent = result.fault?.permanent === true;
   const retryAfterMs = signals?.retryAfterMs ?? null;
@@ -118,6 +118,7 @@ export function review(
     tokens: hop.tokens || undefined,
     status,
     error,
+    firstJson: (assessment.isJson && !hostSpeaksJson) || undefined,
     unsent: sent ? undefined : true,
     throttled: signals?.throttled || undefined,
     doubtful: inDoubt || undefined,

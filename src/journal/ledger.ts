@@ -41,6 +41,8 @@ export class Ledger extends EntryStates {
   rules: string | undefined;
   stepNames: readonly string[] = [];
   readonly variables = new Map<string, Variable>();
+  /** The hosts that have answered in JSON. From them, a page that asks for a password is no answer. */
+  readonly jsonHosts = new Set<string>();
   readonly priorQueries = new Set<string>();
   pauses: PauseRecord[] = [];
   entryCount = 0;
@@ -136,6 +138,8 @@ export class Ledger extends EntryStates {
   apply(record: JournalRecord, place: number): void {
     if (record.type === 'attempt') {
       this.lastSentMs = record.atMs;
+      // Format 1 has only the reply to tell by.
+      if (record.firstJson || record.answers?.[0]?.reply?.json !== undefined) this.jsonHosts.add(record.host);
       this.takeAttempt(record, place);
     } else if (record.type === 'intent') {
       this.hasWrites = true;

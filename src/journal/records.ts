@@ -228,6 +228,8 @@ export interface AttemptRecord {
   readonly status?: number;
   /** What went wrong, when it was not the server's final word. Otherwise see `answers`. */
   readonly error?: Fault;
+  /** The first reply in JSON from its host. */
+  readonly firstJson?: true;
   /** It never reached the server. */
   readonly unsent?: true;
   readonly throttled?: true;

@@ -19,8 +19,6 @@ export interface Site extends Account {
   readonly shapes: RouteShapes;
   /** Over all invocations. */
   okRows: number;
-  /** It has answered in JSON, so a page that asks for a password is no answer. */
-  speaksJson: boolean;
 }
 
 export interface WorkLane extends Lane {
@@ -197,7 +195,7 @@ export class Lanes {
   #siteOf(origin: string): Site {
     let site = this.#sites.get(origin);
     if (!site) {
-      site = { backlog: noWork(), lanes: [], shapes: new RouteShapes(), okRows: 0, speaksJson: false };
+      site = { backlog: noWork(), lanes: [], shapes: new RouteShapes(), okRows: 0 };
       this.#sites.set(origin, site);
     }
     return site;

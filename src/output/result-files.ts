@@ -23,7 +23,7 @@ const ROWS_PER_TURN = 2000;
 export interface FinishedBatch {
   readonly folder: string;
   /** As commands in the report name it. A page that is passed on should not tell where it was made. */
-  readonly shownFolder?: string;
+  readonly shownFolder: string;
   readonly journal: Journal;
   readonly report: Report;
   readonly prepared: PreparedRows;
@@ -81,7 +81,7 @@ export async function writeResultFiles(batch: FinishedBatch, options: ResultOpti
     const others = batch.report.warnings.filter(({ code }) => !ResultChecks.CODES.includes(code));
     const report = { ...batch.report, warnings: [...others, ...warnings] };
     drafts.open('report.json')(`${JSON.stringify(report, null, 2)}\n`);
-    drafts.open('report.html')(renderHtml(report, batch.shownFolder ?? folder));
+    drafts.open('report.html')(renderHtml(report, batch.shownFolder));
     const held = drafts.publish();
     for (const name of readdirSync(folder)) {
       if (OPTIONAL_FILE.test(name) && !drafts.has(name)) rmSync(join(folder, name));

@@ -6,6 +6,7 @@ export class LatencyRecorder {
   /** Each value is a whole count of milliseconds plus 1, since the histogram takes no 0. */
   readonly #histogram = createHistogram();
   #totalMs = 0;
+  #minMs = Number.POSITIVE_INFINITY;
   #maxMs = 0;
   /** Of the first reply of all, which had the server to itself. */
   firstMs: number | undefined;
@@ -13,6 +14,7 @@ export class LatencyRecorder {
   add(durationMs: number): void {
     this.#histogram.record(Math.max(0, Math.round(durationMs)) + 1);
     this.#totalMs += durationMs;
+    this.#minMs = Math.min(this.#minMs, durationMs);
     this.#maxMs = Math.max(this.#maxMs, durationMs);
     this.firstMs ??= durationMs;
   }
@@ -26,7 +28,7 @@ export class LatencyRecorder {
       return Math.min(this.#maxMs, histogram.percentile((100 * rank) / histogram.count) - 1);
     };
     return {
-      min: histogram.min - 1,
+      min: this.#minMs,
       mean: Number((this.#totalMs / histogram.count).toFixed(1)),
       p50: percentile(50),
       p90: percentile(90),

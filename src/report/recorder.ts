@@ -41,8 +41,8 @@ export function createRecorder(): Recorder {
       timeline.attempt(record);
       retries.take(record, ledger);
       if (record.status !== undefined) latency.add(record.durationMs);
-      if (record.answers) marks.take(record.answers, record.host);
-    } else if (record.type === 'answers') marks.take(record.answers, undefined);
+      if (record.answers) marks.take(record.answers, ledger.jsonHosts.has(record.host));
+    } else if (record.type === 'answers') marks.take(record.answers, false);
     else if (record.type === 'results') resultWarnings = record.warnings ?? [];
     else if (record.type === 'sample') {
       limits.take(record.limits);

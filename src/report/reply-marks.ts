@@ -17,7 +17,6 @@ const CODES = Object.keys(MESSAGES);
 const bitOf = (code: string): number => 1 << CODES.indexOf(code);
 const [ERRORS, HTML, ACCEPTED] = [bitOf('errors-in-body'), bitOf('turned-html'), bitOf('accepted')];
 const MASKED = 1 << CODES.length;
-const MAX_JSON_HOSTS = 1000;
 
 /** How APIs say "no" under a 200, and the `--fail-if` rule for each way. */
 const SIGNS: readonly { readonly rule: string; readonly shows: (body: Body) => boolean }[] = [
@@ -31,12 +30,11 @@ const SIGNS: readonly { readonly rule: string; readonly shows: (body: Body) => b
 /** Notes what is remarkable in each entry's reply as it goes by, so that the report need not read the others again. */
 export class ReplyMarks {
   readonly #marks = new Column(Uint32Array);
-  readonly #jsonHosts = new Set<string | undefined>();
 
-  take(answers: readonly Answer[], host: string | undefined): void {
+  take(answers: readonly Answer[], hostSpeaksJson: boolean): void {
     for (const { outcome, reply, warnings, entries } of answers) {
       let marks = reply?.masked ? MASKED : 0;
-      if (outcome === 'ok' && reply) marks |= this.#marksOf(reply, host);
+      if (outcome === 'ok' && reply) marks |= marksOf(reply, hostSpeaksJson);
       if (outcome === 'ok' && warnings) for (const warning of warnings) marks |= bitOf(codeOf(warning));
       for (const entry of entries) this.#marks.set(entry, marks);
     }
@@ -78,12 +76,11 @@ export class ReplyMarks {
     const byRows = [...errorBodies.values()].sort((one, other) => other.rows - one.rows);
     return { errorBodies: byRows, warnings: tally.list(), ...counts };
   }
+}
 
-  #marksOf({ status, json, text }: StoredReply, host: string | undefined): number {
-    if (json !== undefined && this.#jsonHosts.size < MAX_JSON_HOSTS) this.#jsonHosts.add(host);
-    const isHtml = text !== undefined && /^\s*<(!doctype html|html|head|body|h1|title)\b/i.test(text.slice(0, 200));
-    return (status === 202 ? ACCEPTED : 0) | (isHtml && this.#jsonHosts.has(host) ? HTML : 0);
-  }
+function marksOf({ status, text }: StoredReply, hostSpeaksJson: boolean): number {
+  const isHtml = text !== undefined && /^\s*<(!doctype html|html|head|body|h1|title)\b/i.test(text.slice(0, 200));
+  return (status === 202 ? ACCEPTED : 0) | (isHtml && hostSpeaksJson ? HTML : 0);
 }
 
 function codeOf(warning: string): string {

@@ -81,7 +81,7 @@ async function record(
   if (saved && !context.openFolder) {
     const report = opened.recorder.report(journal, false);
     const { failure } = await writeResultFiles(
-      { folder: path, journal, report, prepared: saved.prepared },
+      { folder: path, shownFolder: nearPath(path, context), journal, report, prepared: saved.prepared },
       saved.settings,
     );
     if (failure)

@@ -82,10 +82,10 @@ it('keeps no reply that forbids it, fails or is to a write', async () => {
 });
 
 it('asks again for a stored reply that a new --fail-if rejects', async () => {
-  const { w, run } = await cached(({ nth }) => ({ headers: HOUR, body: { ok: nth > 1 } }));
+  const { w, run } = await cached(({ nth }) => ({ headers: HOUR, body: { ready: nth > 1 } }));
   await run();
-  await run('--fail-if', '$.ok==false');
-  expect(w.results()[0].body).toEqual({ ok: true });
+  await run('--fail-if', '$.ready==false');
+  expect(w.results()[0].body).toEqual({ ready: true });
 });
 
 it('keeps a status that --accept makes ok', async () => {

@@ -87,7 +87,9 @@ it('reports on a live run, and on the same run once it is killed and its input g
     state: 'killed',
     rows: { ok: 2, unknown: 1, pending: 2 },
   });
-  expect((await w.exits(0, ['report', 'jobs.ratebatch'])).stdout).toContain('ratebatch settle jobs.ratebatch --done ROWS');
+  expect((await w.exits(0, ['report', 'jobs.ratebatch'])).stdout).toContain(
+    'ratebatch settle jobs.ratebatch --done ROWS',
+  );
   expect((await w.exits(0, ['report', 'jobs.ratebatch', '--format', 'html'])).stdout).toContain(
     '<h1>Killed before it finished.',
   );

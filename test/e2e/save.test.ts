@@ -87,10 +87,10 @@ it('bounds only silences by --timeout', async () => {
 });
 
 it.each([
-  [['a.txt', 'a.txt'], /row 2: .*row 1/],
-  [['../a.txt'], /row 1: .*out of its folder/],
-  [['/a.txt'], /row 1: .*out of its folder/],
-  [[''], /row 1: .*blank/],
+  [['a.txt', 'a.txt'], /row 2 \(line 3\): .*row 1/],
+  [['../a.txt'], /row 1 \(line 2\): .*out of its folder/],
+  [['/a.txt'], /row 1 \(line 2\): .*out of its folder/],
+  [[''], /row 1 \(line 2\): .*blank/],
 ])('refuses the names %j before sending', async (names, message) => {
   const { api, w, args } = await downloads(names, () => ({}));
   expect((await w.exits(2, args)).stderr).toMatch(message);

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { JsonDocument } from '../../src/judge/json-path.js';
+import { JsonDocument } from '../../src/judge/json-document.js';
 import { compileRule } from '../../src/judge/rule.js';
 import { EPOCH_MS, quota, ScriptedBatch, upTo } from './scripted-batch.js';
 
