@@ -50,3 +50,6 @@ export function messageOf(error: unknown): string {
 export function codeOf(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
 }
+
+/** Thrown by a read that finds the input file changed. */
+export class InputChanged extends RatebatchError {}

@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { messageOf } from '../errors.js';
 import type { Headers } from '../exchange.js';
-import { makeWritableFolder } from '../run/writable-folder.js';
+import { makeWritableFolder } from '../writable-folder.js';
 
 /** Each format has a folder of its own, so that a later one can read or migrate this. */
 const FORMAT_FOLDER = 'v1';

@@ -1,15 +1,16 @@
 import type { Clock } from '../clock.js';
 import type { Headers, Reply, Request } from '../exchange.js';
+import { requestDigest, withHeaders } from '../exchange.js';
 import type { Savings } from '../journal/records.js';
 import { assess } from '../judge/assess.js';
 import { type Judged, replyFault } from '../judge/judge.js';
-import { hasPasswordField } from '../judge/login-page.js';
 import type { ReplyOptions, ReplyPolicy } from '../judge/policy.js';
-import { bodyOf } from '../judge/reply-body.js';
-import { digest, requestDigest, withHeaders } from '../scripts/keys.js';
+import { hasPasswordField } from '../reply/login-page.js';
+import { bodyOf } from '../reply/reply-body.js';
 import type { Exchange, Fetch, Hop, Script } from '../scripts/task.js';
 import { isCredentialName } from '../secrets/credentials.js';
 import { mask, maskBytes } from '../secrets/mask.js';
+import { digest } from '../text/digest.js';
 import type { CacheEntry, CacheStore } from './cache-store.js';
 import { isFresh, isStorable } from './freshness.js';
 

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { RatebatchError } from '../errors.js';
-import { nearest } from '../options/spelling.js';
 import { dashed, OPTIONS, type Option, STEP_OPTIONS, syntaxOf, type Table, TOPICS } from '../options/table.js';
+import { nearest } from '../text/spelling.js';
 import type { Io } from './io.js';
 
 const WIDTH = 80;

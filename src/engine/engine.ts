@@ -1,6 +1,6 @@
 import pLimit, { type LimitFunction } from 'p-limit';
+import { InputChanged } from '../errors.js';
 import { HostHealth } from '../health/host-health.js';
-import { InputChanged } from '../input/table.js';
 import type { Stop } from '../journal/records.js';
 import { addBacklog, addInFlight, type WorkLane } from '../lanes/lanes.js';
 import { needsExactTimer } from '../waits.js';

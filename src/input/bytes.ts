@@ -2,8 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { closeSync, fstatSync, openSync, readSync, type Stats, statSync, unlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { codeOf, messageOf, RatebatchError } from '../errors.js';
-import { InputChanged } from './table.js';
+import { codeOf, InputChanged, messageOf, RatebatchError } from '../errors.js';
 
 export const CHUNK_BYTES = 2 ** 16;
 

@@ -1,4 +1,4 @@
-import { nearest } from '../options/spelling.js';
+import { nearest } from '../text/spelling.js';
 
 const MAX_LISTED = 30;
 const SLIPPED_SHARE = 1 / 3;

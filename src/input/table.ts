@@ -1,4 +1,3 @@
-import { RatebatchError } from '../errors.js';
 import type { Row } from './row.js';
 
 /** The rows of an open input. They are counted from 0, and blank ones are not counted. */
@@ -15,6 +14,3 @@ export interface Table {
   /** A file that holds just these rows, in pieces. Those that `mask` leaves alone stand as they were written. */
   excerpt(indexes: Iterable<number>, mask?: (row: Row) => Row): Iterable<string>;
 }
-
-/** Thrown by a read that finds the file changed. */
-export class InputChanged extends RatebatchError {}

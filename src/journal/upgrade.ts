@@ -1,9 +1,9 @@
 import { existsSync, renameSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { RatebatchError } from '../errors.js';
-import { derivedKey, tagOf } from '../scripts/keys.js';
 import { openDisk, syncFolder } from './disk.js';
 import { decodeRecord, encodeRecord } from './encoding.js';
+import { derivedKey, tagOf } from './keys.js';
 import { JournalDamaged, Log } from './log.js';
 import { type IntentRecord, JOURNAL_FORMAT, type JournalRecord } from './records.js';
 

@@ -1,18 +1,18 @@
 import { type Fault, isSuccess, type Reply, type Request } from '../exchange.js';
 import type { SendResult } from '../http/sender.js';
+import { type BodyError, errorIn } from '../reply/body-error.js';
+import { echoesOf, type IsEcho } from '../reply/echoes.js';
+import { hasPasswordField, isLoginRedirect } from '../reply/login-page.js';
+import { bodyOf, type ReplyBody } from '../reply/reply-body.js';
+import { statusFault } from '../reply/server-words.js';
+import { warning } from '../reply/warnings.js';
 import { type BodyEvidence, effectOf, effectOfSilence, type Verdict } from '../retry/effect.js';
 import { isCredentialName } from '../secrets/credentials.js';
 import { mask } from '../secrets/mask.js';
 import { readSignals } from '../signals/read-signals.js';
 import type { Signals } from '../signals/signals.js';
-import { type BodyError, errorIn } from './body-error.js';
-import { echoesOf, type IsEcho } from './echoes.js';
-import { hasPasswordField, isLoginRedirect } from './login-page.js';
 import type { ReplyPolicy } from './policy.js';
 import { errorWords, problemFault, UNREADABLE } from './problems.js';
-import { bodyOf, type ReplyBody } from './reply-body.js';
-import { statusFault } from './server-words.js';
-import { warning } from './warnings.js';
 
 /** What was asked, and how it stood when the reply came. */
 export interface Circumstances {

@@ -1,13 +1,13 @@
 import { type Effect, type Fault, isSuccess, type Reply, type Request } from '../exchange.js';
 import type { Answer, StoredReply } from '../journal/records.js';
+import { errorIn } from '../reply/body-error.js';
+import { itemsOf, shortListWarning, statedTotal } from '../reply/items.js';
+import type { Content } from '../reply/json-path.js';
+import { bodyOf, replyWith } from '../reply/reply-body.js';
+import { jsonWords, statusFault, wordsOf } from '../reply/server-words.js';
 import type { Assessment } from './assess.js';
-import { errorIn } from './body-error.js';
-import { itemsOf, shortListWarning, statedTotal } from './items.js';
-import type { Content } from './json-path.js';
 import type { ReplyOptions } from './policy.js';
 import { problemFault } from './problems.js';
-import { bodyOf, replyWith } from './reply-body.js';
-import { jsonWords, statusFault, wordsOf } from './server-words.js';
 import { contentOf, storeReply } from './stored-reply.js';
 
 export const RULE_CODE = 'fail-if';

@@ -1,7 +1,7 @@
+import { itemsOf } from '../reply/items.js';
+import type { Content, JsonPath, NamedPath } from '../reply/json-path.js';
+import type { Rule } from '../reply/rule.js';
 import type { StatusRules } from '../retry/effect.js';
-import { itemsOf } from './items.js';
-import type { Content, JsonPath, NamedPath } from './json-path.js';
-import type { Rule } from './rule.js';
 
 /** The options that say what to make of a reply: the run's, or a step's. */
 export interface ReplyOptions extends StatusRules {

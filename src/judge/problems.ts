@@ -1,9 +1,9 @@
 import type { Fault } from '../exchange.js';
+import type { BodyError } from '../reply/body-error.js';
+import { JsonDocument } from '../reply/json-document.js';
+import type { BodyFormat, ReplyBody } from '../reply/reply-body.js';
+import { jsonWords, wordsOf } from '../reply/server-words.js';
 import type { Problem } from '../retry/effect.js';
-import type { BodyError } from './body-error.js';
-import { JsonDocument } from './json-document.js';
-import type { BodyFormat, ReplyBody } from './reply-body.js';
-import { jsonWords, wordsOf } from './server-words.js';
 
 /** The formats that will not do where JSON is needed, as a message names them. */
 export const UNREADABLE: Partial<Record<BodyFormat, string>> = {

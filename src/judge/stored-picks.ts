@@ -1,6 +1,6 @@
 import type { StoredReply } from '../journal/records.js';
-import { JsonDocument } from './json-document.js';
-import { type Content, compileJsonPath, type JsonPath, pickJson, pickOf } from './json-path.js';
+import { JsonDocument } from '../reply/json-document.js';
+import { type Content, compileJsonPath, type JsonPath, pickJson, pickOf } from '../reply/json-path.js';
 import { contentOf } from './stored-reply.js';
 
 /** The JSON of each path's pick from a stored reply. */

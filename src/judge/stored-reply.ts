@@ -1,13 +1,13 @@
 import type { Headers, Reply } from '../exchange.js';
 import type { StoredReply } from '../journal/records.js';
+import { JsonDocument } from '../reply/json-document.js';
+import { type Content, pickJson } from '../reply/json-path.js';
+import { nextLink } from '../reply/link-header.js';
+import { bodyOf, decode } from '../reply/reply-body.js';
+import { valuesIn } from '../reply/value-stream.js';
 import { isCredentialName } from '../secrets/credentials.js';
 import { MASK, mask, maskBytes, maskJson } from '../secrets/mask.js';
-import { JsonDocument } from './json-document.js';
-import { type Content, pickJson } from './json-path.js';
-import { nextLink } from './link-header.js';
 import type { ReplyOptions } from './policy.js';
-import { bodyOf, decode } from './reply-body.js';
-import { valuesIn } from './value-stream.js';
 
 export type StoreOptions = Pick<ReplyOptions, 'picks' | 'failIf' | 'items' | 'includeHeaders' | 'maxBodyBytes'>;
 

@@ -1,7 +1,7 @@
 import type { Request } from '../exchange.js';
 import type { Backlog, Lane } from '../pacing/pacer.js';
-import { digest } from '../scripts/keys.js';
 import { partitionOf } from '../signals/partition.js';
+import { digest } from '../text/digest.js';
 import { RouteShapes, roughShape } from './routes.js';
 
 export interface Workload extends Backlog {

@@ -1,7 +1,7 @@
 import { RatebatchError } from '../errors.js';
 import { plainText } from '../text/plain-text.js';
+import { nearest } from '../text/spelling.js';
 import type { FlagsOf } from './flags.js';
-import { nearest } from './spelling.js';
 import { isSwitch, type Option, type Table } from './table.js';
 import { filled, readValue } from './values.js';
 

@@ -1,6 +1,5 @@
 import { RatebatchError } from '../errors.js';
 import type { Fault } from '../exchange.js';
-import { readDistribution } from '../fleet/workers/distribution.js';
 import type { RouteRule } from '../lanes/lanes.js';
 import type { StatedLimits } from '../pacing/pacer.js';
 import type { PreparedRow } from '../request/prepared-row.js';
@@ -9,6 +8,7 @@ import type { Backoff } from '../retry/backoff.js';
 import { pageObjection } from '../scripts/next-page.js';
 import { packObjection } from '../scripts/packs.js';
 import { conflict, refuseClashes, refuseIdle } from './conflicts.js';
+import { readDistribution } from './distribution.js';
 import type { Flags } from './flags.js';
 import { readRoutes, readStatedLimits } from './hosts.js';
 import { type RequestSettings, readRequestSettings, readSteps, type StepSettings } from './request-settings.js';

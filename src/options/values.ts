@@ -1,6 +1,6 @@
 import { blaming, RatebatchError } from '../errors.js';
-import { compileJsonPath, compilePick, type JsonPath } from '../judge/json-path.js';
-import { compileRule } from '../judge/rule.js';
+import { compileJsonPath, compilePick, type JsonPath } from '../reply/json-path.js';
+import { compileRule } from '../reply/rule.js';
 import { compileNext } from '../scripts/next-page.js';
 import { parseBytes, parseDurationMs, parseRate, type Rate } from '../text/units.js';
 import type { FlagsOf } from './flags.js';

@@ -1,7 +1,7 @@
-import { itemsOf } from '../judge/items.js';
-import type { JsonDocument } from '../judge/json-document.js';
-import { pickJson } from '../judge/json-path.js';
 import { contentOf } from '../judge/stored-reply.js';
+import { itemsOf } from '../reply/items.js';
+import type { JsonDocument } from '../reply/json-document.js';
+import { pickJson } from '../reply/json-path.js';
 import type { WarningTally } from '../report/warnings.js';
 import { FirstSeen } from '../request/first-seen.js';
 import { textOfValue } from '../text/json-text.js';

@@ -8,11 +8,11 @@ import { renderHtml } from '../report/html.js';
 import type { Report } from '../report/report.js';
 import type { PreparedRows } from '../request/prepared-row.js';
 import { textOfValue } from '../text/json-text.js';
+import { BYTE_ORDER_MARK, csvLine } from '../text/spreadsheet.js';
 import { DraftFiles } from './draft-files.js';
 import { ItemTable } from './items.js';
 import { extractionsOf, type Result, type ResultOptions, Results } from './result.js';
 import { ResultChecks } from './result-checks.js';
-import { BYTE_ORDER_MARK, csvLine } from './spreadsheet.js';
 
 const ADDED_COLUMNS = ['_outcome', '_status', '_attempts', '_error'];
 /** The files that only some runs have. One that is left from an earlier invocation is removed. */

@@ -1,7 +1,7 @@
 import type { Journal, RowState, SentWrite, StepState } from '../journal/journal.js';
 import type { StoredReply } from '../journal/records.js';
-import type { JsonPath, NamedPath } from '../judge/json-path.js';
 import { pickFromPages, pickStored } from '../judge/stored-picks.js';
+import type { JsonPath, NamedPath } from '../reply/json-path.js';
 import type { PreparedRows, ShownRow } from '../request/prepared-row.js';
 import { jsonString } from '../text/json-text.js';
 

@@ -1,7 +1,7 @@
 import type { StoredReply } from '../journal/records.js';
-import type { JsonDocument } from '../judge/json-document.js';
-import { compileJsonPath } from '../judge/json-path.js';
 import { contentOf } from '../judge/stored-reply.js';
+import type { JsonDocument } from '../reply/json-document.js';
+import { compileJsonPath } from '../reply/json-path.js';
 import { shellWord } from '../report/phrases.js';
 import { plainText } from '../text/plain-text.js';
 

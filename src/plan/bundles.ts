@@ -1,7 +1,8 @@
+import { requestDigest } from '../exchange.js';
 import type { Ledger } from '../journal/ledger.js';
 import type { StatedLimits } from '../pacing/pacer.js';
 import type { PreparedRows } from '../request/prepared-row.js';
-import { digest, requestDigest } from '../scripts/keys.js';
+import { digest } from '../text/digest.js';
 import type { RowIndex } from './row-index.js';
 import { BUNDLED, READY, type Selection } from './select.js';
 

@@ -1,7 +1,6 @@
 import type { Journal } from '../journal/journal.js';
 import type { StartRecord } from '../journal/records.js';
 import type { TaskSource } from '../scripts/task.js';
-import { type ScriptPorts, TaskMaker, type TaskOptions } from '../scripts/task-maker.js';
 import { bundleEqualReads, bundlePacks } from './bundles.js';
 import { invalidRows } from './problems.js';
 import { type Batch, type ReconcileOptions, reconcile } from './reconcile.js';
@@ -9,6 +8,7 @@ import { type RejudgeOptions, rejudge } from './rejudge.js';
 import type { RowIndexOptions } from './row-index.js';
 import { RowSource } from './row-source.js';
 import { type Selection, select } from './select.js';
+import { type ScriptPorts, TaskMaker, type TaskOptions } from './task-maker.js';
 
 export { type Batch, shardRefusal } from './reconcile.js';
 

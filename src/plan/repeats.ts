@@ -1,15 +1,8 @@
-import type { Fault } from '../exchange.js';
 import type { Journal } from '../journal/journal.js';
 import type { Answer, IntentRecord } from '../journal/records.js';
+import { KEY_CHANGED } from '../scripts/doubts.js';
 import { type Hop, mayRepeat } from '../scripts/task.js';
 import type { RowIndex } from './row-index.js';
-
-export const KEY_CHANGED: Fault = {
-  code: 'key-changed',
-  message:
-    'it may have gone through, and its request, idempotency key, key header or pack is no longer what it was, so a ' +
-    'repeat would not be recognised. Put that back as it was, or use settle',
-};
 
 /** Decides which writes that may have happened go again, and in what company. */
 export class Repeats {

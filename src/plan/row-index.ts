@@ -4,7 +4,7 @@ import { Fingerprints } from '../journal/fingerprints.js';
 import { Lanes, type RouteRule, type Traits, type WorkLane } from '../lanes/lanes.js';
 import type { StatedLimits } from '../pacing/pacer.js';
 import type { CheckedRow, PreparedRow, PreparedRows } from '../request/prepared-row.js';
-import { digest } from '../scripts/keys.js';
+import { digest } from '../text/digest.js';
 import { formatCount, formatDuration, type Rate } from '../text/units.js';
 import { idFactsOf } from './ids.js';
 

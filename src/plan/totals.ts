@@ -1,9 +1,9 @@
 import type { Reply } from '../exchange.js';
 import type { Journal } from '../journal/journal.js';
 import type { JournalRecord, Stop, StoredReply, SumsRecord } from '../journal/records.js';
-import type { Content, JsonPath } from '../judge/json-path.js';
-import { bodyOf } from '../judge/reply-body.js';
 import { contentOf } from '../judge/stored-reply.js';
+import type { Content, JsonPath } from '../reply/json-path.js';
+import { bodyOf } from '../reply/reply-body.js';
 import { type Decimal, formatDecimal, isAtLeast, parseDecimal, plus, times, ZERO } from '../text/decimal.js';
 import { textOfValue } from '../text/json-text.js';
 import { plainText } from '../text/plain-text.js';

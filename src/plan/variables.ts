@@ -2,7 +2,7 @@ import { RatebatchError } from '../errors.js';
 import type { Ledger } from '../journal/ledger.js';
 import type { JournalRecord } from '../journal/records.js';
 import type { Variable } from '../request/prepared-row.js';
-import { digest } from '../scripts/keys.js';
+import { digest } from '../text/digest.js';
 import { counted } from '../text/units.js';
 
 /** 16 bits: a change goes unseen once in 65,536, and a guess at a value is matched by countless others. */

@@ -1,7 +1,7 @@
 import { Column } from '../collections/column.js';
 import type { Journal } from '../journal/journal.js';
 import type { Answer, StoredReply } from '../journal/records.js';
-import { REPLY_WARNINGS } from '../judge/warnings.js';
+import { REPLY_WARNINGS } from '../reply/warnings.js';
 import { plainText } from '../text/plain-text.js';
 import type { ErrorBodies, Report } from './report.js';
 import { WarningTally } from './warnings.js';

@@ -1,6 +1,5 @@
 import { diskFailed, INPUT_CHANGED } from '../engine/stops.js';
-import { RatebatchError } from '../errors.js';
-import { InputChanged } from '../input/table.js';
+import { InputChanged, RatebatchError } from '../errors.js';
 import type { Ledger } from '../journal/ledger.js';
 import type { Stop } from '../journal/records.js';
 import type { Settings } from '../options/settings.js';

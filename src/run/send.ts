@@ -2,6 +2,7 @@ import type { RunStatus } from '../engine/status.js';
 import { messageOf } from '../errors.js';
 import type { Journal } from '../journal/journal.js';
 import type { Stop } from '../journal/records.js';
+import { makeWritableFolder } from '../writable-folder.js';
 import { httpOptions, openWrappers } from './connect.js';
 import type { CheckedBatch } from './context.js';
 import { type Ending, finish } from './ending.js';
@@ -10,7 +11,6 @@ import { noteInputDigest } from './guards.js';
 import { keepCopy } from './input.js';
 import { supervise } from './supervise.js';
 import { type Ports, wire } from './wiring.js';
-import { makeWritableFolder } from './writable-folder.js';
 
 /** Sends a checked batch and writes its results. The folder is opened last, when little else can refuse the run. */
 export async function send(batch: CheckedBatch, open: () => Promise<OpenFolder>): Promise<Ending> {

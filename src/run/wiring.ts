@@ -8,8 +8,8 @@ import { createPacer } from '../pacing/create-pacer.js';
 import type { PacingOptions } from '../pacing/pacer.js';
 import { type Plan, planBatch } from '../plan/plan.js';
 import type { Batch } from '../plan/reconcile.js';
+import type { Wrappers } from '../plan/task-maker.js';
 import type { TaskSource } from '../scripts/task.js';
-import type { Wrappers } from '../scripts/task-maker.js';
 
 export interface Ports extends Pick<EnginePorts, 'sender' | 'clock' | 'random'> {
   /** That of the folder which has just been set aside. Its requests still count against stated limits. */

@@ -1,7 +1,7 @@
 import type { Clock } from '../clock.js';
 import type { Request } from '../exchange.js';
+import { withHeaders } from '../exchange.js';
 import { secretsOf } from '../secrets/credentials.js';
-import { withHeaders } from './keys.js';
 import type { Fetch } from './task.js';
 
 /** A token this old may have run out while its rows waited for a quota, without ever having worked. */

@@ -1,8 +1,9 @@
+import type { Fault } from '../exchange.js';
 import type { Answer } from '../journal/records.js';
-import { JsonDocument } from '../judge/json-document.js';
 import { judge } from '../judge/judge.js';
-import { replyWith } from '../judge/reply-body.js';
-import { KEY_CHANGED } from '../plan/repeats.js';
+import { JsonDocument } from '../reply/json-document.js';
+import { replyWith } from '../reply/reply-body.js';
+
 import { isFault } from '../request/prepared-row.js';
 import type { ScriptContext } from './context.js';
 import type { Call } from './hops.js';
@@ -12,6 +13,13 @@ import { type Sent, send } from './send.js';
 import type { Step } from './step.js';
 import { type Exchange, type Hop, mayRepeat, type Script } from './task.js';
 import { ask, type Found, queryDigest } from './verify-query.js';
+
+export const KEY_CHANGED: Fault = {
+  code: 'key-changed',
+  message:
+    'it may have gone through, and its request, idempotency key, key header or pack is no longer what it was, so a ' +
+    'repeat would not be recognised. Put that back as it was, or use settle',
+};
 
 /** How often a write goes in one invocation, if it is lost each time and then found not to have happened. */
 const MAX_SENDS = 4;

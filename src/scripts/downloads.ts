@@ -4,10 +4,10 @@ import { saveFault } from '../http/faults.js';
 import type { Answer } from '../journal/records.js';
 import { isWanted, judge } from '../judge/judge.js';
 import type { ReplyOptions } from '../judge/policy.js';
-import { bodyOf } from '../judge/reply-body.js';
 import { picksOf } from '../judge/stored-reply.js';
+import { bodyOf } from '../reply/reply-body.js';
 import { mask } from '../secrets/mask.js';
-import { digest } from './keys.js';
+import { digest } from '../text/digest.js';
 import type { Fetch, Hop, Script } from './task.js';
 
 /** Servers often name an archive's own compression as its `Content-Encoding`. */

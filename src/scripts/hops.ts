@@ -1,9 +1,8 @@
 import type { Request } from '../exchange.js';
+import { withKey } from '../journal/keys.js';
 import type { Ledger } from '../journal/ledger.js';
-import type { WorkLane } from '../lanes/lanes.js';
-import type { RowIndex } from '../plan/row-index.js';
+import type { Lanes, WorkLane } from '../lanes/lanes.js';
 import type { PreparedRow, PreparedRows } from '../request/prepared-row.js';
-import { withKey } from './keys.js';
 import { packRequest } from './packs.js';
 import type { Step } from './step.js';
 import type { Hop } from './task.js';
@@ -19,11 +18,18 @@ export interface Call {
   readonly prepared: PreparedRow;
 }
 
+/** What the check of the input found out about each row. */
+export interface RowLanes {
+  readonly lanes: Lanes;
+  laneOf(row: number): WorkLane;
+  costOf(row: number): number;
+}
+
 /** Gives requests their keys, lanes and weights. */
 export class Hops {
   constructor(
     readonly prepared: PreparedRows,
-    readonly rowIndex: RowIndex,
+    readonly rowIndex: RowLanes,
     readonly ledger: Ledger,
     readonly packs: boolean,
   ) {}

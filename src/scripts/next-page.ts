@@ -1,10 +1,10 @@
 import { RatebatchError } from '../errors.js';
 import type { Fault, Reply, Request } from '../exchange.js';
-import { JsonDocument } from '../judge/json-document.js';
-import { compileJsonPath, type JsonPath } from '../judge/json-path.js';
-import { nextLink } from '../judge/link-header.js';
-import { bodyOf } from '../judge/reply-body.js';
-import { isFilled, type Rule } from '../judge/rule.js';
+import { JsonDocument } from '../reply/json-document.js';
+import { compileJsonPath, type JsonPath } from '../reply/json-path.js';
+import { nextLink } from '../reply/link-header.js';
+import { bodyOf } from '../reply/reply-body.js';
+import { isFilled, type Rule } from '../reply/rule.js';
 import { mask, maskJson } from '../secrets/mask.js';
 import { isContainer, textOfValue } from '../text/json-text.js';
 import { plainText } from '../text/plain-text.js';

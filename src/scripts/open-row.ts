@@ -1,9 +1,9 @@
 import type { Fault, Reply } from '../exchange.js';
 import type { Answer, StoredReply } from '../journal/records.js';
-import { type JsonPath, pickJson } from '../judge/json-path.js';
 import { judge } from '../judge/judge.js';
-import { bodyOf } from '../judge/reply-body.js';
 import { pickFromPages, pickStored } from '../judge/stored-picks.js';
+import { type JsonPath, pickJson } from '../reply/json-path.js';
+import { bodyOf } from '../reply/reply-body.js';
 import { isFault, type Picks, type RowStep } from '../request/prepared-row.js';
 import { secretsOf } from '../secrets/credentials.js';
 import { MASK } from '../secrets/mask.js';

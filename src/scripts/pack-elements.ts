@@ -1,10 +1,10 @@
 import { STATUS_CODES } from 'node:http';
 import type { Headers, Reply, Request } from '../exchange.js';
 import { type Assessment, assess } from '../judge/assess.js';
-import { echoesOf, type IsEcho } from '../judge/echoes.js';
-import type { JsonDocument } from '../judge/json-document.js';
 import type { ReplyPolicy } from '../judge/policy.js';
-import { replyWith } from '../judge/reply-body.js';
+import { echoesOf, type IsEcho } from '../reply/echoes.js';
+import type { JsonDocument } from '../reply/json-document.js';
+import { replyWith } from '../reply/reply-body.js';
 import { textOfValue } from '../text/json-text.js';
 
 const NONE: ReadonlySet<number> = new Set();

@@ -1,7 +1,7 @@
 import type { Fault } from '../exchange.js';
-import { itemsOf } from '../judge/items.js';
-import type { JsonDocument } from '../judge/json-document.js';
-import type { Content, JsonPath } from '../judge/json-path.js';
+import { itemsOf } from '../reply/items.js';
+import type { JsonDocument } from '../reply/json-document.js';
+import type { Content, JsonPath } from '../reply/json-path.js';
 import { textOfValue } from '../text/json-text.js';
 import { plainText } from '../text/plain-text.js';
 import { counted } from '../text/units.js';

@@ -1,12 +1,12 @@
 import type { Fault, Request } from '../exchange.js';
 import type { Journal } from '../journal/journal.js';
-import { listIn, shortListWarning, statedTotal } from '../judge/items.js';
-import type { Content, JsonPath } from '../judge/json-path.js';
 import { contentOf } from '../judge/stored-reply.js';
+import { listIn, shortListWarning, statedTotal } from '../reply/items.js';
+import type { Content, JsonPath } from '../reply/json-path.js';
 import { MASK } from '../secrets/mask.js';
+import { digest } from '../text/digest.js';
 import { plainText } from '../text/plain-text.js';
 import { counted } from '../text/units.js';
-import { digest } from './keys.js';
 import { isPlace, maskedPlace, type PageOptions, type PagePlace } from './next-page.js';
 import { unmasked } from './page-query.js';
 

@@ -1,11 +1,12 @@
 import type { Reply } from '../exchange.js';
+import { withHeaders } from '../exchange.js';
 import type { Journal } from '../journal/journal.js';
 import type { Answer, Savings } from '../journal/records.js';
-import { itemsOf } from '../judge/items.js';
 import { judgePage } from '../judge/judge.js';
 import type { ReplyOptions } from '../judge/policy.js';
-import { bodyOf } from '../judge/reply-body.js';
-import { uuidOf, withHeaders } from './keys.js';
+import { itemsOf } from '../reply/items.js';
+import { bodyOf } from '../reply/reply-body.js';
+import { uuidOf } from '../text/digest.js';
 import { isPlace, maskedPlace, type PageOptions, placeAfter, requestAt } from './next-page.js';
 import { parameterIn } from './page-query.js';
 import { GAP_CODE, PageTrail } from './page-trail.js';

@@ -1,8 +1,8 @@
 import type { Fault, Headers, Request } from '../exchange.js';
+import { tagOf } from '../journal/keys.js';
 import type { WorkLane } from '../lanes/lanes.js';
 import { mask } from '../secrets/mask.js';
 import { plainText } from '../text/plain-text.js';
-import { tagOf } from './keys.js';
 import type { Exchange, Fetch, Hop } from './task.js';
 
 export const REDIRECTED_CODE = 'redirected';

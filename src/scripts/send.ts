@@ -1,6 +1,5 @@
 import type { Answer } from '../journal/records.js';
 import { judge } from '../judge/judge.js';
-import { renewingKeys } from '../judge/replayed-rejection.js';
 import type { ScriptContext } from './context.js';
 import { download } from './downloads.js';
 import type { Call } from './hops.js';
@@ -10,6 +9,7 @@ import type { PairingOptions } from './pack-pairing.js';
 import { type Member, sendPack } from './packs.js';
 import { paginate } from './pages.js';
 import { openPollOf, Polling } from './polls.js';
+import { renewingKeys } from './replayed-rejection.js';
 import type { Exchange, Fetch, Hop, Script, TaskResult } from './task.js';
 
 export interface Sent extends TaskResult {

@@ -1,6 +1,6 @@
-import type { NamedPath } from '../judge/json-path.js';
 import type { ReplyOptions } from '../judge/policy.js';
-import type { Rule } from '../judge/rule.js';
+import type { NamedPath } from '../reply/json-path.js';
+import type { Rule } from '../reply/rule.js';
 import type { StepFacts } from '../request/prepared-row.js';
 import type { PageOptions } from './next-page.js';
 import type { Fetch, HopPolicy } from './task.js';

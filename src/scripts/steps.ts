@@ -1,9 +1,9 @@
 import type { Fault, Request } from '../exchange.js';
+import { tagOf } from '../journal/keys.js';
 import type { Answer, Savings } from '../journal/records.js';
 import { isFault } from '../request/prepared-row.js';
 import { mask } from '../secrets/mask.js';
 import { type RowScript, recoverReply, sendOnce } from './doubts.js';
-import { tagOf } from './keys.js';
 import { pageObjection } from './next-page.js';
 import type { OpenRow } from './open-row.js';
 import type { Step } from './step.js';

@@ -1,11 +1,12 @@
-import { type Content, compileJsonPath } from '../judge/json-path.js';
+import { withHeaders } from '../exchange.js';
 import { judge } from '../judge/judge.js';
-import { nextLink } from '../judge/link-header.js';
 import { replyPolicyOf } from '../judge/policy.js';
-import { bodyOf } from '../judge/reply-body.js';
+import { type Content, compileJsonPath } from '../reply/json-path.js';
+import { nextLink } from '../reply/link-header.js';
+import { bodyOf } from '../reply/reply-body.js';
 import { isFault } from '../request/prepared-row.js';
 import { mask } from '../secrets/mask.js';
-import { digest, withHeaders } from './keys.js';
+import { digest } from '../text/digest.js';
 import type { OpenRow } from './open-row.js';
 import { hasNextPage, isRecord } from './search-reply.js';
 import type { Step } from './step.js';

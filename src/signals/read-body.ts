@@ -1,6 +1,6 @@
 import { isSuccess, type Reply } from '../exchange.js';
-import type { BodyError } from '../judge/body-error.js';
-import { bodyOf } from '../judge/reply-body.js';
+import type { BodyError } from '../reply/body-error.js';
+import { bodyOf } from '../reply/reply-body.js';
 import { quotaOf } from './read-quotas.js';
 import type { Quota } from './signals.js';
 import { readNumber } from './values.js';

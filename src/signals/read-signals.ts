@@ -1,6 +1,6 @@
 import type { Headers, Reply } from '../exchange.js';
-import { type BodyError, errorIn } from '../judge/body-error.js';
-import { bodyOf } from '../judge/reply-body.js';
+import { type BodyError, errorIn } from '../reply/body-error.js';
+import { bodyOf } from '../reply/reply-body.js';
 import { type Complaint, readBody } from './read-body.js';
 import { readHeaderQuotas } from './read-quotas.js';
 import type { Quota, Signals } from './signals.js';

@@ -2,7 +2,7 @@ import { appendFileSync, readFileSync, renameSync, rmSync, writeFileSync } from 
 import { tmpdir } from 'node:os';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { InputChanged } from '../../src/input/table.js';
+import { InputChanged } from '../../src/errors.js';
 import { API, fileOf, ndjson, post, read } from '../request/support.js';
 import { refusal, table } from './support.js';
 

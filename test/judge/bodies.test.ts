@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
-import { errorIn } from '../../src/judge/body-error.js';
-import { isSurelyJson } from '../../src/judge/json-grammar.js';
-import { compilePick } from '../../src/judge/json-path.js';
-import { bodyOf } from '../../src/judge/reply-body.js';
 import { pickStored } from '../../src/judge/stored-picks.js';
 import { storeReply } from '../../src/judge/stored-reply.js';
+import { errorIn } from '../../src/reply/body-error.js';
+import { isSurelyJson } from '../../src/reply/json-grammar.js';
+import { compilePick } from '../../src/reply/json-path.js';
+import { bodyOf } from '../../src/reply/reply-body.js';
 import { isJson } from '../../src/text/json-text.js';
 import { replyOf } from './support.js';
 

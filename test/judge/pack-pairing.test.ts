@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { JsonDocument } from '../../src/judge/json-document.js';
-import { compileJsonPath } from '../../src/judge/json-path.js';
+import { JsonDocument } from '../../src/reply/json-document.js';
+import { compileJsonPath } from '../../src/reply/json-path.js';
 import { pairResults } from '../../src/scripts/pack-pairing.js';
 
 const documentOf = (value: unknown) => new JsonDocument(JSON.stringify(value));

@@ -4,8 +4,8 @@ import { checkOptions, fieldOf } from '../../src/options/check.js';
 import { overlay } from '../../src/options/layers.js';
 import { flagsToSave, resumedFlags } from '../../src/options/saved-flags.js';
 import { readSettings } from '../../src/options/settings.js';
-import { nearest } from '../../src/options/spelling.js';
 import { OPTIONS, type Table, TOPICS } from '../../src/options/table.js';
+import { nearest } from '../../src/text/spelling.js';
 
 const natural = (options: object) => checkOptions(OPTIONS, options, { spell: (name) => name, placeOf: fieldOf });
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { JsonDocument } from '../../src/judge/json-document.js';
-import { compileRule } from '../../src/judge/rule.js';
+import { JsonDocument } from '../../src/reply/json-document.js';
+import { compileRule } from '../../src/reply/rule.js';
 import { EPOCH_MS, quota, ScriptedBatch, upTo } from './scripted-batch.js';
 
 const SEEDED = { seed: 5, numRuns: 60 };

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { csvLine } from '../../src/output/spreadsheet.js';
+import { csvLine } from '../../src/text/spreadsheet.js';
 import { workbook } from '../input/xlsx.mjs';
 import { API, column, ndjson, post, read } from './support.js';
 

@@ -3,8 +3,8 @@ import { appendFileSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileS
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
+import { InputChanged } from '../../src/errors.js';
 import { Shape } from '../../src/input/row.js';
-import { InputChanged } from '../../src/input/table.js';
 import { nameRulesIn } from '../../src/request/files/file-names.js';
 import { SavePaths } from '../../src/request/files/paths.js';
 import { scopeOf } from '../../src/request/fill.js';

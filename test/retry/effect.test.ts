@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { assess } from '../../src/judge/assess.js';
 import { replyPolicyOf } from '../../src/judge/policy.js';
-import { compileRule } from '../../src/judge/rule.js';
+import { compileRule } from '../../src/reply/rule.js';
 import { effectOf } from '../../src/retry/effect.js';
 import { readSignals } from '../../src/signals/read-signals.js';
 import { replyOf } from '../judge/support.js';

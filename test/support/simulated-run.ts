@@ -8,9 +8,9 @@ import type { Flags } from '../../src/options/flags.js';
 import { readSettings, type Settings } from '../../src/options/settings.js';
 import type { createPacer } from '../../src/pacing/create-pacer.js';
 import { RowIndex } from '../../src/plan/row-index.js';
+import type { Wrappers } from '../../src/plan/task-maker.js';
 import type { PreparedRow, PreparedRows } from '../../src/request/prepared-row.js';
 import { wire } from '../../src/run/wiring.js';
-import type { Wrappers } from '../../src/scripts/task-maker.js';
 import { seeded } from './random.js';
 import { VirtualClock } from './virtual-clock.js';
 

@@ -2,8 +2,8 @@ import type { Clock, Random } from '../../clock.js';
 import { createPacer } from '../../pacing/create-pacer.js';
 import type { Demand, Feedback, Hold, Lane, LimitView, Pacer, Permit } from '../../pacing/pacer.js';
 import { SheddingMap } from '../../pacing/shedding-map.js';
-import { digest } from '../../scripts/keys.js';
 import type { Signals } from '../../signals/signals.js';
+import { digest } from '../../text/digest.js';
 import { Budget, type BudgetOptions, type ProcessContext } from './budget.js';
 import { BUDGET_PREFIX, type Store } from './store.js';
 

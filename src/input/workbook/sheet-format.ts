@@ -1,5 +1,5 @@
 import { RatebatchError } from '../../errors.js';
-import { csvLine } from '../../output/spreadsheet.js';
+import { csvLine } from '../../text/spreadsheet.js';
 import { counted } from '../../text/units.js';
 import { findHeader, HEAD_BYTES, HEAD_ROWS, type HeadRow, refuseMissing, repeatedHeader } from '../header.js';
 import { ndjsonFormat } from '../json-rows.js';

@@ -2,10 +2,9 @@ import { createHash } from 'node:crypto';
 import { closeSync, openSync, readFileSync, readSync, realpathSync, type Stats, statSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { basename, isAbsolute, relative, resolve, sep } from 'node:path';
-import { codeOf, messageOf, RatebatchError } from '../../errors.js';
+import { codeOf, InputChanged, messageOf, RatebatchError } from '../../errors.js';
 import { quoted } from '../../input/missing-columns.js';
 import { MAX_RECORD_BYTES } from '../../input/records.js';
-import { InputChanged } from '../../input/table.js';
 import { RowFault } from '../row-fault.js';
 
 const CHUNK_BYTES = 2 ** 16;

@@ -1,5 +1,5 @@
 import { accessSync, constants, mkdirSync } from 'node:fs';
-import { codeOf, RatebatchError } from '../errors.js';
+import { codeOf, RatebatchError } from './errors.js';
 
 /** Makes the folder that a flag names, or refuses the run before any request is spent on it. */
 export function makeWritableFolder(flag: string, folder: string, mode?: number): void {

@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { jsonpath } from 'json-p3';
 import { describe, expect, test } from 'vitest';
-import { itemsOf } from '../../src/judge/items.js';
-import { compileJsonPath, compilePick, pickJson } from '../../src/judge/json-path.js';
-import { nextLink } from '../../src/judge/link-header.js';
-import { bodyOf } from '../../src/judge/reply-body.js';
-import { compileRule } from '../../src/judge/rule.js';
 import { pickFromPages } from '../../src/judge/stored-picks.js';
-import { replyOf } from './support.js';
+import { itemsOf } from '../../src/reply/items.js';
+import { compileJsonPath, compilePick, pickJson } from '../../src/reply/json-path.js';
+import { nextLink } from '../../src/reply/link-header.js';
+import { bodyOf } from '../../src/reply/reply-body.js';
+import { compileRule } from '../../src/reply/rule.js';
+import { replyOf } from '../judge/support.js';
 
 const content = (body, headers = {}) => bodyOf(replyOf(body, { 'content-type': 'application/json', ...headers }));
 const pick = (path: string, body, headers = {}) => pickJson(compileJsonPath(path), content(body, headers));

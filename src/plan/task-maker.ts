@@ -2,19 +2,16 @@ import type { Clock, Random } from '../clock.js';
 import type { Journal } from '../journal/journal.js';
 import { judge } from '../judge/judge.js';
 import { replyPolicyOf } from '../judge/policy.js';
-import type { RowIndex } from '../plan/row-index.js';
-import { measurerOf } from '../plan/totals.js';
-import { Verifier } from '../plan/verifier.js';
 import { isFault, type PreparedRows } from '../request/prepared-row.js';
-import type { RunOptions, ScriptContext } from './context.js';
-import { type RowScript, sendOnce } from './doubts.js';
-import { type Call, Hops } from './hops.js';
-import { OpenRow } from './open-row.js';
-import { openPollOf } from './polls.js';
-import { followingRedirects } from './redirects.js';
-import { send, sendPlain } from './send.js';
-import type { Step, StepOptions } from './step.js';
-import { runSteps } from './steps.js';
+import type { RunOptions, ScriptContext } from '../scripts/context.js';
+import { type RowScript, sendOnce } from '../scripts/doubts.js';
+import { type Call, Hops } from '../scripts/hops.js';
+import { OpenRow } from '../scripts/open-row.js';
+import { openPollOf } from '../scripts/polls.js';
+import { followingRedirects } from '../scripts/redirects.js';
+import { send, sendPlain } from '../scripts/send.js';
+import type { Step, StepOptions } from '../scripts/step.js';
+import { runSteps } from '../scripts/steps.js';
 import {
   type Exchange,
   type Fetch,
@@ -24,7 +21,10 @@ import {
   type Task,
   type TaskResult,
   type TaskSource,
-} from './task.js';
+} from '../scripts/task.js';
+import type { RowIndex } from './row-index.js';
+import { measurerOf } from './totals.js';
+import { Verifier } from './verifier.js';
 
 export interface TaskOptions extends StepOptions, RunOptions {
   /** Empty for a job of one request. */

@@ -1,8 +1,8 @@
 import type { Journal } from '../journal/journal.js';
+import { type KeyOptions, withKey } from '../journal/keys.js';
+import { statusFault } from '../reply/server-words.js';
 import { isReplayedRejection } from '../retry/effect.js';
-import { type KeyOptions, withKey } from '../scripts/keys.js';
-import type { Fetch } from '../scripts/task.js';
-import { statusFault } from './server-words.js';
+import type { Fetch } from './task.js';
 
 /** Gets past a rejection that the API stored under a write's key, and gives back though its cause may have gone. */
 export function renewingKeys(

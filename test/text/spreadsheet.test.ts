@@ -1,7 +1,7 @@
 import { parse } from 'csv-parse/sync';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { csvLine } from '../../src/output/spreadsheet.js';
+import { csvLine } from '../../src/text/spreadsheet.js';
 
 const readBack = (cells: string[], delimiter = ',') => parse(csvLine(cells, delimiter), { delimiter })[0];
 

@@ -1,14 +1,14 @@
 import { randomBytes } from 'node:crypto';
-import { RatebatchError } from '../../errors.js';
-import type { Fault } from '../../exchange.js';
-import type { Flags } from '../../options/flags.js';
-import { dashed } from '../../options/table.js';
-import { isCredentialHeader } from '../../request/headers.js';
-import type { PreparedRow } from '../../request/prepared-row.js';
-import { RowTemplate } from '../../request/row-template.js';
-import { withoutCredentials } from '../../request/saved-options.js';
-import type { Env } from '../../request/template.js';
-import { secretsOf } from '../../secrets/credentials.js';
+import { RatebatchError } from '../errors.js';
+import type { Fault } from '../exchange.js';
+import { isCredentialHeader } from '../request/headers.js';
+import type { PreparedRow } from '../request/prepared-row.js';
+import { RowTemplate } from '../request/row-template.js';
+import { withoutCredentials } from '../request/saved-options.js';
+import type { Env } from '../request/template.js';
+import { secretsOf } from '../secrets/credentials.js';
+import type { Flags } from './flags.js';
+import { dashed } from './table.js';
 
 const WAY = 'Write it as {{env.NAME}} in a flag, and start the workers with --allow-env NAME';
 const ENV = String.raw`\{\{\s*env\.`;

@@ -1,20 +1,9 @@
-import { hash } from 'node:crypto';
-import type { Request } from '../exchange.js';
-import type { Ledger } from '../journal/ledger.js';
+import { type Request, withHeaders } from '../exchange.js';
 import { mask } from '../secrets/mask.js';
+import { digest, uuidOf } from '../text/digest.js';
+import type { Ledger } from './ledger.js';
 
 // A key is derived anew for each repeat, so a change to a recipe here changes the keys of runs that users hold.
-
-export function digest(text: string): string {
-  return hash('sha256', text, 'hex');
-}
-
-/** A UUID that depends only on the seed. It is marked version 4, since some servers accept no other. */
-export function uuidOf(seed: string): string {
-  const hex = digest(seed);
-  const variant = '89ab'[Number.parseInt(hex.charAt(16), 16) & 3];
-  return `${hex.slice(0, 8)}-${hex.slice(8, 12)}-4${hex.slice(13, 16)}-${variant}${hex.slice(17, 20)}-${hex.slice(20, 32)}`;
-}
 
 /** What the journal keeps of a key: enough to see that it, or its header, has changed. Never 0. */
 export function tagOf(header: string, key: string): number {
@@ -58,14 +47,4 @@ export function withKey(
     keyTag: request.effect === 'create' ? tagOf(header, key) : 0,
     key: ownKey === undefined ? key : mask(key, request.secrets),
   };
-}
-
-export function withHeaders(request: Request, headers: Readonly<Record<string, string>>): Request {
-  // Spreading an object and then adding a key to it takes ten times as long.
-  return { ...request, headers: Object.assign({}, request.headers, headers) };
-}
-
-/** Equal for requests that are equal, credentials and all, whatever their bodies. */
-export function requestDigest({ method, origin, path, headers }: Request): string {
-  return digest(JSON.stringify([method, origin, path, Object.entries(headers).sort()]));
 }
