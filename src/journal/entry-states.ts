@@ -240,8 +240,10 @@ export class EntryStates {
     // An answer that only restates a doubt does not move the end of its attempt.
     if (outcome === 'unknown' && (this.#openIntents.has(entry) || !this.#doubts.has(entry))) this.#doubt(entry, atMs);
     if (outcome === 'ok' || poll || settled) this.#doubts.delete(entry);
-    if (answer.applied) this.#mark(entry, APPLIED, true);
-    else if ((outcome === 'ok' || outcome === 'pending') && !this.#doubts.has(entry)) this.#mark(entry, APPLIED, false);
+    const isResolved = (outcome === 'ok' || outcome === 'pending') && !this.#doubts.has(entry);
+    // A 303 says that the write was made, until it turns out to lead to a login page.
+    if (answer.applied || isResolved || answer.error?.code === 'login-page')
+      this.#mark(entry, APPLIED, !!answer.applied);
     if (poll) this.#pollPlaces.set(entry, place);
     else if (this.#endsPoll(entry, answer)) this.#pollPlaces.set(entry, 0);
     if (answer.pages === 1) this.#lastPage.set(entry, 0);

@@ -215,7 +215,7 @@ const RECURRING = {
 
 // biome-ignore format: as above
 const SPENDING = {
-  dedupe: { help: 'equal reads share one request' },
+  dedupe: { help: 'equal reads share one request', clashes: { steps: 'give the step a cache instead' } },
   cache: { takes: 'folder', help: 'reuse the replies to reads across runs', step: true },
   cacheTtl: { takes: 'duration', zero: true, help: "how long one stays fresh (default: by the reply's headers)", needs: ['cache'], step: true },
   batch: {

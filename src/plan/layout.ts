@@ -8,6 +8,8 @@ import { NONE } from './word-index.js';
 
 /** Few enough that the record's text is garbage of the kind that is collected at once. */
 const ROWS_PER_RECORD = 512;
+/** What may change while a row with steps stays itself. */
+const CORRECTABLE = [...WORDS.cells, ...WORDS.requestLessId];
 
 export interface LayoutChange {
   readonly match: Match;
@@ -31,10 +33,12 @@ export function* layoutRecords(
     const identities = keptSteps.map(({ identity }) => identity);
     yield { type: 'kept', entries: keptSteps.map(({ entry }) => entry), identities };
   }
+  const hasSteps = ledger.stepNames.length > 0;
   const needsNewWords = (row: number): boolean =>
     !match.isNew(row) &&
     (keptRows.has(row) ||
       formerRows.has(row) ||
+      (hasSteps && !rows.agree(row, known, match.entryOf(row), CORRECTABLE)) ||
       (rows.has(row, WORDS.exactId) && !known.has(match.entryOf(row), WORDS.exactId)));
   for (const some of chunks(ledger.layout.length > 0 ? entries.length : 0, needsNewWords))
     yield { type: 'rows', ...rows.encode(some), entries: some.map((row) => match.entryOf(row)) };

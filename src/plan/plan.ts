@@ -61,7 +61,7 @@ export function planBatch(batch: Batch, start: StartRecord, options: PlanOptions
   }
   if (options.pack)
     bundlePacks(selection, rowIndex, prepared, ledger, { ...options.pack, statedFor: options.statedFor });
-  if (options.dedupe && ledger.stepNames.length === 0) {
+  if (options.dedupe) {
     for (const [twin, entries] of bundleEqualReads(selection, rowIndex, prepared, ledger))
       copyAnswer(journal, twin, entries, atMs);
   }

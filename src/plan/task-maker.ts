@@ -129,8 +129,10 @@ export class TaskMaker {
     const { journal, rowIndex } = this;
     const { ledger } = journal;
     const entry = ledger.activeEntryOf(ledger.layout[row] ?? 0);
+    // It was sent before the job had steps, none of which stands for that write.
+    if (this.#hasSteps && ledger.steps.rowOf(entry) === undefined) return undefined;
     const step = this.#context.steps.find(({ name }) => !this.#hasSteps || name === ledger.steps.nameOf(entry));
-    if (!step) return undefined;
+    if (!step) return ledger.mayHaveActed(entry) ? undefined : [row];
     const isWaiting = (member: number): boolean =>
       ledger.isInLayout(member) && ledger.hasOpenPoll(member) && !rowIndex.faults.has(ledger.rowIndexOf(member));
     const poll = openPollOf(journal, entry, step);

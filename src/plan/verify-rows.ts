@@ -1,3 +1,4 @@
+import type { StoredReply } from '../journal/records.js';
 import type { ScriptContext } from '../scripts/context.js';
 import type { Doubt } from '../scripts/doubts.js';
 import { OpenRow } from '../scripts/open-row.js';
@@ -6,16 +7,20 @@ import type { Step } from '../scripts/step.js';
 import { queryDigest } from '../scripts/verify-query.js';
 import type { RowIndex } from './row-index.js';
 
-/** A row that is `ok`, and whose own reply had this id. `row` is absent if it can no longer be asked for. */
-export interface Owner {
-  readonly id: string;
-  readonly row: OpenRow | undefined;
+export interface Owners {
+  /** A few rows for each id, whose own replies had it. `row` is absent if it can no longer be asked for. */
+  readonly named: readonly { readonly id: string; readonly row: OpenRow | undefined }[];
+  /** Some rows whose replies had no id, so that only their queries can tell. */
+  readonly unnamed: readonly OpenRow[];
+  /** The first entry of such a row that an accepted edit has replaced. Any later entry may be that edit. */
+  readonly firstUnnamedGone: number;
 }
 
 /** Some may turn out to have equal queries, and so be of no use. */
 const CANDIDATES = 8;
 const UNSENT_ROWS_ASKED = 3;
 const OWNERS_ASKED = 3;
+const UNNAMED_ASKED = 20;
 /** Longer than any journal. */
 const FAR_BYTES = 1e13;
 
@@ -30,7 +35,6 @@ export class StepRows {
   readonly #queries = new Map<number, string | undefined>();
   /** How many rows have each of the queries that matter. */
   readonly #queryCounts = new Map<string | undefined, number>();
-  #firstUnseenGone: number | undefined;
 
   constructor(
     readonly context: ScriptContext,
@@ -99,31 +103,31 @@ export class StepRows {
     return [...this.context.journal.ledger.priorQueries].some((query) => this.#queryCounts.get(query) === 1);
   }
 
-  /** The `ok` rows whose own replies have one of these ids, a few for each. */
-  ownersOf(ids: ReadonlySet<string>): Owner[] {
+  /** Which of the writes that were made may own a record with one of these ids. */
+  ownersOf(ids: ReadonlySet<string>): Owners {
     const { journal } = this.context;
     const { ledger } = journal;
-    const owners = new Map<string, Owner[]>();
+    const byId = new Map<string, (OpenRow | undefined)[]>();
+    const unnamed: OpenRow[] = [];
+    let firstUnnamedGone = Number.POSITIVE_INFINITY;
     for (let entry = 0; entry < ledger.entryCount; entry++) {
       if (!this.#isOfStep(entry) || this.#doubtEntries.has(entry) || !ledger.hasWritten(entry)) continue;
       const rowEntry = ledger.steps.rowOf(entry) ?? entry;
       const index = ledger.rowIndexOf(entry);
       const isAskable = ledger.isInLayout(rowEntry) && !this.rowIndex.faults.has(index);
-      const json = ledger.isDoubtful(entry) ? undefined : journal.stateOf(entry).reply?.json;
-      const id = json === undefined ? undefined : idOf(json);
-      if (ledger.isDismissed(rowEntry) && (id === undefined || id === json)) this.#firstUnseenGone ??= rowEntry;
-      if (id === undefined || !ids.has(id)) continue;
-      const known = owners.get(id) ?? [];
-      if (!isAskable) known.push({ id, row: undefined });
-      else if (known.length < OWNERS_ASKED) known.push({ id, row: this.#rowAt(index) });
-      owners.set(id, known);
+      const id = ledger.isDoubtful(entry) ? undefined : idInReply(journal.stateOf(entry).reply);
+      if (id === undefined) {
+        if (ledger.isDismissed(rowEntry)) firstUnnamedGone = Math.min(firstUnnamedGone, rowEntry);
+        if (isAskable && !ledger.isDoubtful(entry) && unnamed.length < UNNAMED_ASKED) unnamed.push(this.#rowAt(index));
+      } else if (ids.has(id)) {
+        const known = byId.get(id) ?? [];
+        if (!isAskable) known.push(undefined);
+        else if (known.length < OWNERS_ASKED) known.push(this.#rowAt(index));
+        byId.set(id, known);
+      }
     }
-    return [...owners.values()].flat();
-  }
-
-  /** The row may be the accepted edit of one whose record we would not know if we saw it. Ask after `ownersOf`. */
-  mayReplaceUnseen(row: OpenRow): boolean {
-    return this.#firstUnseenGone !== undefined && row.entry > this.#firstUnseenGone;
+    const named = [...byId].flatMap(([id, rows]) => rows.map((row) => ({ id, row })));
+    return { named, unnamed, firstUnnamedGone };
   }
 
   #isOfStep(entry: number): boolean {
@@ -183,4 +187,8 @@ export class StepRows {
     }
     return row;
   }
+}
+
+function idInReply(reply: StoredReply | undefined): string | undefined {
+  return (reply?.json && idOf(reply.json)) || /[^/]+$/.exec(reply?.location ?? '')?.[0];
 }

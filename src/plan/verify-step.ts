@@ -73,16 +73,14 @@ export class StepVerifier {
 
     const findings = yield* this.#askAll(doubts.map(({ row }) => row));
     const records = findings.filter((finding) => finding.kind === 'found');
-    const disbelief = records.length > 0 ? yield* this.#disbeliefs(rows, records) : new Map<string, string>();
+    const disbelief = records.length > 0 ? yield* this.#disbelief(rows, records) : undefined;
     const rulings = doubts.map((one, at): Ruling => {
       const finding = findings[at] ?? NOT_ASKED;
       if (rows.hasEqualQuery(one.row)) return unsettled(WHY.equal);
       if (finding.kind === 'unclear') return unsettled(finding.why);
       if (finding.kind === 'several') return unsettled(WHY.several);
       if (finding.kind !== 'found') return this.#ruleOnNone(one, askedMs, trouble);
-      const isShared =
-        marksOf(finding).some((mark) => this.#finders.get(mark) === null) || rows.mayReplaceUnseen(one.row);
-      const why = disbelief.get(finding.record) ?? (isShared ? WHY.shared : undefined);
+      const why = disbelief?.(finding, one.row);
       return why ? unsettled(why) : { verdict: finding };
     });
     if (!rulings.some(({ verdict }) => verdict.kind === 'not-done')) return rulings;
@@ -135,22 +133,29 @@ export class StepVerifier {
     return dueMs;
   }
 
-  /** Asks for the other rows that these records may belong to. Gives the reason not to believe each, where there is one. */
-  *#disbeliefs(rows: StepRows, records: readonly Found[]): Round<Map<string, string>> {
+  /** Asks for the other rows that these records may belong to. Gives the reason not to believe a find, if there is one. */
+  *#disbelief(rows: StepRows, records: readonly Found[]): Round<(found: Found, row: OpenRow) => string | undefined> {
     const { journal } = this.context;
     const unsent = yield* this.#askAll(rows.unsent);
     for (const [at, row] of rows.unsent.entries()) {
       if (unsent[at]?.kind === 'found' || unsent[at]?.kind === 'several')
         journal.append({ type: 'prior', query: rows.queryOf(row) ?? '' });
     }
-    if (rows.hasPriorRecord()) return new Map(records.map(({ record }) => [record, WHY.prior]));
+    if (rows.hasPriorRecord()) return () => WHY.prior;
 
-    yield* this.#askAll(rows.otherDoubts);
-    const owners = rows.ownersOf(new Set(records.map(({ record }) => idOf(record))));
-    const findings = yield* this.#askAll(owners.flatMap(({ row }) => row ?? []));
+    const { named, unnamed, firstUnnamedGone } = rows.ownersOf(
+      new Set(records.flatMap(({ record }) => idOf(record) ?? [])),
+    );
+    yield* this.#askAll([...rows.otherDoubts, ...unnamed]);
+    const findings = yield* this.#askAll(named.flatMap(({ row }) => row ?? []));
     // A row with the same id is cleared only by finding a record of its own: ids may be counted for each parent.
-    const taken = new Set(owners.flatMap(({ id, row }) => (row && findings.shift()?.kind === 'found' ? [] : id)));
-    return new Map(records.flatMap(({ record }) => (taken.has(idOf(record)) ? [[record, WHY.shared]] : [])));
+    const taken = new Set<string | undefined>(
+      named.flatMap(({ id, row }) => (row && findings.shift()?.kind === 'found' ? [] : id)),
+    );
+    return (found, { entry }) => {
+      const isShared = marksOf(found).some((mark) => this.#finders.get(mark) === null);
+      return isShared || taken.has(idOf(found.record)) || entry > firstUnnamedGone ? WHY.shared : undefined;
+    };
   }
 
   *#askAll(rows: readonly OpenRow[], notBeforeMs?: number): Round<Finding[]> {
@@ -177,7 +182,7 @@ export class StepVerifier {
 
 /** Two finds are one record if they are equal, or have one id in one collection: a search may add a score to each. */
 function marksOf({ record, collection }: Found): string[] {
-  return [record, `${collection} ${idOf(record)}`];
+  return [record, `${collection} ${idOf(record) ?? record}`];
 }
 
 function unsettled(why: string): Ruling {

@@ -47,6 +47,8 @@ function asSpreadsheetLeavesIt(id: string): string | undefined {
 export interface Ingredients {
   /** The texts of words 0-2, but for the id. */
   readonly request: readonly string[];
+  /** What `request` would be if the row had no id, where that differs. */
+  readonly requestLessId?: readonly string[] | undefined;
   readonly id: string | undefined;
   readonly keys: readonly string[];
   /** Without credentials. */
@@ -75,13 +77,15 @@ export class Fingerprinter {
 
   /** The fingerprint's array is reused for the next row. */
   of(
-    { request, id, keys, cells }: Ingredients,
+    { request, requestLessId, id, keys, cells }: Ingredients,
     owner: Pick<PreparedRow, 'ownKey' | 'credential'> | undefined,
   ): Omit<RowIdentity, 'formerFingerprint'> {
     const words = this.#words;
     const hash = this.#hash.start();
     for (const text of request) hash.add(text);
-    const requestDigest = this.#withoutId.startFrom(hash).add('').finish().digest();
+    const requestDigest = requestLessId
+      ? digestOfTexts([...requestLessId, ''])
+      : this.#withoutId.startFrom(hash).add('').finish().digest();
     hash.add(id ?? '').finish();
     words[0] = hash.a;
     words[1] = hash.b;

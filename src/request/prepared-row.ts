@@ -96,6 +96,8 @@ export interface StepFacts {
   readonly name: string;
   /** Its picks that some template uses in a credential's place. */
   readonly credentialPicks: readonly string[];
+  /** The steps whose picks it uses. */
+  readonly usedSteps: readonly string[];
 }
 
 /** An environment variable that the templates read. */

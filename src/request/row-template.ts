@@ -53,8 +53,9 @@ export class RowTemplate {
     this.cells = reader.placeholders.filter((part) => part.kind === 'cell');
 
     const secretPicks = markSecretPicks(reader.placeholders);
-    this.stepFacts = this.steps.map(({ name, pickNames }) => ({
+    this.stepFacts = this.steps.map(({ name, pickNames, usedSteps }) => ({
       name,
+      usedSteps,
       credentialPicks: pickNames.filter((pick) => secretPicks.some((part) => part.step === name && part.pick === pick)),
     }));
     const secretCells = reader.secretCells.map(({ cell }) => cell);
@@ -114,7 +115,8 @@ export class RowTemplate {
     const request = this.hasSteps
       ? this.#stepsIdentity(scope, id)
       : this.#requestIdentity(scope, plain === read ? sent : undefined);
-    return { request: request ?? ['invalid', ...cells], id, keys: row.shape.keys, cells };
+    const requestLessId = this.hasSteps && id !== undefined ? this.#stepsIdentity(scope, undefined) : undefined;
+    return { request: request ?? ['invalid', ...cells], requestLessId, id, keys: row.shape.keys, cells };
   }
 
   #requestIdentity(scope: Scope, sent: FilledRequest | null | undefined): string[] | undefined {

@@ -85,6 +85,10 @@ export class StepTemplate {
     this.#parts = readSince(0);
   }
 
+  get usedSteps(): string[] {
+    return [...new Set(this.#parts.flatMap((part) => (part.kind === 'pick' ? part.step : [])))];
+  }
+
   /** For once all steps have been read, since a later one may show that a cell or a pick is a credential. */
   learnSecrets(secretColumnKeys: ReadonlySet<string>): void {
     const isOne = (part: Placeholder): boolean =>

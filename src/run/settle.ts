@@ -2,7 +2,7 @@ import { dirname } from 'node:path';
 import { RatebatchError } from '../errors.js';
 import { type Input, openInput } from '../input/input.js';
 import type { Ledger } from '../journal/ledger.js';
-import { settlementAnswers } from '../journal/settlement.js';
+import { settlementRecords } from '../journal/settlement.js';
 import type { Flags, FlagsOf } from '../options/flags.js';
 import { savedFlags } from '../options/saved-flags.js';
 import { readSettings, type Settings } from '../options/settings.js';
@@ -74,8 +74,8 @@ async function record(
     ...done.map((index) => describe(index, 'ok')),
     ...notDone.map((index) => describe(index, 'pending')),
   ];
-  const answers = settlementAnswers(ledger, done.map(entryOf), notDone.map(entryOf));
-  if (answers.length > 0) journal.append({ type: 'answers', atMs: context.clock.wallMs(), answers });
+  const records = settlementRecords(ledger, done.map(entryOf), notDone.map(entryOf), context.clock.wallMs());
+  for (const one of records) journal.append(one);
   await journal.log.sync();
   if (journal.log.failure) throw journal.log.failure;
   if (saved && !context.openFolder) {

@@ -102,7 +102,8 @@ function heldBack(call: Call, { journal, hops, options }: ScriptContext): Sent |
   const intent = ledger.doubtOf(entry)?.intent;
   const applied = ledger.isApplied(entry) || undefined;
   const isWanted = options.resendUnknown || (mayRepeat(hop) && !applied);
-  if (isWanted && !ledger.isKept(entry) && (!intent || intent.keyTag === hop.keyTag)) return undefined;
+  const isRecognised = !intent || intent.keyTag === hop.keyTag || hop.request.effect !== 'create';
+  if (isWanted && isRecognised && !ledger.isKept(entry)) return undefined;
   const { outcome, error, reply } = journal.stateOf(entry);
   return { answers: [{ entries, outcome, error: isWanted ? KEY_CHANGED : error, reply, applied }] };
 }

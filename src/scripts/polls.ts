@@ -70,8 +70,7 @@ export class Polling {
     this.#opening = isRepeat ? undefined : openPollOf(row.context.journal, entries[0] ?? 0, step);
     if (!this.#opening) return yield* this.#submit(first);
     row.keep(step, this.#opening);
-    const url = this.#opening.poll?.url;
-    return yield* this.#pollToEnd(first, url && !url.includes(MASK) ? url : undefined, undefined);
+    return yield* this.#pollToEnd(first, sendable(this.#opening.poll?.url ?? ''), undefined);
   }
 
   /** Makes the answers that were judged from `fetch`'s exchange say how the job stands. */
@@ -207,6 +206,14 @@ export class Polling {
 function locationIn({ reply, request }: Exchange, { until }: StepOptions): string | undefined {
   const link = linkIn((until && reply?.headers['operation-location']) || reply?.headers.location);
   return link === undefined ? undefined : resolve(link, request)?.href;
+}
+
+/** A stored address without its masked parameters. The poll gets its credentials from the row's own request. */
+function sendable(stored: string): string | undefined {
+  const [address = '', query = ''] = stored.split(/\?(.*)/s);
+  const kept = query.split('&').filter((parameter) => parameter && !parameter.endsWith(`=${MASK}`));
+  const url = kept.length > 0 ? `${address}?${kept.join('&')}` : address;
+  return url === '' || url.includes(MASK) ? undefined : url;
 }
 
 /** With `wantsEvidence`, a rule like `$.state!=running` does not count of a reply that has no `state` at all. */

@@ -2,16 +2,19 @@ import type { Reply } from '../exchange.js';
 
 // What can be told from the reply to a search, whatever API it comes from.
 
-/** What `$.exists`, `$.count` or `$.data` give when there is no record. */
-const NO_RECORD = new Set(['null', 'false', '0', '""', '{}']);
 const MORE_NAME = /^(@odata\.)?(next|has_?(more|next)|more$|incomplete|timed_?out|(is_?)?truncated)/i;
+const LIST_NAME = /^(data|results|records|hits)$/;
 const TOTAL_NAME =
   /^(@odata\.)?(total(_?(count|size|items|results|records|entries|elements|hits))?|count|estimatedTotalHits|numFound)$/i;
 /** Deep enough for `data.search.pageInfo.hasNextPage`. */
 const MAX_DEPTH = 5;
 
-export function isRecord(json: string): boolean {
-  return !NO_RECORD.has(json);
+/** Such as `0`, `false` or `{"results":[]}`: it may mean that there is no record, or be a blank part of one. */
+export function isBlank(record: string): boolean {
+  const value: unknown = JSON.parse(record);
+  const isEmptyPage = (page: Record<string, unknown>): boolean =>
+    idOf(record) === undefined && Object.entries(page).some(([name, list]) => LIST_NAME.test(name) && !isFilled(list));
+  return !isFilled(value) || (isObject(value) && isEmptyPage(value));
 }
 
 /** Whether a search has more to show than this reply, whose parsed body is `value`. */
@@ -27,11 +30,15 @@ export function hasNextPage({ headers }: Reply, value: unknown, hasNextLink: boo
   return [headers['x-total-count'], headers['x-total'], ...totals].some((total) => Number(total) > shownCount);
 }
 
-/** A record's `id`, or else all of it. Long numbers are rounded, which can only make two records look alike. */
-export function idOf(record: string): string {
+/**
+ * A record's `id`, or that of the first object in it that has one, as in `{"ticket":{"id":7}}`. Long numbers are
+ * rounded, which can only make two records look alike.
+ */
+export function idOf(record: string): string | undefined {
   const value: unknown = JSON.parse(record);
-  const id = isObject(value) ? (value.id ?? value._id ?? value.Id ?? value.ID ?? value.uuid) : undefined;
-  return typeof id === 'string' || typeof id === 'number' ? String(id) : record;
+  const objects = [value, ...membersOutsideLists(value, 1).map(([, member]) => member)].filter(isObject);
+  const ids = objects.map((one) => one.id ?? one._id ?? one.Id ?? one.ID ?? one.uuid);
+  return ids.find((id) => typeof id === 'string' || typeof id === 'number')?.toString();
 }
 
 function membersOutsideLists(value: unknown, depth: number): [string, unknown][] {

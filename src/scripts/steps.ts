@@ -6,17 +6,20 @@ import { mask } from '../secrets/mask.js';
 import { type RowScript, recoverReply, sendOnce } from './doubts.js';
 import { pageObjection } from './next-page.js';
 import type { OpenRow } from './open-row.js';
+import type { Sent } from './send.js';
 import type { Step } from './step.js';
+import { StepProgress } from './step-progress.js';
 import type { TaskResult } from './task.js';
+
+const OUT_OF_ORDER: Fault = {
+  code: 'step-order',
+  message: 'nothing was sent, since it stands before a write that this row has already made. Move it after that step',
+};
 
 /** Takes a row through its steps, from wherever an earlier invocation left it. */
 export function* runSteps(row: OpenRow): RowScript<TaskResult> {
   const { journal, steps } = row.context;
-  const { ledger } = journal;
-  const earlier = steps.map(({ name }) => ledger.steps.named(row.entry, name));
-  const hasActed = (entry: number | undefined): entry is number =>
-    entry !== undefined && (ledger.hasWritten(entry) || ledger.isApplied(entry));
-  const lastWritten = earlier.findLastIndex(hasActed);
+  const progress = new StepProgress(row);
   const thrift: Record<string, number> = {};
   const warnings = new Set<string>();
   const end = (outcome: Answer['outcome'], error?: Fault): TaskResult => ({
@@ -24,26 +27,20 @@ export function* runSteps(row: OpenRow): RowScript<TaskResult> {
     thrift: Object.keys(thrift).length > 0 ? (thrift satisfies Savings) : undefined,
   });
 
-  /** Until a row has written, its reads are made afresh. After that they stand, unless they date from before the write. */
-  const stands = ({ index }: Step, entry: number): boolean =>
-    ledger.outcomeOf(entry) === 'ok' &&
-    lastWritten >= 0 &&
-    (index <= lastWritten || ledger.placeOf(entry) > ledger.intentPlaceOf(earlier[lastWritten] ?? 0));
-
   for (const step of steps) {
-    const before = earlier[step.index];
-    if (before !== undefined && stands(step, before)) {
-      for (const code of journal.stateOf(before).warnings ?? []) warnings.add(code);
-      yield* recoverReply(step, before, row);
+    if (progress.staysPassedOver(step)) continue;
+    const standing = progress.standingEntry(step);
+    if (standing !== undefined) {
+      for (const code of journal.stateOf(standing).warnings ?? []) warnings.add(code);
+      yield* recoverReply(step, standing, row);
       continue;
     }
-    const answer = yield* runStep(
-      row,
-      step,
-      step.index < lastWritten ? 'passed' : hasActed(before) ? 'begun' : 'open',
-      thrift,
-    );
+    progress.noteRun(step);
+    const sent = yield* runStep(row, step, progress);
+    for (const [saving, count] of Object.entries(sent.thrift ?? {})) thrift[saving] = (thrift[saving] ?? 0) + count;
+    const [answer] = sent.answers;
     if (!answer) continue;
+    row.keep(step, answer, sent.exchange?.reply);
     row.earlyAnswers.push({ ...answer, interim: true });
     for (const code of answer.warnings ?? []) warnings.add(code);
     const { outcome, error } = answer;
@@ -52,40 +49,32 @@ export function* runSteps(row: OpenRow): RowScript<TaskResult> {
   return end('ok');
 }
 
-/**
- * Gives nothing if the step is passed over. Steps never jump back, so one that lies before a write has `passed`. One
- * that has `begun` to write goes on whatever its condition now says.
- */
-function* runStep(
-  row: OpenRow,
-  step: Step,
-  standing: 'passed' | 'begun' | 'open',
-  thrift: Record<string, number>,
-): RowScript<Answer | undefined> {
+/** Gives no answer if the step is passed over. One that has begun to write goes on whatever its condition now says. */
+function* runStep(row: OpenRow, step: Step, progress: StepProgress): RowScript<Sent> {
   const { journal } = row.context;
   const templates = row.templatesOf(step);
   const entryFor = (request?: Request): number =>
     journal.stepEntry(row.entry, step.name, { identity: templates.digest(), filled: request ? digestOf(request) : 0 });
-  const unsent = (error: Fault): Answer => {
+  const unsent = (error: Fault): Sent => {
     const entry = entryFor();
     // A write that was begun is not undone by the failure to fill it in again.
     const isOpen = journal.ledger.isDoubtful(entry) || journal.ledger.hasOpenPoll(entry);
-    return { entries: [entry], outcome: isOpen ? 'unknown' : 'failed', error };
+    return { answers: [{ entries: [entry], outcome: isOpen ? 'unknown' : 'failed', error }] };
   };
 
-  const isDue = standing === 'open' ? yield* row.fill((picks) => templates.isDue(picks)) : standing === 'begun';
+  const hasWritten = progress.hasWritten(step);
+  const isDue = hasWritten || (yield* row.fill((picks) => templates.isDue(picks)));
   if (isFault(isDue)) return unsent(isDue);
-  if (!isDue) return void journal.passOver(row.entry, step.name);
+  if (!isDue) {
+    journal.passOver(row.entry, step.name);
+    return { answers: [] };
+  }
   const prepared = yield* row.fill((picks) => templates.prepare(picks));
   if (isFault(prepared)) return unsent(prepared);
+  if (prepared.request.effect !== 'read' && !hasWritten && progress.isBehind(step)) return unsent(OUT_OF_ORDER);
   const objection = step.options.pages && pageObjection(prepared.request, step.options.pages);
   if (objection) return unsent(objection);
-
-  const sent = yield* sendOnce({ step, rows: [row.index], entries: [entryFor(prepared.request)], prepared }, row);
-  for (const [saving, count] of Object.entries(sent.thrift ?? {})) thrift[saving] = (thrift[saving] ?? 0) + count;
-  const [answer] = sent.answers;
-  if (answer) row.keep(step, answer, sent.exchange?.reply);
-  return answer;
+  return yield* sendOnce({ step, rows: [row.index], entries: [entryFor(prepared.request)], prepared }, row);
 }
 
 function digestOf({ method, shownOrigin, shownPath, body = '', upload, secrets }: Request): number {

@@ -8,7 +8,7 @@ import { isFault } from '../request/prepared-row.js';
 import { mask } from '../secrets/mask.js';
 import { digest } from '../text/digest.js';
 import type { OpenRow } from './open-row.js';
-import { hasNextPage, isRecord } from './search-reply.js';
+import { hasNextPage, isBlank } from './search-reply.js';
 import type { Step } from './step.js';
 import type { Script } from './task.js';
 
@@ -69,6 +69,7 @@ export function* ask(
   const [record, ...more] = recordsIn(body, query.found);
   if (more.length > 0) return { kind: 'several' };
   if (record !== undefined) {
+    if (isBlank(record)) return unclear('the query finds a blank. Make --verify-found name whole records');
     return {
       kind: 'found',
       record,
@@ -82,12 +83,13 @@ export function* ask(
     : { kind: 'none' };
 }
 
-/** A list counts as its elements. */
+/** A list counts as its elements. A `null` is none, unless it may be a member of a record in a list. */
 function recordsIn(content: Content, path: string): string[] {
-  const found = compileJsonPath(path)
+  const entersList = /[[*]|\.\./.test(path);
+  return compileJsonPath(path)
     .find(content)
-    .flatMap((one) => (one.isList ? one.children : one));
-  return found.map(({ json }) => json).filter(isRecord);
+    .flatMap((one) => (one.isList ? one.children : one.json === 'null' && !entersList ? [] : one))
+    .map(({ json }) => json);
 }
 
 function unclear(why: string): Finding {

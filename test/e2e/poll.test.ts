@@ -124,3 +124,16 @@ test('a pack is polled once for all its rows, and read as it was sent though a r
   await w.exits(0, ['resume', 'jobs.csv']);
   expect([calls().slice(before), w.results().map(({ body }) => body.n)]).toEqual([['GET /jobs/7'], [3, 2]]);
 });
+
+test("an address that echoes the request's credential is stored without it, and polled with it on resume", async () => {
+  let isDone = false;
+  const { api, w, post, calls } = await setUp(() =>
+    isDone ? {} : { status: 202, headers: { location: '/jobs/7?api_key=hush-12345&full=1' } },
+  );
+  const args = post('--url', `${api.origin}/x?api_key={{env.KEY}}`, '--poll', '--poll-timeout', '20ms');
+  await w.exits(3, args, { env: { KEY: 'hush-12345' } });
+  expect(w.everythingIn('jobs.ratebatch')).not.toContain('hush');
+  isDone = true;
+  await w.exits(0, args, { env: { KEY: 'hush-12345' } });
+  expect(calls().at(-1)).toBe('GET /jobs/7?full=1&api_key=hush-12345');
+});

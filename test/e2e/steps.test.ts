@@ -150,3 +150,69 @@ test.each([
     ...(code === 0 ? ['POST /issues/B/comments'] : []),
   ]);
 });
+
+const LABEL = { name: 'label', if: '{{note}}', url: '/labels?name={{note}}', pick: ['id=$.id'] };
+const TAG = { name: 'tag', method: 'PUT', url: '/issues/{{steps.issue.id}}/labels/{{steps.label.id}}', json: {} };
+
+test.each([
+  ['before the write', [LABEL, ISSUE, TAG], 'typo'],
+  ['after the write', [ISSUE, LABEL, TAG], 'typo'],
+  ['that was passed over', [LABEL, ISSUE, TAG], ''],
+])('a corrected read %s is made again for the steps that are left', async (_, steps, note) => {
+  const { file, run, calls } = await setUp(({ url }) => !url.includes('typo') && { body: { id: 5 } }, `A,${note}`);
+  await run(1, { id: '{{title}}', steps });
+  const before = calls().length;
+  file('A,bug');
+  await run(0, { id: '{{title}}', steps });
+  expect(calls().slice(before)).toEqual(['GET /labels?name=bug', 'PUT /issues/5/labels/5']);
+});
+
+test('a read that led to a write stands, however it is corrected', async () => {
+  const { run, calls } = await setUp(({ url, nth }) =>
+    url.endsWith('comments') && nth === 1 ? { status: 422 } : { body: { id: url.includes('other') ? 6 : 5 } },
+  );
+  const issue = { ...ISSUE, url: '/teams/{{steps.find.id}}/issues' };
+  const comment = { ...COMMENT, url: '/teams/{{steps.find.id}}/comments' };
+  await run(1, { steps: [FIND, issue, comment] });
+  await run(0, { steps: [{ ...FIND, url: '/other?q={{title}}' }, issue, comment] });
+  expect(calls().slice(2)).toEqual(['POST /teams/5/comments', 'POST /teams/5/comments']);
+});
+
+test('a write that is put before one already made fails the row, until it is moved', async () => {
+  const { w, run, calls } = await setUp(({ url, nth }) =>
+    url.endsWith('comments') && nth === 1 ? { status: 422 } : { body: { id: 5 } },
+  );
+  const audit = { name: 'audit', url: '/audit', json: {} };
+  await run(1, { id: '{{title}}', steps: [ISSUE, COMMENT] });
+  await run(1, { id: '{{title}}', steps: [audit, ISSUE, COMMENT] });
+  expect(w.results()[0].error.code).toBe('step-order');
+  await run(0, { id: '{{title}}', steps: [ISSUE, audit, COMMENT] });
+  expect(calls().slice(2)).toEqual(['POST /audit', 'POST /issues/5/comments']);
+});
+
+test('rows with other ids and other cells are other work, and one with only another id is an edit', async () => {
+  const { api, file, run } = await setUp(() => ({ body: { id: 5 } }), 'A,1');
+  const job = { id: '{{note}}', steps: [ISSUE, { ...COMMENT, json: {} }] };
+  await run(0, job);
+  file('B,2');
+  await run(0, job);
+  file('B,3');
+  await run(2, job);
+  expect(api.seen.length).toBe(4);
+});
+
+test('a write in doubt from before the job had steps is not made again by one', async () => {
+  const { api, file, run, w } = await setUp(({ nth, method }) => method === 'POST' && nth === 1 && 'drop');
+  await run(1, { url: ISSUE.url, json: ISSUE.json });
+  file('A,hi\nB,ho');
+  await run(1, { steps: [FIND, ISSUE] }, '--keep-ok');
+  await run(1, { steps: [FIND, ISSUE] });
+  expect([w.outcomes(), api.seen.filter(({ body }) => body.includes('A')).length]).toEqual([['unknown', 'ok'], 1]);
+});
+
+test('a step in doubt goes again once it is declared a set', async () => {
+  const { api, run } = await setUp(({ nth }) => nth === 1 && 'drop');
+  await run(1, { id: '{{title}}', steps: [ISSUE] });
+  await run(0, { id: '{{title}}', steps: [{ ...ISSUE, effect: 'set' }] });
+  expect(api.seen.length).toBe(2);
+});

@@ -8,11 +8,13 @@ interface Bank {
   paid?: string[];
   unpaid?: string[];
   books?: { id: string; ref: string }[];
+  /** In place of the record, as the reply to a write. */
+  reply?: (record: { id: string }) => Scripted;
   /** In place of the honest search. `found` is what that would give. */
   search?: (ref: string, found: object[], books: object[], nth: number) => Scripted;
 }
 
-async function bank({ refs = ['a', 'b', 'c', 'd'], paid = [], unpaid = [], books = [], search }: Bank) {
+async function bank({ refs = ['a', 'b', 'c', 'd'], paid = [], unpaid = [], books = [], search, reply }: Bank) {
   const tried = new Set<string>();
   const api = await startApi(({ method, url, body, nth }) => {
     if (url.startsWith('/search')) {
@@ -25,7 +27,7 @@ async function bank({ refs = ['a', 'b', 'c', 'd'], paid = [], unpaid = [], books
     tried.add(ref);
     if (isFirst && unpaid.includes(ref)) return 'drop';
     books.push({ id: `re_${books.length + 1}`, ref });
-    return isFirst && paid.includes(ref) ? 'drop' : { body: books.at(-1) };
+    return isFirst && paid.includes(ref) ? 'drop' : (reply?.(books.at(-1)) ?? { body: books.at(-1) });
   });
   const w = workspace();
   w.write('jobs.csv', `n,ref\n${refs.map((ref, at) => `${at},${ref}\n`).join('')}`);
@@ -110,6 +112,7 @@ describe('a write that was made is not made again where the search', () => {
       hiding({ body: { data: [], errors: [{ message: 'shard down', path: ['data'] }] } }),
       /holds errors/,
     ],
+    ['finds a blank', hiding({ body: { data: [null] } }), /finds a blank/],
     ['has a Link', hiding({ headers: { link: '</p2>; rel="next"' }, body: { data: [] } }), /next page/],
     ['has more', hiding({ body: { data: [], has_more: true } }), /next page/],
     ['has a cursor', hiding({ body: { data: [], paging: { next: { after: 'x' } } } }), /next page/],
@@ -127,9 +130,17 @@ describe('a write that was made is not made again where the search', () => {
 
 describe('a write that was not made is not called ok where', () => {
   const loosely = (ref, _, books) => ({ body: { data: books.filter((entry) => entry.ref.includes(ref)) } });
+  const FAR = { refs: ['a', 'b', 'c', 'd', 'bb'], search: loosely };
   test.each<[string, Bank, RegExp]>([
     ['another row has an equal query', { refs: ['a', 'b', 'c', 'b'] }, /equal query/],
-    ["the record is a far row's", { refs: ['a', 'b', 'c', 'd', 'bb'], search: loosely }, /another row's/],
+    ["the record is a far row's", FAR, /another row's/],
+    ['its reply was wrapped', { ...FAR, reply: (refund) => ({ body: { refund } }) }, /another row's/],
+    [
+      'its reply had only an address',
+      { ...FAR, reply: ({ id }) => ({ headers: { location: `/refunds/${id}` } }) },
+      /another row's/,
+    ],
+    ['its reply had no id', { ...FAR, reply: () => ({ status: 204 }) }, /another row's/],
     ["the record is another doubt's", { refs: ['a', 'b', 'c', 'bb'], paid: ['bb'], search: loosely }, /another row's/],
     ['no row is ok', { refs: ['b'] }, /no row is ok yet/],
   ])('%s', async (_, setup, why) => {
@@ -138,6 +149,14 @@ describe('a write that was not made is not called ok where', () => {
     expect(w.outcomes()[setup.refs.indexOf('b')]).toBe('unknown');
     expect(api.seen.filter(({ method }) => method === 'POST')).toHaveLength(setup.refs.length);
     expect(stderr).toMatch(why);
+  });
+
+  test.each(['$', '$.total'])('the path %s finds something in an empty result', async (path) => {
+    const search = (_, data) => ({ body: { object: 'list', data, total: data.length } });
+    const { w, refunds, send, verify } = await bank({ refs: ['a', 'b'], unpaid: ['b'], search });
+    await send(1);
+    await verify(1, ...AFTER, '--verify-found', path);
+    expect([refunds(), w.outcomes()]).toEqual([['a'], ['ok', 'unknown']]);
   });
 
   test('a row that had not been sent had a record, which later runs remember', async () => {
@@ -152,6 +171,16 @@ describe('a write that was not made is not called ok where', () => {
     expect(w.outcomes()).toEqual(['ok', 'unknown', 'ok', 'ok']);
     expect(stderr).toContain('a row that had not been sent');
   });
+});
+
+test('a write that the user twice finds not done gets a new key, since an error may be stored under the old', async () => {
+  const { api, w, send } = await bank({ refs: ['a'], reply: () => ({ status: 500 }) });
+  for (let round = 0; round < 3; round++) {
+    await send(1);
+    await w.exits(0, ['settle', 'jobs.csv', '--not-done', '1']);
+  }
+  const [first, second, third] = api.seen.map(({ headers }) => headers['idempotency-key']);
+  expect([second === first, third === first]).toEqual([true, false]);
 });
 
 describe('the stop for doubt', () => {

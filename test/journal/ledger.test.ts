@@ -4,7 +4,7 @@ import { earlierSends } from '../../src/journal/earlier-sends.js';
 import { Fingerprints } from '../../src/journal/fingerprints.js';
 import { Journal } from '../../src/journal/journal.js';
 import { JOURNAL_FORMAT } from '../../src/journal/records.js';
-import { settlementAnswers } from '../../src/journal/settlement.js';
+import { settlementRecords } from '../../src/journal/settlement.js';
 
 const START = { type: 'start', input: { path: '', absolutePath: '', stamp: '' }, options: {}, withheld: [] };
 const DIGESTS = { identity: 1, filled: 1 };
@@ -86,7 +86,7 @@ describe('a row with steps', () => {
     [[], [0], 'pending'],
   ])('is settled at that step: done %j, not done %j', (done, notDone, outcome) => {
     const { batch, issue } = killedInSecondWrite();
-    batch.add({ type: 'answers', atMs: 20, answers: settlementAnswers(batch.journal.ledger, done, notDone) });
+    for (const record of settlementRecords(batch.journal.ledger, done, notDone, 20)) batch.add(record);
     const journal = batch.reopen();
     expect(journal.stateOf(0)).toMatchObject({ outcome, settled: { by: 'user', atMs: 20 } });
     expect([journal.ledger.isDoubtful(0), journal.ledger.outcomeOf(issue)]).toEqual([false, 'ok']);
@@ -96,7 +96,7 @@ describe('a row with steps', () => {
     const { batch, issue, comment } = killedInSecondWrite();
     const corrected = (name) => batch.journal.stepEntry(0, name, { identity: 2, filled: 2 });
     expect([corrected('issue'), corrected('comment')]).toEqual([issue, comment]);
-    batch.add({ type: 'answers', atMs: 20, answers: settlementAnswers(batch.journal.ledger, [], [0]) });
+    for (const record of settlementRecords(batch.journal.ledger, [], [0], 20)) batch.add(record);
     expect(batch.journal.stepEntry(0, 'comment', DIGESTS)).toBe(comment);
     expect(corrected('comment')).toBeGreaterThan(comment);
     expect([...batch.journal.stepsOf(0).keys()]).toEqual(['issue', 'label', 'comment']);

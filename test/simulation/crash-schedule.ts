@@ -108,7 +108,7 @@ export class Schedule {
       if (++steps >= crashStep) death.abort();
       return steps < crashStep;
     };
-    const knownEntries = this.#journal().ledger.entryCount;
+    const knownEntries = this.journal().ledger.entryCount;
     const context: Context = {
       ...this.#context(step),
       signal: death.signal,
@@ -157,7 +157,7 @@ export class Schedule {
   }
 
   /** As the next process would find it. */
-  #journal() {
+  journal() {
     return new Journal(memoryDisk(this.#file.open(this.#clock, () => true)));
   }
 
@@ -168,8 +168,9 @@ export class Schedule {
       assert(api.recordsOf(kind, refund).length === 1, `${kind} ${refund} was made twice`);
       if (parent) assert.equal(parent, api.recordsOf('refund', refund)[0]?.id, `note ${refund} is on another refund`);
     }
-    const journal = this.#journal();
+    const journal = this.journal();
     const left: Row[] = [];
+    const stuckGroups = new Set<number>();
     for (const entry of journal.ledger.layout) {
       const row = this.#rowOfEntry.get(entry);
       const { outcome, error, settled } = journal.stateOf(entry);
@@ -184,7 +185,9 @@ export class Schedule {
       }
       // Without verifying, nothing can tell a later step the id in a reply that was lost.
       const isStuck = error?.code === 'pick-unavailable' || error?.code === 'no-poll-address';
-      if (outcome !== 'ok' && !isStuck) left.push(row);
+      if (isStuck) stuckGroups.add(groupOf(row));
+      const isBehindStuck = outcome === 'skipped' && stuckGroups.has(groupOf(row));
+      if (outcome !== 'ok' && !isStuck && !isBehindStuck) left.push(row);
     }
     return left;
   }
@@ -199,10 +202,12 @@ export class Schedule {
   }
 
   #checkNoNeedlessDoubt() {
-    const journal = this.#journal();
+    const journal = this.journal();
     const { ledger } = journal;
     for (const entry of ledger.layout) {
       const { outcome, step, unsettled, error } = journal.stateOf(entry);
+      // A search that once showed a record for a row that had not been sent is never believed again.
+      if (this.#api.hasMisled && unsettled?.includes('had not been sent')) continue;
       // A write whose polls fail is known to have been made.
       if (outcome !== 'unknown' || ledger.hasOpenPoll(entry)) continue;
       const isControl = (other: number) => {
@@ -221,7 +226,7 @@ export class Schedule {
 
   /** The user looks up each unknown row by hand. */
   async #settle() {
-    const journal = this.#journal();
+    const journal = this.journal();
     const findings = { done: [], notDone: [] };
     for (const [index, entry] of journal.ledger.layout.entries()) {
       const { outcome, step = 'refund' } = journal.stateOf(entry);
@@ -259,7 +264,7 @@ export class Schedule {
 
   /** Changes the cell that each failed row failed on. */
   #correct() {
-    const journal = this.#journal();
+    const journal = this.journal();
     for (const entry of journal.ledger.layout) {
       const row = this.#rowOfEntry.get(entry);
       const { outcome, step } = journal.stateOf(entry);
@@ -270,11 +275,15 @@ export class Schedule {
   }
 
   #save() {
-    const lines = this.#rows.map(({ refund, amount, text }) => `${refund},${amount},${text},${refund % 3}\n`);
+    const lines = this.#rows.map((row) => `${row.refund},${row.amount},${row.text},${groupOf(row)}\n`);
     const text = `refund,amount,text,customer\n${lines.join('')}`;
     if (text !== this.#savedText) writeFileSync(this.#input, text);
     this.#savedText = text;
   }
+}
+
+function groupOf({ refund }: Row) {
+  return refund % 3;
 }
 
 function checkPages(journal: Journal, entry: number, { refund }: Row) {

@@ -38,6 +38,8 @@ export class UnreliableApi {
   search: (typeof SEARCHES)[number] = 'works';
   /** The running invocation has been given a success in JSON. */
   hasSpokenJson = false;
+  /** A search has shown records that were not asked for. */
+  hasMisled = false;
   inFlight = 0;
   readonly #keys = new Map<string, { atMs: number; reply?: Success }>();
   readonly #jobs = new Map<string, { endsMs: number; body: object }>();
@@ -108,6 +110,7 @@ export class UnreliableApi {
       .map(({ id, refund }) => ({ id, refund }));
     if (this.search === 'fails') return { status: 500 };
     if (this.search === 'finds nothing') return { status: 200, body: { data: [] } };
+    this.hasMisled ||= this.search.startsWith('lists');
     if (this.search === 'lists all') return { status: 200, body: { data: all } };
     if (this.search === 'lists a page')
       return { status: 200, body: { data: all.slice(0, 3), has_more: all.length > 3 } };
