@@ -1,11 +1,12 @@
 import type { Journal } from '../journal/journal.js';
-import type { Answer, JournalRecord } from '../journal/records.js';
+import type { Answer, JournalRecord, StoredReply } from '../journal/records.js';
 import { judgeStored, RULE_CODE } from '../judge/judge.js';
-import type { ReplyOptions } from '../judge/policy.js';
+import { contentOf } from '../judge/stored-reply.js';
 import { REDIRECTED_CODE } from '../scripts/redirects.js';
+import type { StepOptions } from '../scripts/step.js';
 import { counted } from '../text/units.js';
 
-type Rules = Pick<ReplyOptions, 'failIf' | 'accept'>;
+type Rules = Pick<StepOptions, 'failIf' | 'accept' | 'pages' | 'items' | 'poll' | 'until'>;
 
 export interface RejudgeOptions extends Rules {
   readonly steps: readonly (Rules & { readonly name: string })[];
@@ -42,12 +43,15 @@ export function rejudge(journal: Journal, options: RejudgeOptions, atMs: number)
     const mendable = [`http-${reply.status}`, REDIRECTED_CODE, 'error-in-body', effect !== 'read' && 'login-page'];
     const isAccepted = own.accept.has(reply.status) && mendable.includes(before?.code ?? '');
     if (outcome !== 'ok' && before?.code !== RULE_CODE && !isAccepted) return undefined;
+    const wasFailed = outcome !== 'ok';
+    if (wasFailed && !pages && !isLastReply(reply, own)) return undefined;
     const replies = [...Array.from(pages ? journal.pagesOf(entry) : [], (page) => page.reply), reply];
     if (replies.some((one) => one.truncated || one.savedTo !== undefined)) {
       if (outcome === 'ok' && own.failIf.length > 0) unjudgedCount += 1;
       if (!isAccepted) return undefined;
     }
-    const { error, applied } = replies.map((one) => judgeStored(one, effect, own)).find((one) => one.error) ?? {};
+    const { error, applied } =
+      replies.map((one) => judgeStored(one, effect, own, wasFailed)).find((one) => one.error) ?? {};
     if (Boolean(error) === Boolean(before)) return undefined;
     return { entries: [entry], outcome: error ? 'failed' : 'ok', error, reply, pages, warnings, applied };
   };
@@ -81,4 +85,10 @@ export function rejudge(journal: Journal, options: RejudgeOptions, atMs: number)
         `--fail-if could not be applied to ${counted(unjudgedCount, 'row')} whose reply was not kept whole.`,
     ].filter((note) => note !== false);
   return { records: records(), spared, notes };
+}
+
+/** Whether a row would have ended with this reply, had it not failed there. A list or a job may have had more to come. */
+function isLastReply(reply: StoredReply, { pages, items, poll, until }: Rules): boolean {
+  if (pages || items) return false;
+  return !poll || (reply.finalUrl !== undefined && reply.status !== 202 && until?.holds(contentOf(reply)) !== false);
 }

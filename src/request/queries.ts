@@ -1,9 +1,11 @@
-import { RatebatchError } from '../errors.js';
+import { blaming, RatebatchError } from '../errors.js';
+import { compileJsonPath } from '../reply/json-path.js';
 import { type BodyTemplate, readJsonBody } from './body/body.js';
-import { fill, type Scope } from './fill.js';
+import { fill, isPending, type Scope, valueFor } from './fill.js';
 import type { RequestOptions } from './options.js';
 import type { RequestTemplate } from './request-template.js';
-import { outline, type Template } from './template.js';
+import { RowFault } from './row-fault.js';
+import { outline, PLACEHOLDER, type Template, varies } from './template.js';
 import type { TemplateReader } from './template-reader.js';
 import { Target } from './url/target.js';
 import { readUrl } from './url/url-template.js';
@@ -34,13 +36,24 @@ export function readVerify(
 ): VerifyTemplate | undefined {
   const { verifyUrl, verifyJson, verifyFound = '$' } = options;
   if (verifyUrl === undefined) return undefined;
+  const readBefore = reader.placeholders.length;
+  const target = new Target(readUrl(verifyUrl, '--verify-url', reader), base, 'verifyUrl', '--verify-url');
+  const body = verifyJson === undefined ? undefined : readJsonBody(verifyJson, '--verify-json', reader);
+  const found = readFound(verifyFound, reader);
+  const terms = reader.placeholders.slice(readBefore).filter(varies);
   return {
-    target: new Target(readUrl(verifyUrl, '--verify-url', reader), base, 'verifyUrl', '--verify-url'),
-    body: verifyJson === undefined ? undefined : readJsonBody(verifyJson, '--verify-json', reader),
-    found: readFound(verifyFound, reader),
+    target,
+    body,
+    found(scope) {
+      // Such a search may well find nothing, whatever became of the write.
+      if (terms.length > 0 && terms.every((term) => !isPending(term, scope) && !valueFor(term, scope)?.trim()))
+        throw new RowFault('blank-query', 'all that it searches by is blank');
+      return found(scope);
+    },
   };
 }
 
+const BEFORE_PATTERN = /\b(?:match|search)\([^,]*,\s*$/;
 const QUOTED = /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'/gs;
 
 /** A JSONPath whose strings may hold placeholders. A value is escaped for its quotes, so that it stays text. */
@@ -50,15 +63,23 @@ function readFound(path: string, reader: TemplateReader): (scope: Scope) => stri
   if (shape.replace(QUOTED, '').includes('\0')) {
     throw new RatebatchError(`${flag} can hold a placeholder only inside quotes, like $[?@.title=="{{Title}}"].`);
   }
-  const pieces: [template: Template, quote: string][] = [];
+  blaming({ prefix: `${flag}: `, option: 'verifyFound' }, () => compileJsonPath(path.replace(PLACEHOLDER, '...')));
+  const pieces: [template: Template, escape: (value: string) => string][] = [];
   let from = 0;
   for (const { 0: string, index } of shape.matchAll(QUOTED)) {
-    pieces.push([reader.read(path.slice(from, index + string.length), flag, 'path'), string.charAt(0)]);
+    const isPattern = BEFORE_PATTERN.test(shape.slice(0, index));
+    const escaped = (value: string): string => escapedFor(string.charAt(0), isPattern ? asPattern(value) : value);
+    pieces.push([reader.read(path.slice(from, index + string.length), flag, 'path'), escaped]);
     from = index + string.length;
   }
-  const filled = ([template, quote]: [Template, string], scope: Scope): string =>
-    fill(template, { ...scope, warnings: undefined }, (value) => escapedFor(quote, value)) ?? '';
-  return (scope) => pieces.map((piece) => filled(piece, scope)).join('') + path.slice(from);
+  return (scope) =>
+    pieces.map(([template, escaped]) => fill(template, { ...scope, warnings: undefined }, escaped) ?? '').join('') +
+    path.slice(from);
+}
+
+/** The I-Regexp (RFC 9485) that matches just this text. */
+function asPattern(text: string): string {
+  return text.replace(/[()*+.?[\\\]^{|}]/g, '\\$&').replaceAll('$', '[$]');
 }
 
 /** RFC 9535 lets a string escape only its own kind of quote. */

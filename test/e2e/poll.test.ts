@@ -137,3 +137,15 @@ test("an address that echoes the request's credential is stored without it, and 
   await w.exits(0, args, { env: { KEY: 'hush-12345' } });
   expect(calls().at(-1)).toBe('GET /jobs/7?full=1&api_key=hush-12345');
 });
+
+test.each([
+  ['failed', 'failed'],
+  ['done', 'ok'],
+])('when the rule that failed a job in the state %s is taken back, the row is %s', async (state, outcome) => {
+  const { api, w, post } = await setUp(({ method }) =>
+    method === 'POST' ? ACCEPTED : { body: { state, late: true } },
+  );
+  await w.exits(1, post('--until', '$.state==done', '--fail-if', '$.late'));
+  await w.call(post('--until', '$.state==done'));
+  expect([w.outcomes(), api.seen.length]).toEqual([[outcome], 2]);
+});

@@ -200,3 +200,19 @@ test('a damaged journal is an error, and no reason to send again', async () => {
   expect((await exits(2, run)).stderr).toMatch(/damaged: line \d+/);
   expect(paid).toHaveLength(2);
 });
+
+test.each([
+  ['a list goes on to its end', ['--paginate'], 'ok', 4],
+  ['a write whose body says that it failed stays failed', ['--json', '{}'], 'failed', 1],
+])('when the rule that failed it is taken back, %s', async (_, flags, outcome, requestCount) => {
+  const api = await startApi(({ method, url }) => {
+    const page = Number(url.split('=')[1] ?? 1);
+    if (method === 'POST') return { body: { ok: false, error: 'no' } };
+    return { headers: page < 3 ? { link: `</l?p=${page + 1}>; rel="next"` } : {}, body: { page, error: page === 2 } };
+  });
+  const w = workspace();
+  w.write('jobs.csv', `url\n${api.origin}/l\n`);
+  await w.exits(1, ['run', 'jobs.csv', ...flags, '--fail-if', '$.error']);
+  await w.call(['run', 'jobs.csv', ...flags]);
+  expect([w.outcomes(), api.seen.length]).toEqual([[outcome], requestCount]);
+});

@@ -183,6 +183,30 @@ test('a write that the user twice finds not done gets a new key, since an error 
   expect([second === first, third === first]).toEqual([true, false]);
 });
 
+test('a cell in a pattern of --verify-found is text', async () => {
+  const refs = ['a', 'b+(c)^$.[d]\\'];
+  const search = (_, __, books) => ({ body: { data: books } });
+  const { refunds, verify } = await bank({ refs, paid: [refs[1]], search });
+  await verify(0, ...AFTER, '--verify-found', '$.data[?match(@.ref, "{{ref}}")]');
+  expect(refunds()).toEqual(refs);
+});
+
+test('a row with nothing to search by stays unknown', async () => {
+  const { refunds, verify } = await bank({
+    refs: ['a', ''],
+    paid: [''],
+    search: (ref) => !ref && { body: { data: [] } },
+  });
+  expect((await verify(1, ...AFTER)).stderr).toContain('all that it searches by is blank');
+  expect(refunds()).toEqual(['', 'a']);
+});
+
+test('a path that cannot be read is refused before anything is sent', async () => {
+  const { api, verify } = await bank({});
+  expect((await verify(2, '--verify-found', '$[?@.ref="{{ref}}"]')).stderr).toContain('--verify-found');
+  expect(api.seen).toEqual([]);
+});
+
 describe('the stop for doubt', () => {
   const refs = Array.from({ length: 40 }, (_, at) => `r${at + 10}`);
   test('does not count rows that get settled', async () => {
