@@ -1,3 +1,5 @@
+import { performance } from 'node:perf_hooks';
+
 export interface Clock {
   /** Never steps back. For waits and durations. */
   nowMs(): number;

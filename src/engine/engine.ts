@@ -169,6 +169,11 @@ export class Engine {
     else this.#wakeAt(Math.min(queues.nextTimerMs, this.#sampler.dueMs), needsExactTimer(holder));
   };
 
+  /** Replies come in groups, and the first of a group has usually filled the slots of them all. */
+  readonly #refill = (): void => {
+    if (this.#hasFreeSlot) this.#pump();
+  };
+
   /** Returns whether the source had anything kept back until now. */
   #findMoreWork(): boolean {
     const more = this.#ports.source.whenIdle?.();
@@ -219,7 +224,7 @@ export class Engine {
     this.#weigh(active.hop.request.body?.length ?? 0, 1);
     // A write takes its permit after its sync, or requests would bunch up behind the disk.
     const permit = reads ? this.#takePermit(active, nowMs) : this.#commit(queue, active);
-    void this.#slots(this.#send, active, permit).then(this.#pump);
+    void this.#slots(this.#send, active, permit).then(this.#refill);
     return undefined;
   };
 

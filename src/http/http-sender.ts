@@ -42,8 +42,10 @@ export class HttpSender implements Sender {
         this.#handOver(() => resolve(result));
       });
       const body = upload ? transfer.chunksOf(upload) : request.body;
+      // Nothing is pipelined, so `blocking` would only cost a turn of undici's queue.
+      const options = { origin, path, method, headers, body, blocking: false };
       // undici takes an async iterable as a body, though its types do not say so.
-      connection.dispatcher.dispatch({ origin, path, method, headers, body } as Dispatcher.DispatchOptions, transfer);
+      connection.dispatcher.dispatch(options as Dispatcher.DispatchOptions, transfer);
     });
   }
 

@@ -1,3 +1,5 @@
+import { jsonString } from '../text/json-text.js';
+import type { Line } from './log.js';
 import type { Answer, AttemptRecord, IntentRecord, JournalRecord, StoredReply } from './records.js';
 
 // A line is a record's JSON, or one of the lists below. In those a tab, which JSON allows between values and
@@ -30,9 +32,10 @@ type OldSuccess = [number, number, number, string, string, string, number, numbe
 
 export const SHARED_FORM = '["shared"';
 
+const LONG_BODY = 1024;
 const quoted = JSON.stringify;
 
-export function encodeRecord(record: JournalRecord): string {
+export function encodeRecord(record: JournalRecord): Line {
   if (record.type === 'attempt') return asSuccess(record) ?? asShared(record) ?? asWithBody(record) ?? quoted(record);
   if (record.type === 'intent') return asIntent(record) ?? asShared(record) ?? quoted(record);
   if (record.type === 'answers' || record.type === 'page')
@@ -73,7 +76,11 @@ function fitsOnLine(json: string | undefined): boolean {
   return json === undefined || !json.includes('\n');
 }
 
-function asSuccess(record: AttemptRecord): string | undefined {
+function endingIn(head: string, json: string): Line {
+  return json.length < LONG_BODY ? `${head},\t${json}]` : [`${head},\t`, json, ']'];
+}
+
+function asSuccess(record: AttemptRecord): Line | undefined {
   const { entries, atMs, durationMs, host, route, url, tokens, status, answers } = record;
   const answer = answers?.length === 1 ? answers[0] : undefined;
   const reply = answer?.reply;
@@ -89,9 +96,9 @@ function asSuccess(record: AttemptRecord): string | undefined {
     fieldCount(reply) === 1 + Number(json !== undefined) + Number(location !== undefined);
   if (!isPlain) return undefined;
   const path = url.slice(host.length);
-  const head = `["ok",${entries[0]},${atMs},${durationMs},${quoted(host)},${quoted(route)},${quoted(path)}`;
+  const head = `["ok",${entries[0]},${atMs},${durationMs},${jsonString(host)},${jsonString(route)},${jsonString(path)}`;
   const rest = `${tokens ?? 0},${status},${location === undefined ? null : quoted(location)}`;
-  return json === undefined ? `${head},${rest}]` : `${head},${rest},\t${json}]`;
+  return json === undefined ? `${head},${rest}]` : endingIn(`${head},${rest}`, json);
 }
 
 function fromSuccess(list: Success, json: string | undefined): AttemptRecord {
@@ -114,17 +121,19 @@ function fromSuccess(list: Success, json: string | undefined): AttemptRecord {
 function asIntent(record: IntentRecord): string | undefined {
   const { entries, atMs, effect, keyTag, key } = record;
   const isPlain = entries.length === 1 && key !== undefined && (effect === 'set') === (keyTag === 0);
-  return isPlain && fieldCount(record) === 6 ? `["intent",${entries[0]},${atMs},${keyTag},${quoted(key)}]` : undefined;
+  return isPlain && fieldCount(record) === 6
+    ? `["intent",${entries[0]},${atMs},${keyTag},${jsonString(key)}]`
+    : undefined;
 }
 
 function fromIntent([, entry, atMs, keyTag, key]: Intent): IntentRecord {
   return { type: 'intent', entries: [entry], atMs, effect: keyTag === 0 ? 'set' : 'create', keyTag, key };
 }
 
-function asWithBody(record: JournalRecord): string | undefined {
+function asWithBody(record: JournalRecord): Line | undefined {
   const json = (record.type === 'page' ? record.reply : answersOf(record)[0]?.reply)?.json;
   if (json === undefined || !fitsOnLine(json)) return undefined;
-  return `["body",${quoted(withReply(record, (reply) => ({ ...reply, json: undefined })))},\t${json}]`;
+  return endingIn(`["body",${quoted(withReply(record, (reply) => ({ ...reply, json: undefined })))}`, json);
 }
 
 /** The record with its one reply changed. */

@@ -114,8 +114,14 @@ export class Ledger extends EntryStates {
   /** The outcomes of the batch's rows, or of the first so many. */
   counts(rowCount = this.layout.length): Record<Outcome, number> {
     const counts = { ok: 0, failed: 0, unknown: 0, skipped: 0, invalid: 0, pending: 0 };
-    for (const entry of this.layout.subarray(0, rowCount)) {
-      if (!this.isForeign(entry)) counts[this.outcomeOf(entry)] += 1;
+    const entries = this.layout.subarray(0, rowCount);
+    // The progress bar asks four times a second, so the two usual outcomes are counted with no look-up by name.
+    for (let index = 0; index < entries.length; index++) {
+      const entry = entries[index] ?? 0;
+      const outcome = this.isForeign(entry) ? undefined : this.outcomeOf(entry);
+      if (outcome === 'ok') counts.ok += 1;
+      else if (outcome === 'pending') counts.pending += 1;
+      else if (outcome) counts[outcome] += 1;
     }
     return counts;
   }

@@ -11,9 +11,14 @@ const WINDOW_BYTES = 64 * 1024;
 /** Replies are recorded a little out of order, so the next one wanted may lie just behind. */
 const LOOK_BACK_BYTES = 16 * 1024;
 const FLUSH_BYTES = 1024 * 1024;
+/** Reads wait for no sync. Starting one now and then keeps the disk at work, and the last one short. */
+const MAX_UNSYNCED_BYTES = 64 * 1024 * 1024;
 /** So many callers get their sync without waiting for more, so that the disk works while the next group gathers. */
 const FULL_GROUP = 32;
 const MAX_BYTES_PER_CHARACTER = 3;
+
+/** A line's JSON. A long one may come in pieces, since joining them would copy it. */
+export type Line = string | readonly string[];
 
 /** The callers who share the next sync. */
 interface Group {
@@ -33,6 +38,8 @@ export class Log {
   #checksum = 0;
   #writtenBytes = 0;
   #totalBytes = 0;
+  /** How far the last sync that has begun reaches. */
+  #syncedBytes = 0;
   // Both buffers are used again and again: large replies would leave more behind than the collector keeps up with.
   #writeBuffer = Buffer.allocUnsafe(WINDOW_BYTES);
   #readBuffer = Buffer.allocUnsafe(WINDOW_BYTES);
@@ -60,7 +67,7 @@ export class Log {
       this.#totalBytes += line.length + 1;
       visit(line.toString('utf8', PREFIX_BYTES), place);
     }
-    this.#writtenBytes = this.#totalBytes;
+    this.#writtenBytes = this.#syncedBytes = this.#totalBytes;
     this.#window = NO_BYTES;
   }
 
@@ -70,21 +77,25 @@ export class Log {
     return found && this.#verify(bytes) !== undefined ? bytes.toString('utf8', PREFIX_BYTES) : undefined;
   }
 
-  append(json: string): number {
+  append(json: Line): number {
     const place = this.#totalBytes;
     if (this.failure) return place;
+    const isWhole = typeof json === 'string';
+    const length = isWhole ? json.length : json.reduce((sum, piece) => sum + piece.length, 0);
     const start = place - this.#writtenBytes;
     if (start === 0) this.#disk.whenIdle(() => this.flush());
     const jsonStart = start + PREFIX_BYTES;
-    const mostBytes = jsonStart + json.length * MAX_BYTES_PER_CHARACTER + 1;
+    const mostBytes = jsonStart + length * MAX_BYTES_PER_CHARACTER + 1;
     if (mostBytes > this.#writeBuffer.length) {
       const larger = Buffer.allocUnsafe(mostBytes + FLUSH_BYTES);
       this.#writeBuffer.copy(larger, 0, 0, start);
       this.#writeBuffer = larger;
     }
     const buffer = this.#writeBuffer;
-    const end = jsonStart + buffer.write(json, jsonStart);
-    this.#checksum = crc32(buffer.subarray(jsonStart, end), this.#checksum);
+    let end = jsonStart;
+    if (isWhole) end += buffer.write(json, end);
+    else for (const piece of json) end += buffer.write(piece, end);
+    this.#checksum = crc32(isWhole ? json : buffer.subarray(jsonStart, end), this.#checksum);
     for (let at = 0; at < PREFIX_BYTES; at++) buffer[start + at] = prefixByte(this.#checksum, at);
     buffer[end] = NEWLINE;
     this.#totalBytes += end + 1 - start;
@@ -124,6 +135,7 @@ export class Log {
     } catch (error) {
       this.#fail(error);
     }
+    if (!this.#group && this.#writtenBytes - this.#syncedBytes > MAX_UNSYNCED_BYTES) void this.sync();
   }
 
   /** Resolves once all that is appended would survive a power cut, or `failure` is set. Callers share one sync. */
@@ -150,6 +162,7 @@ export class Log {
       this.#disk.whenIdle(close);
       await closed;
       this.#group = undefined;
+      this.#syncedBytes = this.#totalBytes;
       this.flush();
       this.#runningSync = this.#disk.sync().catch((error: unknown) => this.#fail(error));
       return this.#runningSync;

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { codeOf } from '../errors.js';
 
 const BUFFER_LENGTH = 64 * 1024;
+const MAX_BYTES_PER_CHARACTER = 3;
 /** What Windows says when another program has the file open. */
 const HELD_OPEN = ['EPERM', 'EBUSY', 'EACCES'];
 
@@ -16,6 +17,8 @@ interface Draft {
 export class DraftFiles {
   readonly #folder: string;
   readonly #drafts = new Map<string, Draft>();
+  /** Used again and again, since fresh memory for each large reply costs more than the writing. */
+  #bytes = Buffer.alloc(0);
 
   constructor(folder: string) {
     this.#folder = folder;
@@ -27,7 +30,7 @@ export class DraftFiles {
     const fd = openSync(path, 'w', 0o600);
     let buffered = '';
     const flush = (): void => {
-      if (buffered !== '') writeFileSync(fd, buffered);
+      if (buffered !== '') writeFileSync(fd, this.#encode(buffered));
       buffered = '';
     };
     this.#drafts.set(name, { path, fd, flush });
@@ -38,7 +41,7 @@ export class DraftFiles {
         return;
       }
       flush();
-      writeFileSync(fd, piece);
+      writeFileSync(fd, typeof piece === 'string' ? this.#encode(piece) : piece);
     };
   }
 
@@ -70,6 +73,12 @@ export class DraftFiles {
       close(draft);
       rmSync(draft.path, { force: true });
     }
+  }
+
+  #encode(text: string): Buffer {
+    const mostBytes = text.length * MAX_BYTES_PER_CHARACTER;
+    if (mostBytes > this.#bytes.length) this.#bytes = Buffer.allocUnsafe(mostBytes + BUFFER_LENGTH);
+    return this.#bytes.subarray(0, this.#bytes.write(text));
   }
 }
 

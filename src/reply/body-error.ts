@@ -17,11 +17,13 @@ type Member = readonly [name: string, value: unknown];
 
 const FAILED_STATUS = 'error|fail(?:ed|ure)?|over_\\w+_limit|\\w+_(?:denied|error)|invalid_request|rate_?limit\\w*';
 const IS_FAILED_STATUS = new RegExp(`^(?:${FAILED_STATUS})$`, 'i');
-/** Spares nearly every healthy body from being parsed. */
-const MAY_HAVE_FAILED = new RegExp(
-  String.raw`errors?"\s*:\s*(?!\s|null|false|""|\[\]|\{\})|"(?:ok|success)"\s*:\s*false|"status"\s*:\s*"(?:${FAILED_STATUS})"`,
-  'i',
-);
+/** They spare nearly every healthy body from being parsed. Apart, each can skip ahead, which as one they cannot. */
+const SIGNS_OF_FAILURE = [
+  /errors?"\s*:\s*(?!\s|null|false|""|\[\]|\{\})/i,
+  /"(?:ok|success)"\s*:\s*false/i,
+  new RegExp(String.raw`"status"\s*:\s*"(?:${FAILED_STATUS})"`, 'i'),
+];
+const USER_ERRORS = /userErrors"/i;
 /** What may stand beside an error without showing work. Names are compared in lower case, without `_` and `-`. */
 const DESCRIBES_ERROR = /^(?:extensions|code|message|errormessage|warning|x?(?:request|req|trace|correlation)id)$/;
 const XML_ROOT = /^\s*(?:<\?[^>]*>\s*|<!--.*?-->\s*)*<(?:[\w.-]+:)?([\w.-]+)/s;
@@ -29,13 +31,16 @@ const SOAP_FAULT = /<(?:[\w.-]+:)?Body(?:\s[^>]*)?>\s*<(?:[\w.-]+:)?Fault[\s>/]/
 
 export function errorIn({ format, text, document }: ReplyBody, isEcho: IsEcho): BodyError | undefined {
   if (format === 'xml') return isXmlError(text) ? { kind: 'bare', account: text } : undefined;
-  if (!document || !MAY_HAVE_FAILED.test(text)) return undefined;
+  if (!document) return undefined;
+  // A list has no members of its own to say that it failed.
+  const isList = format === 'json' && document.isList;
+  if ((isList && !USER_ERRORS.test(text)) || !SIGNS_OF_FAILURE.some((sign) => sign.test(text))) return undefined;
   const { value } = document;
   const values = format === 'values' && Array.isArray(value) ? value : [value];
   const error = values.map((one) => errorOfObject(one, isEcho)).find(Boolean);
   // A stream of several values has done work, whatever one of them says.
   if (error?.kind === 'bare' && values.length === 1) return error;
-  const userErrors = /userErrors"/i.test(text) ? userErrorsIn(value, isEcho) : undefined;
+  const userErrors = USER_ERRORS.test(text) ? userErrorsIn(value, isEcho) : undefined;
   if (userErrors) return { kind: 'user-errors', account: { errors: userErrors } };
   return error && { kind: 'beside', account: error.account };
 }

@@ -29,31 +29,31 @@ const HTML_TAG = /<(?:!doctype html|html|head|body|form|h1)[\s>]/i;
 /** A page shows what it is within this many characters. */
 const OPENING_LENGTH = 1024;
 
-const bodies = new WeakMap<Reply, ReplyBody>();
+/** The decoding is kept on the reply itself. A `WeakMap` would keep each one alive until a full collection. */
+const DECODED = Symbol('decoded');
 const decoders = new Map<string, InstanceType<typeof TextDecoder>>();
 
+type DecodedReply = Reply & { [DECODED]?: { readonly reply: Reply; readonly body: ReplyBody } };
+
 /** Decodes a reply the first time that it is asked about. */
-export function bodyOf(reply: Reply): ReplyBody {
-  let body = bodies.get(reply);
-  if (!body) {
-    body = readBody(reply);
-    bodies.set(reply, body);
-  }
-  return body;
+export function bodyOf(reply: DecodedReply): ReplyBody {
+  // A copy of a reply with some changes has the original's.
+  if (reply[DECODED]?.reply !== reply) reply[DECODED] = { reply, body: readBody(reply) };
+  return reply[DECODED].body;
 }
 
 /** A reply that stands for a part of another, such as one element of a pack's. */
 export function replyWith(document: JsonDocument, status: number, headers: Headers): Reply {
   const { text } = document;
-  const reply = { status, headers, body: Buffer.from(text), truncated: false };
-  bodies.set(reply, { headers, format: 'json', text, document });
+  const reply: DecodedReply = { status, headers, body: Buffer.from(text), truncated: false };
+  reply[DECODED] = { reply, body: { headers, format: 'json', text, document } };
   return reply;
 }
 
 /** Undefined for bytes that are not text. A cut body may end inside a character. */
 export function decode(bytes: Buffer, contentType: string, isCut: boolean): string | undefined {
   const label = /charset="?([\w-]+)/i.exec(contentType)?.[1];
-  const encoding = getBOMEncoding(bytes) ?? normalizeEncoding(label ?? 'utf-8') ?? 'utf-8';
+  const encoding = getBOMEncoding(bytes) ?? (label && normalizeEncoding(label)) ?? 'utf-8';
   try {
     // One that was left inside a character cannot serve again.
     const decoder = (!isCut && decoders.get(encoding)) || new TextDecoder(encoding, { fatal: true });

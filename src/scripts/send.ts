@@ -33,15 +33,14 @@ export function* send(call: Call, row: OpenRow): Script<Sent> {
   const { options } = step;
   let exchange: Exchange | undefined;
   const once = fetchOf(call, context);
-  const submit: Fetch = function* (hop) {
-    return withPickedSecrets(yield* once(hop), step);
-  };
+  const submit: Fetch = (hop) => changing(once(hop), (made) => withPickedSecrets(made, step));
   const isPolled = options.poll || openPollOf(context.journal, entries[0] ?? 0, step) !== undefined;
   const polling = isPolled ? new Polling(row, step, submit) : undefined;
-  const fetch: Fetch = function* (hop) {
-    exchange = yield* polling ? polling.fetch(hop) : submit(hop);
-    return exchange;
+  const keep = (made: Exchange): Exchange => {
+    exchange = made;
+    return made;
   };
+  const fetch: Fetch = (hop) => changing(polling ? polling.fetch(hop) : submit(hop), keep);
 
   let result: TaskResult;
   if (context.options.pack) result = yield* sendAsPack(call, row, fetch, context.options.pack);
@@ -69,13 +68,18 @@ export function* send(call: Call, row: OpenRow): Script<Sent> {
   };
 }
 
+/** A generator function that is made anew for each row costs V8 a prototype and a map, so this one serves all. */
+function* changing(script: Script<Exchange>, change: (exchange: Exchange) => Exchange): Script<Exchange> {
+  return change(yield* script);
+}
+
 function fetchOf({ step, prepared: { request, ownKey } }: Call, { journal, prepared, options }: ScriptContext): Fetch {
   const { poll, pages, keyHeader, accept } = step.options;
   // A stored reply cannot say how a job stands, and a stored credential is masked.
   if (request.effect === 'read') return poll || step.credentialPicks.length > 0 ? step.fetchAfresh : step.fetch;
   if (pages) return step.fetch;
   const envelope = options.pack && prepared.envelope.source;
-  return renewingKeys(step.fetch, journal, { header: keyHeader, ownKey, envelope }, accept);
+  return (hop) => renewingKeys(hop, step.fetch, journal, { header: keyHeader, ownKey, envelope }, accept);
 }
 
 function withSharers({ rows }: Call, result: TaskResult): TaskResult {

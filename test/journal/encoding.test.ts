@@ -26,7 +26,7 @@ const changes = (choices: Record<string, unknown[]>) =>
     .map(Object.fromEntries);
 
 function expectRoundTrip(record) {
-  const line = encodeRecord(record);
+  const line = [encodeRecord(record)].flat().join('');
   expect(line).not.toContain('\n');
   expect(() => JSON.parse(line)).not.toThrow();
   expect(decodeRecord(line)).toEqual(record);
@@ -37,6 +37,11 @@ test('a write that succeeds takes two short lines', () => {
   const lines = ['["intent",7,5,42,"k"]', `["ok",${HEAD},null,\t{"id":"r-7"}]`];
   expect([intent, PLAIN].map(encodeRecord)).toEqual(lines);
   expect(lines.map(decodeRecord)).toEqual([intent, PLAIN]);
+});
+
+test('a long body is read back as it was', () => {
+  const reply = { ...PLAIN.answers[0].reply, json: JSON.stringify('é'.repeat(5000)) };
+  for (const outcome of ['ok', 'failed']) expectRoundTrip({ ...PLAIN, answers: [{ entries: [7], outcome, reply }] });
 });
 
 test('the short form of format 1 is still read', () => {

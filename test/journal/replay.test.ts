@@ -113,3 +113,13 @@ test('intents that come together share one sync', async () => {
   await Promise.all(['1', '2', '3'].map((json) => log.append(json) >= 0 && log.sync()));
   expect(syncs).toBe(1);
 });
+
+test('a line in pieces is the line that they make, whatever its characters', () => {
+  const disk = reusableDisk();
+  const log = new Log(disk);
+  for (const line of ['"é😀\ud800"', ['"é', '😀', '\ud800"']]) log.append(line);
+  log.flush();
+  const lines: string[] = [];
+  new Log(disk).replay((json) => lines.push(json));
+  expect(lines).toEqual(['"é😀\ufffd"', '"é😀\ufffd"']);
+});
