@@ -102,6 +102,8 @@ export interface StartRecord {
   /** The flags that were left out because they held credentials. */
   readonly withheld: readonly unknown[];
   readonly concurrency: number;
+  /** The template of `--id`, which may stand in the job file. Empty if there is none, and absent in format 1. */
+  readonly id?: string;
 }
 
 /** Fingerprints for new entries, numbered on from the last. */

@@ -113,13 +113,14 @@ export class Results {
     write(`${rest}},"input":${shown.inputJson}}\n`);
   }
 
-  #historyFields({ write, steps, state: { settled, warnings } }: Result): string {
+  #historyFields({ write, steps, state: { outcome: rowOutcome, settled, warnings } }: Result): string {
     let fields = write ? `${field('idempotencyKey', write.key)},"sentAt":"${isoDate(write.atMs)}"` : '';
     if (settled) fields += field('settled', { by: settled.by, at: isoDate(settled.atMs) });
     if (warnings?.length) fields += field('warnings', warnings);
     if (!steps) return fields;
     const members = this.#options.steps.map(({ name }) => {
-      const { outcome = 'pending', reply, attempts = 0 } = steps.get(name) ?? {};
+      // A step that was added after the row had finished is never made for it.
+      const { outcome = rowOutcome === 'ok' ? 'passed-over' : 'pending', reply, attempts = 0 } = steps.get(name) ?? {};
       return `${jsonString(name)}:{"outcome":"${outcome}","status":${reply?.status ?? null},"attempts":${attempts}}`;
     });
     return `${fields},"steps":{${members.join(',')}}`;

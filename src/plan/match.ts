@@ -63,6 +63,10 @@ export class Match {
     return this.entryOf(row) === NONE;
   }
 
+  hasIdOrSameCells(row: number): boolean {
+    return this.rows.has(row, ANY_ID) || this.rows.agree(row, this.known, this.entryOf(row), cells);
+  }
+
   /** The entries of rows that no row of the file is, in order. */
   goneEntries(): number[] {
     const gone: number[] = [];

@@ -50,16 +50,19 @@ export function reconcile(batch: Batch, start: StartRecord, options: ReconcileOp
   const rowsById = options.sync ? checkSyncable(rowIndex, prepared) : undefined;
   const variables = checkVariables(ledger, salt, prepared.variables, options.acceptChanges || options.keepOk);
 
-  const idsCompare = start.options.id === ledger.lastStart?.options.id;
+  const last = ledger.lastStart;
+  const idsCompare = last?.id === undefined ? start.options.id === last?.options.id : start.id === last.id;
   const match = new Match(ledger, ledger.takeFingerprints(), rowIndex.fingerprints, rowIndex.rowCount);
   if (rowIndex.formerFingerprints) match.matchFormer(rowIndex.formerFingerprints);
   // Under --sync, other cells under the same id are exactly what must be sent.
   if (options.keepOk) match.keepDone({ byId: idsCompare && !options.sync });
   const changedSteps = findChangedSteps(match, prepared, rowIndex);
-  const stepEdit = options.keepOk ? undefined : partChangedRows(match, changedSteps);
-  const edit = stepEdit ?? findEdit(match, { idsCompare, isLeftOut: leftOutTest(batch, start) });
+  const isKept = ({ row }: ChangedStep): boolean => options.keepOk && match.hasIdOrSameCells(row);
+  const [keptSteps, editedSteps] = [changedSteps.filter(isKept), changedSteps.filter((step) => !isKept(step))];
+  const edit =
+    partChangedRows(match, editedSteps) ?? findEdit(match, { idsCompare, isLeftOut: leftOutTest(batch, start) });
   if (!options.acceptChanges) {
-    const step = stepEdit && ledger.steps.nameOf(changedSteps[0]?.entry ?? 0);
+    const step = editedSteps[0] && ledger.steps.nameOf(editedSteps[0].entry);
     if (edit && !options.sync) throw new RatebatchError(describeEdit(batch, edit, start, step), { code: 'edited' });
     if (shard) refuseMovedRows(batch, match);
   }
@@ -70,7 +73,6 @@ export function reconcile(batch: Batch, start: StartRecord, options: ReconcileOp
     if (options.retryNow) yield { type: 'unpause' };
     if (stepNames.join('\n') !== ledger.stepNames.join('\n')) yield { type: 'steps', names: stepNames };
     yield* variables.records;
-    const keptSteps = options.keepOk ? changedSteps : [];
     yield* layoutRecords({ match, keptSteps, accepted: edit !== undefined }, rowIndex, prepared);
   }
   return {
@@ -79,7 +81,7 @@ export function reconcile(batch: Batch, start: StartRecord, options: ReconcileOp
     records: records(),
     notes: [
       ...variables.notes,
-      ...describeKept(new Set([...match.keptRows, ...(options.keepOk ? changedSteps.map(({ row }) => row) : [])]).size),
+      ...describeKept(new Set([...match.keptRows, ...keptSteps.map(({ row }) => row)]).size),
       ...(rowsById ? describeSync(match, rowsById, rowIndex) : describeLookalikes(match)),
     ],
   };

@@ -68,6 +68,7 @@ export async function runBatch(invocation: Invocation): Promise<Ending> {
       input: inputRecord(input, folderPath, atMs),
       ...flagsToSave(input.path ? given : overlay(given, { relativeTo: { input: places.inputFolder } })),
       concurrency: settings.concurrency,
+      id: settings.flags.id ?? '',
     };
     const batch = { input, prepared, rowIndex, start, settings, folderPath, beganMs, context };
     if (settings.dryRun) return await dryRun(batch, opened);

@@ -114,6 +114,8 @@ export class Polling {
     const { clock, hops } = row.context;
     const applied = first.request.effect !== 'read' || undefined;
     const download = streamed(first, options);
+    // The reply stands for the job's result, so a login page must fail it even where nothing is picked.
+    const policy = { ...step.policy, hasPicks: true };
     const deadlineMs = clock.nowMs() + options.pollTimeoutMs;
     let location = firstLocation;
     let last = submitted;
@@ -133,7 +135,7 @@ export class Polling {
 
       // A read with no address is asked again.
       const asked = isFault(target) ? first : hops.aside(row.index, step, target);
-      const hop: Hop = { ...asked, entries: first.entries, download, follows: true };
+      const hop: Hop = { ...asked, entries: first.entries, policy, download, follows: true };
       last = withPickedSecrets(yield* step.fetchAfresh({ ...hop, notBeforeMs: nowMs + waitMs }), step);
       const { reply, request } = last;
       const secrets = [...(submitted ?? first).request.secrets, ...request.secrets];

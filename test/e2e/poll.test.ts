@@ -149,3 +149,10 @@ test.each([
   await w.call(post('--until', '$.state==done'));
   expect([w.outcomes(), api.seen.length]).toEqual([[outcome], 2]);
 });
+
+test('a login page is not the end of a job', async () => {
+  const page = { headers: { 'content-type': 'text/html' }, body: '<html><input type="password"></html>' };
+  const { w, post } = await setUp(({ method }) => (method === 'POST' ? ACCEPTED : page));
+  await w.exits(1, post('--poll'));
+  expect(w.results()[0]).toMatchObject({ outcome: 'unknown', error: { code: 'login-page' } });
+});

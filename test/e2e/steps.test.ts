@@ -216,3 +216,20 @@ test('a step in doubt goes again once it is declared a set', async () => {
   await run(0, { id: '{{title}}', steps: [{ ...ISSUE, effect: 'set' }] });
   expect(api.seen.length).toBe(2);
 });
+
+test('--keep-ok keeps a row through a new template, but not through other cells unless it has an id', async () => {
+  const { api, w, file, run } = await setUp(() => ({ body: { id: 5 } }));
+  const steps = [ISSUE, { ...COMMENT, json: { body: '{{note}}' } }, { name: 'later', url: '/later' }];
+  await run(0, { steps: [ISSUE, COMMENT] });
+  file('A,other');
+  await run(2, { steps }, '--keep-ok');
+  file('A,hi');
+  await run(0, { steps }, '--keep-ok');
+  expect([api.seen.length, w.results()[0].steps.later.outcome]).toEqual([2, 'passed-over']);
+});
+
+test('a job file whose id and request both change does not make finished rows new', async () => {
+  const { run } = await setUp(() => ({}));
+  await run(0, { id: '{{title}}', url: '/issues', json: { title: '{{title}}' } });
+  await run(2, { id: '{{note}}', url: '/issues', json: { name: '{{title}}' } });
+});
