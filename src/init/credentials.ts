@@ -1,6 +1,5 @@
-import { secrecyOfHeader, secrecyOfParameter } from '../request/secrecy.js';
 import { cutAt, PLACEHOLDER } from '../request/template.js';
-import { isCredentialName } from '../secrets/credentials.js';
+import { isCredentialName, secrecyOfHeader, secrecyOfParameter } from '../secrets/credentials.js';
 import { textOfValue } from '../text/json-text.js';
 import { type JobRequest, mapJson } from './job-request.js';
 

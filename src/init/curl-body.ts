@@ -73,14 +73,17 @@ export function multipartField({ name: option, value: field }: DataArgument, pla
   const [, sign = '', inQuotes, bare = '', extras = ''] =
     /^([@<]?)(?:"((?:\\.|[^"\\])*)"|(.*?))(; *(?:type|filename|headers|encoder)=.*)?$/s.exec(value) ?? [];
   const content = inQuotes?.replace(/\\(["\\])/g, '$1') ?? bare;
-  if (option === 'form' && sign === '@' && /^(; *type=[^;]*)?$/.test(extras) && content !== '-') {
-    return `${name}=@${place(content)}${extras.replace(/; */, ';')}`;
+  const isText = option === 'form-string';
+  const known = sign === '@' ? /^(; *(type|filename)=[^;]*)*$/ : /^(; *type=[^;]*)?$/;
+  const fits = isText
+    ? sign !== '@' && extras === ''
+    : known.test(extras) && (sign ? content !== '-' : !content.startsWith('@'));
+  if (!fits) {
+    throw curlError('has a -F that a job cannot send. It takes NAME=VALUE and NAME=@PATH, with ;type= and ;filename=');
   }
-  const text = option === 'form-string' ? value : sign === '<' ? fileContent(content, place) : sign + content;
-  if (text.startsWith('@') || (option === 'form' && extras)) {
-    throw curlError('has a -F that a job cannot send. It takes NAME=VALUE, and NAME=@PATH with at most ;type=TYPE');
-  }
-  return `${name}=${text}`;
+  if (isText) return field;
+  const sent = sign === '@' ? `@${place(content)}` : sign === '<' ? fileContent(content, place) : content;
+  return `${name}=${sent}${extras.replace(/; */g, ';')}`;
 }
 
 function readsFile({ name, value }: DataArgument): boolean {

@@ -4,6 +4,7 @@ import { codeOf, messageOf, RatebatchError } from '../errors.js';
 import { type InputOptions, isPassing, openInput } from '../input/input.js';
 import { missingColumns } from '../input/missing-columns.js';
 import { columnKey } from '../input/row.js';
+import { outline } from '../request/template.js';
 import { type SampledColumn, sampleColumns } from './columns.js';
 import { withVariables } from './credentials.js';
 import { readCurl } from './curl.js';
@@ -44,11 +45,11 @@ export async function init(file: string, options: InitOptions, cwd: string, aske
   const recipeName = givenRecipe ?? (hasRequest ? undefined : asker ? await askRecipe(asker) : 'create');
   const recipe = recipeName && RECIPES[recipeName];
   let { request, variables } = withVariables(curl?.request ?? recipe?.request(columns) ?? {});
-  if (asker && (curl ? needs.length === 0 : request.baseUrl === EXAMPLE_API)) {
+  if (asker && (curl ? needs.length === 0 || sampleIn(request.url) : request.baseUrl === EXAMPLE_API)) {
     const url = await askUrl(asker, (request.baseUrl ?? '') + request.url, columns);
     // The answer may hold a credential too.
     ({ request, variables } = withVariables({ ...request, baseUrl: undefined, url }, variables));
-    if (curl) request = await askFields(asker, request, columns);
+    if (curl && needs.length === 0) request = await askFields(asker, request, columns);
   }
 
   const entries = [
@@ -56,20 +57,23 @@ export async function init(file: string, options: InitOptions, cwd: string, aske
     ...(recipe?.entries(request, columns) ?? requestEntries(request)),
     ...(await repetitionEntries(recipeName, request, columns, asker)),
   ];
-  write(
-    resolve(cwd, path),
-    path,
-    jobText(
-      columns.map(({ name }) => name),
-      entries,
-    ),
-  );
+  const names = columns.map(({ name }) => name);
+  write(resolve(cwd, path), path, jobText(names, entries));
 
-  const notes = [...warnings, ...(curl?.notes ?? [])];
-  const usesNoColumn = curl !== undefined && columnsOf(request, folder).length === 0;
-  if (usesNoColumn)
-    notes.push('The request uses no column, so every row would send the same. Write each in as {{Column}}.');
-  return { path, variables, notes, needsEditing: usesNoColumn || recipe !== undefined };
+  const sample = sampleIn(request.url);
+  const edits = [
+    curl &&
+      columnsOf(request, folder).length === 0 &&
+      'The request uses no column, so every row would send the same. Write each in as {{Column}}.',
+    sample && `The URL still has the example's ${sample}. Write a value or {{Column}} in its place.`,
+  ].filter((edit) => typeof edit === 'string');
+  const notes = [...warnings, ...(curl?.notes ?? []), ...edits];
+  return { path, variables, notes, needsEditing: edits.length > 0 || recipe !== undefined };
+}
+
+/** What the docs of an API leave for the reader to fill in: `{id}`, `<ID>`, `/:id` or `YOUR_DOMAIN`. */
+function sampleIn(url = ''): string | undefined {
+  return /\{[\w-]+\}|<[\w -]+>|(?<=\/):[a-z]\w*|\bYOUR[_-][\w-]+/i.exec(outline(url))?.[0];
 }
 
 /** Refuses what no job can be written for, before any question is asked. */

@@ -15,6 +15,7 @@ export function missingColumns(missing: readonly string[], present: readonly str
     .slice(0, MAX_LISTED)
     .map((name) => (/:\/\/|^\S*\d\S{11}|\S{32}|^(bearer|basic) /i.test(name) ? '...' : quoted(name)));
   if (names.length > MAX_LISTED) listed.push(`and ${names.length - MAX_LISTED} more`);
+  if (present.length === 0) return `There are no columns to fill ${wanted.join(', ')} from. Name a file of rows.`;
   const hint = missing.includes('url') ? ' Name the column of URLs "url", or build them with --url.' : '';
   return `The input has no column ${wanted.join(', ')}. It has: ${listed.join(', ') || 'none'}.${hint}`;
 }

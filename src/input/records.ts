@@ -108,11 +108,10 @@ export function* readRecords(source: Bytes, syntax: Syntax, start: number, end =
 }
 
 export function notUtf8(source: Bytes, position: number): RatebatchError {
-  return lineError(
-    source,
-    position,
-    "is not UTF-8 text. Name the file's encoding, such as --encoding windows-1252 (Excel on Windows) or " +
-      '--encoding utf-16le, or save it as "CSV UTF-8".',
+  return new RatebatchError(
+    `Line ${lineAt(source, position)} is not UTF-8 text. Name the file's encoding, such as --encoding windows-1252 ` +
+      '(Excel on Windows) or --encoding utf-16le, or save it as "CSV UTF-8".',
+    { code: 'bad-input', option: 'encoding' },
   );
 }
 

@@ -114,7 +114,7 @@ function itemsOf(value: unknown): readonly unknown[] {
 }
 
 function switchOf(value: unknown): boolean {
-  const text = value instanceof Literal ? value.text : String(value);
+  const text = (value instanceof Literal ? value.text : String(value)).toLowerCase();
   if (text === 'true' || text === 'false') return text === 'true';
   throw new RatebatchError('has to be one of true, false.');
 }

@@ -43,7 +43,7 @@ export interface OptionsFile<T> {
 
 /** Reads a YAML file of a table's options. Every value is read as it was typed, so `007` stays `007`. */
 export function readOptionsFile<T extends Table>(table: T, path: string, shownPath = path): OptionsFile<T> {
-  const source = readText(path);
+  const source = readText(path).replace(/\r\n?/g, '\n');
   const lineCounter = new LineCounter();
   const document = parseDocument(source, { schema: 'failsafe', merge: true, prettyErrors: false, lineCounter });
   const lineAt = (offset: number | undefined): string =>
@@ -71,6 +71,7 @@ function readText(path: string): string {
 }
 
 function syntaxFault(document: Document, source: string): { offset: number; advice: string } | undefined {
+  if (source.startsWith('```')) return { offset: 0, advice: 'this is a Markdown fence. Remove the lines of ```.' };
   const faults: { offset: number; advice: string }[] = [];
   visit(document, {
     Map(_key, { range, items }) {

@@ -98,11 +98,12 @@ function describeRequest({ request, ownKey }: PreparedRow, keyHeader: string): s
   const key = ownKey ?? (effect === 'read' ? undefined : '(a UUID, made when it is sent)');
   const headers = Object.entries(key === undefined ? request.headers : { ...request.headers, [keyHeader]: key });
   const body = upload?.description ?? request.body;
+  const shown = body === undefined ? [] : upload ? mask(body, secrets).split('\n') : [mask(body, secrets)];
   return [
     requestLine(request),
     ...headers.map(
       ([name, value]) => `${name}: ${isCredentialHeader(name, keyHeader) ? MASK : plainText(mask(value, secrets))}`,
     ),
-    ...(body === undefined ? [] : [plainText(mask(body, secrets), BODY_LENGTH_SHOWN)]),
+    ...shown.map((text) => plainText(text, BODY_LENGTH_SHOWN)),
   ];
 }

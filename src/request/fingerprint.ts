@@ -11,7 +11,7 @@
 //              credentials are left out, and URLs lose their logins.
 //   word 5     the first word of the hash of the id `asSpreadsheetLeavesIt`, or 1 if that is 0; 0 with no id.
 //   word 6     the first word of the hash of the row's own key and its credential's digest, each empty if absent.
-// What counts as a credential (`secrecy.ts`) and a column's key (`columnKey`) are thus part of the recipe.
+// What counts as a credential (`secrets/credentials.ts`) and a column's key (`columnKey`) are thus part of the recipe.
 //
 // A streamed body stands as the digests of its files, with the names, types and texts of its parts.
 // With steps, words 0-2 are of `steps`, the base origin, the id, and what the steps use up to the first write: each

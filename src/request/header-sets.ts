@@ -1,13 +1,12 @@
 import type { Headers } from '../exchange.js';
 import { quoted } from '../input/missing-columns.js';
 import { isBlank } from '../input/row.js';
-import { quotaOwnerOf, secretsOf } from '../secrets/credentials.js';
+import { quotaOwnerOf, type Secrecy, secrecyOfHeader, secretsOf } from '../secrets/credentials.js';
 import { fill, isSecret, NO_ROW, type Scope, scopeOf } from './fill.js';
 import { checked, type HeaderCell, type HeaderTemplate, headerCells } from './headers.js';
 import { basicAuthorization } from './login.js';
 import { Memo, remembering } from './remembering.js';
 import { blameOption } from './row-fault.js';
-import { type Secrecy, secrecyOfHeader } from './secrecy.js';
 import { hasCredentials, hasData, hasPicks, hasSecrets, isPlaceholder, type Template, varies } from './template.js';
 
 /** A request's headers and all that follows from them. */

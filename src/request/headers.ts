@@ -1,12 +1,12 @@
 import { RatebatchError } from '../errors.js';
 import { quoted } from '../input/missing-columns.js';
 import { isBlank, type Row, type Shape } from '../input/row.js';
+import { type Secrecy, secrecyOfHeader } from '../secrets/credentials.js';
 import { isContainer, isJson, membersOf, textOfValue } from '../text/json-text.js';
 import { type ColumnRef, cellOf } from './cells.js';
 import type { RequestOptions } from './options.js';
 import { perShape } from './remembering.js';
 import { RowFault } from './row-fault.js';
-import { type Secrecy, secrecyOfHeader } from './secrecy.js';
 import { cutAt, placeOf, type Template } from './template.js';
 import type { TemplateReader } from './template-reader.js';
 

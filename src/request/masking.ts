@@ -1,6 +1,6 @@
 import { columnKey, isBlank, type Row, type Shape } from '../input/row.js';
 import { MASK } from '../secrets/mask.js';
-import { isContainer, isJson, jsonString, membersOf, textOfValue } from '../text/json-text.js';
+import { isContainer, isJson, jsonString, membersOf, parsedJson, textOfValue } from '../text/json-text.js';
 import type { ColumnRef } from './cells.js';
 import { HEADERS_COLUMN, headerColumnsOf } from './headers.js';
 import { perShape } from './remembering.js';
@@ -29,6 +29,13 @@ const maskLogins: CellMask = (cell, mask) => {
   return mask || masked === cell ? masked : masked.replace(/(:\/\/)[^/?#\s]*\*\*\*@/g, '$1');
 };
 const maskUrl: CellMask = (cell) => QUERY_SECRETS.mask(maskLogin(cell));
+/** For nested JSON that holds a URL. */
+const maskUrlsInJson: CellMask = (cell, mask) =>
+  cell.replace(/"(?:[^"\\]|\\.)*"/g, (string) => {
+    const url = parsedJson(string);
+    const masked = typeof url === 'string' ? maskUrl(url, mask) : url;
+    return masked === url ? string : JSON.stringify(masked);
+  });
 const maskBody: CellMask = (cell) => FORM_SECRETS.mask(maskLogin(cell));
 
 /** Finds the credentials among a row's cells. */
@@ -84,6 +91,7 @@ export class CellMasks {
       .map((cell) => cell.path?.[1]);
     if (inner.length > 0) return maskMembers((name) => inner.includes(columnKey(name)));
     if (isAmong(urls)) return maskUrl;
+    if (urls.some(({ path }) => path?.[0] === key)) return maskUrlsInJson;
     return isAmong(bodies) ? maskBody : maskLogins;
   }
 }

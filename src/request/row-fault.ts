@@ -1,5 +1,6 @@
 import { RatebatchError } from '../errors.js';
 import type { Fault } from '../exchange.js';
+import { quoted } from '../input/missing-columns.js';
 
 /** A problem with one row. Its message follows "row N: ", and holds no credential. */
 export class RowFault extends Error implements Fault {
@@ -41,4 +42,9 @@ export function blameOption<T>(option: string | undefined, make: () => T): T {
   const result = orFault(make);
   if (result instanceof RowFault) throw new RatebatchError(result.message.replace(/^the /, 'The '), { option });
   return result;
+}
+
+/** The subject of a fault about a value. Only an ordinary cell is quoted, since anything else may be a credential. */
+export function holding(label: string, value: string): string {
+  return label.startsWith('column') ? `${label} holds ${quoted(value.trim())}, which` : label;
 }

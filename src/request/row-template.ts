@@ -1,9 +1,10 @@
 import { blaming, RatebatchError } from '../errors.js';
 import type { Row } from '../input/row.js';
+import { secrecyOfHeader } from '../secrets/credentials.js';
 import { readEnvelope } from './body/envelope.js';
 import { blanked, type ColumnRef, cellOf, unguarded } from './cells.js';
 import { type Condition, readCondition } from './condition.js';
-import { type Scope, scopeOf } from './fill.js';
+import { isSecret, type Scope, scopeOf } from './fill.js';
 import { type Ingredients, plainRow } from './fingerprint.js';
 import { CellMasks } from './masking.js';
 import type { RowOptions } from './options.js';
@@ -13,7 +14,6 @@ import { unlessFault } from './row-fault.js';
 import { RowLabels } from './row-labels.js';
 import { readSetting } from './row-settings.js';
 import { overlay } from './saved-options.js';
-import { secrecyOfHeader } from './secrecy.js';
 import { type RowContext, StepTemplate } from './step-template.js';
 import type { CellPart, Env, EnvPart, PickPart, Placeholder } from './template.js';
 import { type InputFacts, TemplateReader } from './template-reader.js';
@@ -59,7 +59,11 @@ export class RowTemplate {
       credentialPicks: pickNames.filter((pick) => secretPicks.some((part) => part.step === name && part.pick === pick)),
     }));
     const secretCells = reader.secretCells.map(({ cell }) => cell);
-    for (const step of this.steps) step.learnSecrets(new Set(secretCells.map(({ key }) => key)));
+    const secretKeys = new Set(secretCells.map(({ key }) => key));
+    for (const step of this.steps) step.learnSecrets(secretKeys);
+    for (const cell of this.cells) {
+      if (secretKeys.has(cell.key) || isSecret(cell)) cell.label = `the credential in ${cell.label}`;
+    }
     const secrecyOf = (header: string): string => secrecyOfHeader(header, first.request.keyHeader);
     const masks = new CellMasks({
       whole: secretCells,

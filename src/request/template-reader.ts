@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { blaming, RatebatchError } from '../errors.js';
 import { quoted } from '../input/missing-columns.js';
+import type { Secrecy } from '../secrets/credentials.js';
 import { isJson, textOfValue } from '../text/json-text.js';
 import { columnRef } from './cells.js';
 import { LocalFiles, readTextFile } from './files/local-files.js';
@@ -10,7 +11,6 @@ import { LookupTables } from './filters/lookup.js';
 import type { FilterPlace } from './filters/table.js';
 import type { RowOptions } from './options.js';
 import { unlessFault } from './row-fault.js';
-import type { Secrecy } from './secrecy.js';
 import {
   type CellPart,
   type Env,
@@ -22,6 +22,7 @@ import {
   type Placeholder,
   type Template,
   varies,
+  withoutDefault,
 } from './template.js';
 
 /** What templates must know of the input before it is opened. */
@@ -137,7 +138,7 @@ export class TemplateReader {
   }
 
   #placeholder(source: string, flag: string, place: FilterPlace): Placeholder {
-    const blame = { option: optionOf(flag), prefix: `${flag}: ${quoted(source)} ` };
+    const blame = { option: optionOf(flag), prefix: `${flag}: ${quoted(withoutDefault(source))} ` };
     const part = blaming(blame, () => this.#resolve(source, flag, place));
     if (!varies(part) && part.filterNames.includes('lookup')) {
       throw new RatebatchError(`${blame.prefix}can only look up a cell or a pick. Write the value out.`, blame);

@@ -12,8 +12,8 @@ export interface PickRef {
 interface PlaceholderBase extends FilterChain {
   /** As typed, braces included. */
   readonly source: string;
-  /** For messages, like `column "Email"`. */
-  readonly label: string;
+  /** For messages, like `column "Email"`. See `holding`. */
+  label: string;
   /** It stands under a credential's name, or in a login. Set once the text around it has been read. */
   inCredentialPlace: boolean;
   /** It is all of the value of a body's field. */
@@ -96,10 +96,14 @@ export function hasSecrets(template: Template): boolean {
 export function maskedSource(template: Template): string {
   const sourceOf = (part: Part): string => {
     if (!isPlaceholder(part)) return part.kind === 'text' ? part.source : MASK;
-    const hasTypedDefault = part.inCredentialPlace && part.defaultText;
-    return hasTypedDefault ? part.source.replace(/(?<=\|\s*default\s*:)(?:[^|}\\]|\\.)+/gi, MASK) : part.source;
+    return part.inCredentialPlace ? withoutDefault(part.source) : part.source;
   };
   return template.map(sourceOf).join('');
+}
+
+/** A placeholder as typed, but for the text of its `default`, which may be a credential. */
+export function withoutDefault(source: string): string {
+  return source.replace(/(?<=\|\s*default\s*:)(?:[^|}\\]|\\.)+/gi, MASK);
 }
 
 /** Where a template's text comes from, for messages: its flag, and the cells and picks in it. */

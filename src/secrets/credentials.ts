@@ -5,12 +5,23 @@ const MIN_SECRET_LENGTH = 6;
 /** An API's address is often kept in a variable, and stands in every link that the API gives. */
 const WHOLE_ORIGIN = /^https?:\/\/[^/?#@\s]+\/?$/i;
 
+/**
+ * What stands under a name. A `credential` is masked, and is no part of a row's identity. What is only `masked` still
+ * counts in the identity, so that learning a name does not make finished rows look new.
+ */
+export type Secrecy = 'data' | 'masked' | 'credential';
+
+/** Add new names here. */
+const MASKED_NAME = /\b(passcode|jsessionid|phpsessid)\b/;
+
+// These three are part of the recipe of stored fingerprints, and must never change.
 const CREDENTIAL_WORD =
-  /^(auth|authentication|cookies?|credentials?|jwt|bearer|pwd)$|(authori[sz]ation|secret|password|passwd|passphrase|token)$/;
-const KEY_OWNERS =
-  'api|access|secret|private|subscription|auth|app|application|license|licence|client|consumer|master|admin|service|' +
-  'session|signing|functions|developer|security|account|user';
-const CREDENTIAL_KEY = new RegExp(`(${KEY_OWNERS}) ?key( |$)`);
+  /\b(auth|authentication|cookies?|credentials?|jwt|bearer|pwd)\b|(authori[sz]ation|secret|password|passwd|passphrase|token)\b/;
+/** Vendors name their key headers freely: X-Shop-Key. */
+const CREDENTIAL_KEY = new RegExp(
+  '(api|access|secret|private|subscription|auth|app|application|license|licence|client|consumer|master|admin|service|' +
+    'session|signing|functions|developer|security|account|user) ?key( |$)|^x .*key$|^pass$',
+);
 /** Names that hold such a word but stand for a place in a list, a request's identity, or a fact about a credential. */
 const DATA_NAME = new RegExp(
   '\\b(next|prev|previous|(next)?page|paging|pagination|continuation|cursor|sync|delta|scroll|max|stop) ?token|' +
@@ -19,18 +30,28 @@ const DATA_NAME = new RegExp(
     'enabled|required|expiry|ttl|at|symbol|address|amount|rate|email)$',
 );
 
-/** Whether a header, parameter or field of this name holds a credential. */
+/** For a field of a form or of JSON. */
+export function secrecyOfField(name: string): Secrecy {
+  const spaced = name.replace(/([a-z\d])([A-Z])/g, '$1 $2').toLowerCase();
+  const words = spaced.match(/[a-z]+/g)?.join(' ') ?? '';
+  if (DATA_NAME.test(words)) return 'data';
+  if (CREDENTIAL_WORD.test(words) || CREDENTIAL_KEY.test(words)) return 'credential';
+  return MASKED_NAME.test(words) ? 'masked' : 'data';
+}
+
+/** These names are too common as fields to be credentials there, but in a query they nearly always are. */
+export function secrecyOfParameter(name: string): Secrecy {
+  if (/^(key|appid|sig)$/i.test(name)) return 'credential';
+  return /^(x-\w+-)?signature$/i.test(name) ? 'masked' : secrecyOfField(name);
+}
+
+/** The row's own key is no credential, even under a name like `X-Request-Token`. */
+export function secrecyOfHeader(name: string, keyHeader: string): Secrecy {
+  return name.toLowerCase() === keyHeader ? 'data' : secrecyOfField(`x-${name}`);
+}
+
 export function isCredentialName(name: string): boolean {
-  const words = name
-    .replace(/([a-z\d])([A-Z])/g, '$1 $2')
-    .toLowerCase()
-    .match(/[a-z]+/g);
-  if (!words) return false;
-  const phrase = words.join(' ');
-  if (DATA_NAME.test(phrase)) return false;
-  if (phrase === 'pass') return true;
-  // Vendors name their key headers freely: X-Shop-Key.
-  return words.some((word) => CREDENTIAL_WORD.test(word)) || CREDENTIAL_KEY.test(phrase) || /^x .*key$/.test(phrase);
+  return secrecyOfField(name) !== 'data';
 }
 
 /** Tells credentials apart without giving one away. */

@@ -40,3 +40,9 @@ test('a credential in a cell is in no file, and the masked rows cannot be sent a
   const again = await w.exits(2, ['run', 'jobs.ratebatch/failed.csv', '--out', 'again', ...flags]);
   expect([again.stderr, api.seen.length]).toEqual([expect.stringMatching(/original/), 1]);
 });
+
+test('a column with no file to fill it from is refused, and not sent as a blank', async () => {
+  const api = await startApi();
+  const { stderr } = await workspace().exits(2, ['run', api.origin, '--json', '{"a":"{{a}}"}', '--out', 'one']);
+  expect([stderr, api.seen]).toEqual([expect.stringContaining('Name a file of rows'), []]);
+});

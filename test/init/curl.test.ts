@@ -120,7 +120,7 @@ test.each([
   ['-b jar.txt', /cookies from a file/],
   ['-d @-', /standard input/],
   ['-d a=1 -F b=2', /two ways/],
-  ["-F 'f=@a;filename=b'", /-F/],
+  ["-F 'f=@a;headers=b'", /-F/],
   [`--json '{"a": ...}'`, /not valid JSON/],
   ['https://other.test', /more than one URL/],
   ['-H', /needs a value/],

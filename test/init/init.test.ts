@@ -134,3 +134,12 @@ describe('in a terminal', () => {
     await w.dryRun();
   });
 });
+
+test.each(['{ticket_id}', '<ID>', ':id', 'YOUR_DOMAIN'])(
+  "names the example's %s that is left in the URL",
+  async (sample) => {
+    const curl = `curl -X DELETE 'https://api.test/${sample}/{{Email}}'`;
+    const { stdout } = await withFile().exits(0, ['init', 'jobs.csv', '--curl', curl]);
+    expect(stdout).toContain(`still has the example's ${sample}.`);
+  },
+);

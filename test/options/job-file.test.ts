@@ -122,6 +122,8 @@ it.each([
 it.each([
   ['qps: 1\nconcurency: 4', 'line 2: concurency: no such setting. Did you mean "concurrency"?'],
   ['maxAttempts: 4', 'Did you mean "max-attempts"?'],
+  ['```yaml\nqps: 1\n```', 'line 1: this is a Markdown fence'],
+  ['quiet: TRUE\rqps: fast', 'ratebatch: ratebatch.yaml, line 2: qps'],
   ['where:', 'line 1: where: has no value'],
   ['url: #top', 'line 1: url: has no value'],
   ['header:\n  Authorization:', 'line 2: header.Authorization: has no value'],

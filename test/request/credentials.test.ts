@@ -242,3 +242,14 @@ describe('saved options', async () => {
     });
   });
 });
+
+test('a URL in nested JSON is masked like one in a cell', async () => {
+  const { shown } = await read(ndjson({ a: { url: `${API}/?token=hush-123`, n: 1 } }), { url: '{{a.url}}' });
+  expect(JSON.parse(shown[0].inputJson)).toEqual({ a: { url: `${API}/?token=***`, n: 1 } });
+});
+
+test('no fault quotes a cell that is a credential, or a default that may be one', async () => {
+  const { messages } = await read('v\nhush-123\n', { url: `${API}/{{v|date:DD/MM/YYYY}}?token={{v}}` });
+  expect(messages[0]).toMatch(/^the credential in column "v" is not a date/);
+  await expect(read('v\n1\n', { url: `${API}/?token={{v|default:hush|trm}}` })).rejects.toThrow('default:***|trm');
+});

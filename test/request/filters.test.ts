@@ -27,6 +27,7 @@ test.each([
   ['replace:NULL:|null', ['NULL'], [null]],
   ['split:;', [' a; ;b ;', ''], [['a', 'b'], []]],
   ['split: ', ['a b'], [['a', 'b']]],
+  ['split:\\n', ['a\r\nb'], [['a', 'b']]],
   ['split:;|omit', [' ; '], [undefined]],
   ['lower|split:\\||replace:x:1|number', ['X|2', 'y'], [[1, 2], 'bad-value']],
   [

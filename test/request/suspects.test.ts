@@ -168,3 +168,20 @@ test('a "%" before a placeholder in a URL is refused', async () => {
   await expect(read(column('20'), { url: `${API}/?q=like.%{{v}}` })).rejects.toThrow(/%25/);
   expect((await read(column('20'), { url: `${API}/?q=%25{{v}}%25` })).paths).toEqual(['/?q=%2520%25']);
 });
+
+test.each([
+  [
+    ['2E15', '1e234567'],
+    [undefined, undefined],
+  ],
+  [
+    ['555.123.4567', '1,234,567', '101.0', '4.10023E17'],
+    [undefined, undefined, undefined, SUSPECT],
+  ],
+  [
+    ['1,234.5', '4.93012E+11'],
+    [undefined, undefined],
+  ],
+])('in the column %j, only an id can be rounded', async (cells, codes) => {
+  expect((await read(column(...cells), text)).codes).toEqual(codes);
+});

@@ -1,10 +1,10 @@
 import { RatebatchError } from '../../errors.js';
 import { quoted } from '../../input/missing-columns.js';
+import { secrecyOfField } from '../../secrets/credentials.js';
 import { isJson, isTooDeep, MAX_DEPTH, parsedJson } from '../../text/json-text.js';
 import { fill, type Scope } from '../fill.js';
 import type { RequestOptions } from '../options.js';
 import { RowFault } from '../row-fault.js';
-import { secrecyOfField } from '../secrecy.js';
 import { cutAt, outline, type Part, PLACEHOLDER, type Template } from '../template.js';
 import type { TemplateReader } from '../template-reader.js';
 import { percentDecoded } from '../url/address.js';

@@ -1,10 +1,10 @@
 import { RatebatchError } from '../../errors.js';
+import { type Secrecy, secrecyOfField } from '../../secrets/credentials.js';
 import { MASK } from '../../secrets/mask.js';
 import { isContainer, isJson, isTooDeep, jsonString, MAX_DEPTH, membersOf } from '../../text/json-text.js';
 import { fill, isBlankValue, isPending, type Scope, standInFor, unfiltered, valueFor, writtenJson } from '../fill.js';
 import { JSON_NUMBER } from '../filters/values.js';
 import { RowFault } from '../row-fault.js';
-import { type Secrecy, secrecyOfField } from '../secrecy.js';
 import { isPlaceholder, type Placeholder, type Template } from '../template.js';
 import { jsonUnescaped, type TemplateReader } from '../template-reader.js';
 import { isOnlyCredential, markWholeField } from '../url/fields.js';

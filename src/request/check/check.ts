@@ -70,12 +70,14 @@ export class Check {
     const [file, template] = [this.#file, this.#template];
     // NDJSON has no header, so a misspelt key shows only once no row has had it.
     let unseen = file.shape ? [] : template.cells;
+    let hasWholeRow = false;
     const rows = file.rows();
     for (let next = rows.next(); !next.done; ) {
       const read = unguarded(next.value);
       next = rows.next();
       this.#isLast = next.done === true;
       this.#warnings.row += 1;
+      hasWholeRow ||= !read.fault;
       if (unseen.length > 0) unseen = unseen.filter((column) => !hasColumn(read, column));
       const row = blanked(read, template.reader.blanks);
       if (template.keeps(row)) {
@@ -85,7 +87,7 @@ export class Check {
       } else this.leftOutCount += 1;
     }
 
-    if (unseen.length > 0 && file.columns.length > 0) {
+    if (unseen.length > 0 && hasWholeRow) {
       throw new RatebatchError(missingColumns([...new Set(unseen.map(({ name }) => name))], file.columns));
     }
     this.suspects = this.#suspects?.settle((index) => this.fileIndexOf(index) + 1) ?? this.suspects;

@@ -24,11 +24,13 @@ interface Finding {
 
 /** Spares nearly every ordinary cell a closer look. */
 const MAY_MATTER = /^\s*(?:-?\d[\d.]*[.,eE]|-?[.,]\d|[#\\']|Err:|(?:NULL|null)?\s*$)|\*\*\*|\[cut: |\dE\+\d/;
-const WITH_EXPONENT = /^-?\d(?:[.,]\d+)?E([+-]?\d+)$/i;
+/** With a sign or a fraction, since `2E15` and `1e234567` are as likely a seat and a hash. */
+const WITH_EXPONENT = /^-?\d(?:[.,]\d+E|E(?=[+-]))([+-]?\d{1,3})$/i;
 const ROUNDED_AMONG_TEXT = /(?<![\w.])\d(?:[.,]\d+)?E\+(?:1[1-9]|[2-9]\d)(?!\w)/;
 /** Spreadsheets write shorter whole numbers out in full. */
 const FIRST_ROUNDED_EXPONENT = 11;
-const WITH_FRACTION = /^-?[\d.,]*[.,]\d*[1-9]\d*$/;
+/** `1.234,5` and `1,234.5`, but not `101.0`, `1,234,567` or `555.123.4567`. */
+const WITH_FRACTION = /^-?(?:[\d.]*,|[\d,]*\.)0*[1-9]\d*$/;
 const WITH_DECIMAL_COMMA = /^-?[\d.]*,\d+$/;
 const THOUSANDS_OR_FRACTION = /^-?[1-9]\d{0,2}\.\d{3}$/;
 /** As Excel, Google Sheets and LibreOffice write them, in the languages that most exports come in. */

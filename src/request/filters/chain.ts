@@ -51,7 +51,7 @@ export function readFilters(content: string, place: FilterPlace, context: Filter
   return {
     filterNames: all.map(({ name }) => name),
     transform: split
-      ? listMaker(whole, split.given[0] ?? '', pipeline(all.slice(splitAt), context), type)
+      ? listMaker(whole, separatorOf(split), pipeline(all.slice(splitAt), context), type)
       : whole && ((text, _, label) => whole(text, label)),
     type: split ? undefined : type,
     ifBlank: only('ifBlank')?.filter.ifBlank,
@@ -121,6 +121,11 @@ function asText(value: string | Buffer, label: string): string {
   if (typeof value === 'string') return value;
   if (isUtf8(value)) return new TextDecoder().decode(value);
   throw new RowFault('bad-file', `${label} names a file that is not UTF-8 text. Put |base64 after |file.`);
+}
+
+/** A line break is hard to type into a flag. */
+function separatorOf({ given: [typed = ''] }: TypedFilter): string {
+  return typed === '\\n' ? '\n' : typed;
 }
 
 function listMaker(

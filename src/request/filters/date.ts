@@ -1,7 +1,6 @@
 import { createRequire } from 'node:module';
 import { RatebatchError } from '../../errors.js';
-import { quoted } from '../../input/missing-columns.js';
-import { RowFault } from '../row-fault.js';
+import { holding, RowFault } from '../row-fault.js';
 
 /** Ours on the left, luxon's on the right. */
 const TOKENS: Readonly<Record<string, string>> = {
@@ -43,8 +42,10 @@ export function dateReader(pattern: string, isWorkbook: () => boolean): (text: s
     // A workbook keeps the day itself, however its owner sees it written.
     if (AS_A_WORKBOOK_GIVES_IT.test(text) && isWorkbook())
       return hasTime && !text.includes('T') ? `${text}T00:00:00` : text;
-    const holds = label.startsWith('column') && text.length <= 40 ? `holds ${quoted(text)}, which ` : '';
-    throw new RowFault('bad-value', `${label} ${holds}is not a date like ${pattern}. Correct it, or the pattern.`);
+    throw new RowFault(
+      'bad-value',
+      `${holding(label, text)} is not a date like ${pattern}. Correct it, or the pattern.`,
+    );
   };
 }
 

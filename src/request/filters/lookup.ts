@@ -4,7 +4,7 @@ import { type Input, openInput } from '../../input/input.js';
 import { missingColumns, quoted } from '../../input/missing-columns.js';
 import { isBlank, type Row } from '../../input/row.js';
 import { blanked, cellOf, columnRef, hasColumn, unguarded } from '../cells.js';
-import { orFault, RowFault } from '../row-fault.js';
+import { holding, orFault, RowFault } from '../row-fault.js';
 
 /** One pair of columns of one table. */
 interface Index {
@@ -35,8 +35,7 @@ export class LookupTables {
       const found = index.values.get(comparable(text));
       if (typeof found === 'string') return found;
       const problem = found?.problem ?? `is in no row of column ${quoted(keyName)}. Add it there, or correct the cell`;
-      const subject = label.startsWith('column') ? `${label} holds ${quoted(text.trim())}, which` : label;
-      throw new RowFault('bad-value', `${subject} in ${file} ${problem}.`);
+      throw new RowFault('bad-value', `${holding(label, text)} in ${file} ${problem}.`);
     };
   }
 
@@ -50,9 +49,10 @@ export class LookupTables {
         if (missing.length > 0 && table.columns.length > 0)
           throw new RatebatchError(missingColumns(missing, table.columns));
       } catch (error) {
-        throw error instanceof RatebatchError
-          ? new RatebatchError(`|lookup cannot use ${index.path}. ${error.message}`)
-          : error;
+        if (!(error instanceof RatebatchError)) throw error;
+        // --encoding is for the input alone.
+        const reason = error.option === 'encoding' ? 'It is not UTF-8 text. Save it as "CSV UTF-8".' : error.message;
+        throw new RatebatchError(`|lookup cannot use ${index.path}. ${reason}`);
       } finally {
         input?.close();
       }

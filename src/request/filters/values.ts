@@ -1,5 +1,5 @@
 import { isJson, isTooDeep, MAX_DEPTH } from '../../text/json-text.js';
-import { RowFault } from '../row-fault.js';
+import { holding, RowFault } from '../row-fault.js';
 
 export const JSON_NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
 export const FALSE_WORD = /^(?:false|f|no|n|off|0)$/i;
@@ -44,10 +44,5 @@ export function withDecimalPoint(text: string, label: string): string {
 }
 
 function notANumber(text: string, label: string, what: string): RowFault {
-  // Only a cell's digits and signs are shown, which give no credential away.
-  const isShown = label.startsWith('column') && /^[\d\s.,'+%$€£-]{1,24}$/.test(text);
-  return new RowFault(
-    'bad-value',
-    `${label} ${isShown ? `holds "${text.replace(/\s/g, ' ')}", which ` : ''}is not ${what}.`,
-  );
+  return new RowFault('bad-value', `${holding(label, text)} is not ${what}.`);
 }

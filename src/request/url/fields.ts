@@ -1,5 +1,5 @@
+import type { Secrecy } from '../../secrets/credentials.js';
 import { escapeForUrl, fill, type Scope } from '../fill.js';
-import type { Secrecy } from '../secrecy.js';
 import { hasCredentials, hasData, isPlaceholder, type Template } from '../template.js';
 import type { TemplateReader } from '../template-reader.js';
 import { percentDecoded } from './address.js';

@@ -1,6 +1,6 @@
+import { type Secrecy, secrecyOfField, secrecyOfParameter } from '../../secrets/credentials.js';
 import { MASK } from '../../secrets/mask.js';
 import { remembering } from '../remembering.js';
-import { type Secrecy, secrecyOfField, secrecyOfParameter } from '../secrecy.js';
 import { percentDecoded } from './address.js';
 
 /** A credential in a query or a form, still percent-encoded. */

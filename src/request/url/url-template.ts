@@ -1,9 +1,9 @@
 import { RatebatchError } from '../../errors.js';
 import { isBlank } from '../../input/row.js';
+import { secrecyOfParameter } from '../../secrets/credentials.js';
 import { type Escape, escapeForUrl, fillPart, NO_ROW, type Scope } from '../fill.js';
 import { readLogin } from '../login.js';
 import { RowFault } from '../row-fault.js';
-import { secrecyOfParameter } from '../secrecy.js';
 import {
   cutAt,
   isPlaceholder,
