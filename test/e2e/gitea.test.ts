@@ -94,9 +94,9 @@ test.skipIf(!GITEA)(
   async () => {
     const gitea = await startGitea();
     const w = workspace();
-    const keys = Array.from({ length: TICKETS }, (_, at) => `T-${String(at + 1).padStart(3, '0')}`);
+    const keys = Array.from({ length: TICKETS }, (_, at) => `${4001 + at}`);
     const lines = keys.map((key) => `${key},"Can't ""save"" ${key}",See the log,Why ${key}?,Because ${key}\n`);
-    w.write('tickets.csv', `Key,Title,Description,Question,Answer\n${lines.join('')}`);
+    w.write('tickets.csv', `Number,Title,Description,Question,Answer\n${lines.join('')}`);
     const job = readFileSync(join(ROOT, 'fixtures/steps/migration.job.yaml'), 'utf8');
     w.write('job.yaml', job.replace('https://gitea.example', gitea.origin));
     const launch = { env: { API_TOKEN: gitea.token }, launched: true };

@@ -54,9 +54,9 @@ test('migration: an issue and a comment whose replies are lost are found, and th
     return /Save|Is the form/.test(body) ? 'drop' : { status: 201, body: made };
   });
   expect(issues.map(({ title, comments }) => [title, ...comments.map(({ body }) => body)]).sort()).toEqual([
-    ['T-001: Login fails', 'Question: Which browser?', 'Answer: All of them'],
-    ['T-002: The "Save" button is grey', 'Question: Is the form filled in?'],
-    ['T-003: Typo on the home page'],
+    ['4001: Login fails', 'Question: Which browser?', 'Answer: All of them'],
+    ['4002: The "Save" button is grey', 'Question: Is the form filled in?'],
+    ['4003: Typo on the home page'],
   ]);
 });
 
