@@ -3,7 +3,7 @@ import type { SendResult } from '../http/sender.js';
 import { type BodyError, errorIn } from '../reply/body-error.js';
 import { echoesOf, type IsEcho } from '../reply/echoes.js';
 import { hasPasswordField, isLoginRedirect } from '../reply/login-page.js';
-import { bodyOf, type ReplyBody } from '../reply/reply-body.js';
+import { bodyOf, lenientBodyOf, type ReplyBody } from '../reply/reply-body.js';
 import { statusFault } from '../reply/server-words.js';
 import { warning } from '../reply/warnings.js';
 import { type BodyEvidence, effectOf, effectOfSilence, type Verdict } from '../retry/effect.js';
@@ -53,7 +53,9 @@ export function assess(result: SendResult, circumstances: Circumstances): Assess
 
   const { status, headers } = reply;
   const body = bodyOf(reply);
-  const error = isSuccess(status) ? errorIn(body, circumstances.isEcho ?? echoesOf(request)) : undefined;
+  const error = isSuccess(status)
+    ? errorIn(lenientBodyOf(reply), circumstances.isEcho ?? echoesOf(request))
+    : undefined;
   const signals = readSignals(reply, wallMs, { error, wasInDoubt });
   const facts = bodyEvidence(reply, error, lost !== undefined, circumstances);
   const { effect } = redirectedFrom ?? request;
@@ -75,7 +77,7 @@ export function assess(result: SendResult, circumstances: Circumstances): Assess
     signals: throttled === signals.throttled || kind === 'out-of-credit' ? signals : { ...signals, throttled },
     fault,
     warning: fault ? undefined : lost ? warning('reply-broke-off') : warningOf(body, error, facts, request.secrets),
-    isJson: body.format === 'json',
+    isJson: body.format === 'json' && (status < 300 || status >= 400),
     isBareError: error?.kind === 'bare',
   };
 }

@@ -20,7 +20,7 @@ const IS_FAILED_STATUS = new RegExp(`^(?:${FAILED_STATUS})$`, 'i');
 /** They spare nearly every healthy body from being parsed. Apart, each can skip ahead, which as one they cannot. */
 const SIGNS_OF_FAILURE = [
   /errors?"\s*:\s*(?!\s|null|false|""|\[\]|\{\})/i,
-  /"(?:ok|success)"\s*:\s*false/i,
+  /"(?:ok|success)"\s*:\s*"?false/i,
   new RegExp(String.raw`"status"\s*:\s*"(?:${FAILED_STATUS})"`, 'i'),
 ];
 const USER_ERRORS = /userErrors"/i;
@@ -65,8 +65,9 @@ function errorOfObject(body: unknown, isEcho: IsEcho): BodyError | undefined {
 
 function saysFailed([name, value]: Member): boolean {
   const key = name.toLowerCase();
-  if (key === 'ok' || key === 'success') return value === false;
-  if (key === 'error' || key === 'errors') return isFilled(value) && value !== 0;
+  // APIs that turn XML into JSON have only strings.
+  if (key === 'ok' || key === 'success') return value === false || value === 'false';
+  if (key === 'error' || key === 'errors') return isFilled(value) && value !== 0 && value !== '0' && value !== 'false';
   return key === 'status' && typeof value === 'string' && IS_FAILED_STATUS.test(value);
 }
 

@@ -28,6 +28,7 @@ const LINE_TYPES = /nd-?json|jsonl|json-?lines|stream\+json/i;
 const HTML_TAG = /<(?:!doctype html|html|head|body|form|h1)[\s>]/i;
 /** A page shows what it is within this many characters. */
 const OPENING_LENGTH = 1024;
+const OPENING_BRACE = 0x7b;
 
 /** The decoding is kept on the reply itself. A `WeakMap` would keep each one alive until a full collection. */
 const DECODED = Symbol('decoded');
@@ -40,6 +41,13 @@ export function bodyOf(reply: DecodedReply): ReplyBody {
   // A copy of a reply with some changes has the original's.
   if (reply[DECODED]?.reply !== reply) reply[DECODED] = { reply, body: readBody(reply) };
   return reply[DECODED].body;
+}
+
+/** For finding errors: JSON with a stray byte, as from a server that writes Latin-1 unannounced, can still say that it failed. */
+export function lenientBodyOf(reply: Reply): ReplyBody {
+  const body = bodyOf(reply);
+  if (body.format !== 'binary' || reply.body[0] !== OPENING_BRACE) return body;
+  return readBody({ ...reply, headers: {}, body: Buffer.from(reply.body.toString()) });
 }
 
 /** A reply that stands for a part of another, such as one element of a pack's. */
