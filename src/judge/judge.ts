@@ -1,7 +1,7 @@
 import { type Effect, type Fault, isSuccess, type Reply, type Request } from '../exchange.js';
 import type { Answer, StoredReply } from '../journal/records.js';
 import { errorIn } from '../reply/body-error.js';
-import { itemsOf, shortListWarning, statedTotal } from '../reply/items.js';
+import { itemsOf, listEndIn, listIn, shortListWarning } from '../reply/items.js';
 import type { Content } from '../reply/json-path.js';
 import { bodyOf, replyWith } from '../reply/reply-body.js';
 import { jsonWords, statusFault, wordsOf } from '../reply/server-words.js';
@@ -39,7 +39,7 @@ export function judge(asker: Asker, exchange: Judged, options: ReplyOptions): An
   const answer = judgePage(asker, exchange, options);
   if (!options.items || !exchange.reply || answer.error) return answer;
   const body = bodyOf(exchange.reply);
-  const short = shortListWarning(itemsOf(options.items, body)?.length ?? 0, statedTotal(body));
+  const short = shortListWarning(listIn(body, options.items)?.length ?? 0, listEndIn(body));
   return short.length === 0 ? answer : { ...answer, warnings: [...(answer.warnings ?? []), ...short] };
 }
 

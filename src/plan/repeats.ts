@@ -42,6 +42,8 @@ export class Repeats {
     const isRemainder = valid.length === inDoubt.length && !isWhole;
     const needsNoKey = hop.request.effect !== 'create' || (resendUnknown && (isRemainder || intent.effect === 'set'));
     if (isAsSent && (needsNoKey || (isWhole && hop.keyTag === intent.keyTag))) return valid;
+    // Its own result says why it is in doubt, and nothing has changed that could be put back.
+    if (isAsSent && isRemainder && journal.stateOf(entry).reply) return undefined;
     for (const member of inDoubt) {
       const { reply } = journal.stateOf(member);
       this.answers.push({ entries: [member], outcome: 'unknown', error: KEY_CHANGED, reply });

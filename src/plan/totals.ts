@@ -1,6 +1,6 @@
 import type { Reply } from '../exchange.js';
 import type { Journal } from '../journal/journal.js';
-import type { JournalRecord, Stop, StoredReply, SumsRecord } from '../journal/records.js';
+import type { JournalRecord, Stop, StoredReply, SumsRecord, Warning } from '../journal/records.js';
 import { contentOf } from '../judge/stored-reply.js';
 import type { Content, JsonPath } from '../reply/json-path.js';
 import { bodyOf } from '../reply/reply-body.js';
@@ -19,16 +19,23 @@ function keyOf(step: string | undefined, { source }: JsonPath): string {
   return step === undefined ? source : `${step} ${source}`;
 }
 
-/** A number may come in a string, as money often does. */
-function amountIn(content: Content, path: JsonPath): Decimal {
-  return path.find(content).reduce((total, { text }) => plus(total, parseDecimal(textOfValue(text)) ?? ZERO), ZERO);
+/** Nothing if the path finds no number. One may come in a string, as money often does. */
+function amountIn(content: Content, path: JsonPath): Decimal | undefined {
+  const amounts = path.find(content).flatMap(({ text }) => parseDecimal(textOfValue(text)) ?? []);
+  return amounts.length === 0 ? undefined : amounts.reduce(plus);
 }
 
 /** Gives what a reply adds to the sums, for its attempt's record. */
 export function measurerOf({ name, sum }: Summing): ((reply: Reply) => Record<string, string>) | undefined {
   if (sum.length === 0) return undefined;
-  return (reply) =>
-    Object.fromEntries(sum.map(({ path }) => [keyOf(name, path), formatDecimal(amountIn(bodyOf(reply), path))]));
+  return (reply) => {
+    const amounts: Record<string, string> = {};
+    for (const { path } of sum) {
+      const amount = amountIn(bodyOf(reply), path);
+      if (amount) amounts[keyOf(name, path)] = formatDecimal(amount);
+    }
+    return amounts;
+  };
 }
 
 /** The totals over all invocations. It must hear the journal from its first record. */
@@ -56,6 +63,15 @@ export class Totals {
     return totals;
   }
 
+  /** For each path that no reply has had a number at, lest its 0 be taken for a total. */
+  warnings(okRows: number): Warning[] {
+    const blank = okRows === 0 ? [] : this.#terms.filter(({ key }) => !this.#amounts.has(key));
+    return blank.map(({ name, key }) => {
+      const message = `--sum ${plainText(name)} found no number at ${plainText(key)} in any reply`;
+      return { code: 'blank-sum', message, rows: okRows, exampleRows: [] };
+    });
+  }
+
   /** The reason to begin no more rows, once a total has reached its `--stop-at`. */
   stopFor(caps: readonly { readonly name: string; readonly amount: string }[]): Stop | undefined {
     const totals = this.byName();
@@ -79,12 +95,13 @@ export class Totals {
     const added = new Map(
       sums.filter(({ key }) => !this.#terms.some((term) => term.key === key)).map((one) => [one.key, one]),
     );
-    const earlier = new Map([...added.keys()].map((key) => [key, ZERO]));
+    const earlier = new Map<string, Decimal>();
     for (const [entry, reply] of added.size > 0 ? storedReplies(journal) : []) {
       const { steps } = journal.ledger;
       const ownStep = steps.rowOf(entry) === undefined ? undefined : steps.nameOf(entry);
       for (const { key, step, path } of added.values()) {
-        if (step === ownStep) earlier.set(key, plus(earlier.get(key) ?? ZERO, amountIn(contentOf(reply), path)));
+        const amount = step === ownStep && amountIn(contentOf(reply), path);
+        if (amount) earlier.set(key, plus(earlier.get(key) ?? ZERO, amount));
       }
     }
     const texts = [...earlier].map(([key, amount]) => [key, formatDecimal(amount)]);

@@ -4,6 +4,7 @@ export const REPLY_WARNINGS = {
   'reply-broke-off': 'The write was accepted, but its reply broke off',
   'reply-cut': 'The write was accepted, but its reply was cut. Raise --max-body to keep all of it',
   'short-list': 'The list has fewer items than the total that its replies state',
+  'more-pages': 'The last reply says that its list goes on. Check --paginate and --next, and add --fresh',
 } as const;
 
 /** As an answer keeps it: the code, and after a colon what is particular to the row. */

@@ -55,7 +55,7 @@ export function describeWarning({ message, rows, exampleRows }: Omit<Warning, 'c
     rows === 1
       ? `row ${exampleRows[0]}`
       : `${counted(rows, 'row')}: ${exampleRows.join(', ')}${rows > exampleRows.length ? ', ...' : ''}`;
-  return `${plainText(message, 600).replace(/\.$/, '')} (${which}).`;
+  return `${plainText(message, 600).replace(/\.$/, '')}${exampleRows.length > 0 ? ` (${which})` : ''}.`;
 }
 
 /** A total in full, with no exponent. */

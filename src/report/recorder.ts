@@ -96,7 +96,7 @@ export function createRecorder(): Recorder {
       latencyMs,
       causes,
       ...replies,
-      warnings: [...replies.warnings, ...resultWarnings],
+      warnings: [...replies.warnings, ...totals.warnings(rows.ok), ...resultWarnings],
       leftOutRows: ledger.omittedCount,
       steps: countSteps(ledger),
       settled: findSettled(ledger),

@@ -37,8 +37,11 @@ export function pairResults(
     );
   }
   // An index that the rows sent is their own data.
-  const ordered = (items.some((item) => item.at('index')) ? undefined : byIndex(results)) ?? results;
-  const shuffled = shuffledField(items, ordered);
+  const isIndexed = !items.some((item) => item.at('index'));
+  const ordered = (isIndexed && byIndex(results, 0)) || results;
+  // Counted from 1 it may be a rank, and no place, so it can only cast doubt on the order.
+  const isRanked = isIndexed && byIndex(results, 1)?.some((result, at) => result !== results[at]);
+  const shuffled = isRanked ? 'index' : shuffledField(items, ordered);
   if (shuffled === undefined) return [...ordered];
   return forAll(
     `the results come in another order than the rows, going by "${plainText(shuffled, 40)}". Pair them with --batch-match`,
@@ -77,10 +80,10 @@ function pairByMatch(
   });
 }
 
-/** The results in the order of their `index`, if those are exactly 0 to n-1. */
-function byIndex(results: readonly JsonDocument[]): JsonDocument[] | undefined {
+/** The results in the order of their `index`, if those count up from `first` with no gap. */
+function byIndex(results: readonly JsonDocument[], first: number): JsonDocument[] | undefined {
   const indexed = new Map(results.map((result) => [result.at('index')?.text, result]));
-  const ordered = results.flatMap((_, index) => indexed.get(`${index}`) ?? []);
+  const ordered = results.flatMap((_, index) => indexed.get(`${first + index}`) ?? []);
   return ordered.length === results.length ? ordered : undefined;
 }
 
@@ -89,11 +92,18 @@ function shuffledField(items: readonly JsonDocument[], results: readonly JsonDoc
   const sentColumns = columnsOf(items);
   return columnsOf(results).find((got) => {
     // An item that is a bare value has no name, and may come back under any.
-    const namesakes = sentColumns.filter(({ name }) => name === got.name || name === '');
+    const mayBeRenamed = isUnmistakable(got);
+    const namesakes = sentColumns.filter(({ name }) => name === got.name || name === '' || mayBeRenamed);
     const isInOrder = ({ values }: Column): boolean =>
       got.values.every((value, at) => value === undefined || value === values[at]);
     return !namesakes.some(isInOrder) && namesakes.some((sent) => isDrawnFrom(got, sent));
   })?.name;
+}
+
+/** Three or more different words can hardly be the sent ones by chance, as a server's own numbers can. */
+function isUnmistakable({ values }: Column): boolean {
+  const words = values.filter((value) => value !== undefined && Number.isNaN(Number(value)));
+  return words.length >= 3 && new Set(words).size === values.length;
 }
 
 /** Whether each value that came back uses up one that was sent. Values that the server made up do not. */

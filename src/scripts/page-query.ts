@@ -15,7 +15,7 @@ export function withParameter(path: string, name: string, value: string): string
 export function withCredentialsOf(first: Request, path: string): string {
   const pairs = pairsOf(path);
   const secretNames = pairsOf(first.shownPath)
-    .filter((pair) => pair.includes(MASK))
+    .filter((pair) => pair.includes(MASK) || pair.includes('{{env.'))
     .map(nameOf);
   const lacking = secretNames.filter((name) => !pairs.some((pair) => nameOf(pair) === name));
   const carried = pairsOf(first.path).filter((pair) => lacking.includes(nameOf(pair)));

@@ -1,7 +1,7 @@
 import type { Fault, Request } from '../exchange.js';
 import type { Journal } from '../journal/journal.js';
 import { contentOf } from '../judge/stored-reply.js';
-import { listIn, shortListWarning, statedTotal } from '../reply/items.js';
+import { type ListEnd, listEndIn, listIn, shortListWarning } from '../reply/items.js';
 import type { Content, JsonPath } from '../reply/json-path.js';
 import { MASK } from '../secrets/mask.js';
 import { digest } from '../text/digest.js';
@@ -39,7 +39,7 @@ export class PageTrail {
   readonly #warnings = new Map<string | undefined, string>();
   /** NaN if a page had no list to count. */
   #itemCount = 0;
-  #statedTotal: number | undefined;
+  #end: ListEnd = { total: undefined, hasMore: false };
   #last: { readonly digest: string; readonly itemCount: number; readonly isRepeat: boolean } | undefined;
   /** An earlier invocation asked for the page at `place`, and may never have heard the reply. */
   #wasInterrupted = false;
@@ -76,7 +76,9 @@ export class PageTrail {
     this.#last = { digest: own, itemCount, isRepeat: own === this.#last?.digest };
     this.pageCount += 1;
     this.#itemCount += items ? itemCount : Number.NaN;
-    this.#statedTotal = statedTotal(page) ?? this.#statedTotal;
+    const { total = this.#end.total, hasMore } = listEndIn(page);
+    // Some APIs link on for ever, and their lists end by an empty page or the user's rule.
+    this.#end = { total, hasMore: hasMore && itemCount > 0 && typeof this.#list.pages.lastIf !== 'object' };
     for (const warning of warnings) {
       const [code] = warning.split(':');
       if (!this.#warnings.has(code)) this.#warnings.set(code, warning);
@@ -111,7 +113,7 @@ export class PageTrail {
   }
 
   warnings(isWhole: boolean): string[] | undefined {
-    const all = [...this.#warnings.values(), ...(isWhole ? shortListWarning(this.#itemCount, this.#statedTotal) : [])];
+    const all = [...this.#warnings.values(), ...(isWhole ? shortListWarning(this.#itemCount, this.#end) : [])];
     return all.length > 0 ? all : undefined;
   }
 

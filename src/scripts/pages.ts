@@ -4,7 +4,7 @@ import type { Journal } from '../journal/journal.js';
 import type { Answer, Savings } from '../journal/records.js';
 import { judgePage } from '../judge/judge.js';
 import type { ReplyOptions } from '../judge/policy.js';
-import { itemsOf } from '../reply/items.js';
+import { listIn } from '../reply/items.js';
 import { bodyOf } from '../reply/reply-body.js';
 import { uuidOf } from '../text/digest.js';
 import { isPlace, maskedPlace, type PageOptions, placeAfter, requestAt } from './next-page.js';
@@ -92,7 +92,7 @@ function pageHop(first: Hop, trail: PageTrail, { pages, options: { keyHeader, it
   const request = key ? withHeaders(asked, { [keyHeader]: uuidOf(`${key} page ${trail.pageCount + 1}`) }) : asked;
   // A list grows at its end, and GitHub's ETag does not change when the last page gains a Link.
   const takesCached = (reply: Reply): boolean => {
-    const itemCount = items && itemsOf(items, bodyOf(reply))?.length;
+    const itemCount = items && listIn(bodyOf(reply), items)?.length;
     const next = placeAfter({ first: first.request, asked, answered: asked, reply, itemCount }, pages);
     return isPlace(next) && !trail.isCursorKept && !trail.isAt(next);
   };
@@ -107,6 +107,8 @@ function laterFailure(answer: Answer, { request }: Hop, number: number, pages: P
   if (status >= 400 && status < 500 && /%[\da-f]{2}/i.test(parameterIn(request.path, nextParam ?? '') ?? '')) {
     advice =
       '. The likely cause is that the cursor came percent-encoded, and so was encoded twice. Point --next at a whole URL, or at a plain cursor';
+  } else if (status === 404 && typeof next === 'string') {
+    advice = '. If that is how this API says that the list has ended, add --accept 404';
   } else if (STALE_CURSOR_STATUSES.has(status) && number === 2 && next && !nextParam && !nextField) {
     advice = '. If --next finds a cursor, and not a URL, add --next-param';
   }

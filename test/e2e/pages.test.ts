@@ -240,3 +240,59 @@ it('names a cursor that came percent-encoded as the cause of a rejection', async
   const { w, args } = await listed(({ url }) => (url === '/list' ? { body: { next: 'YQ%3D%3D' } } : { status: 400 }));
   expect((await w.exits(1, [...args, '--next', '$.next', '--next-param', 'c'])).stderr).toContain('percent-encoded');
 });
+
+it.each([
+  ['count:page', 'page', '/list?page=1', (at) => [at * 2 - 2, at * 2 - 1]],
+  ['count:offset', 'from', '/list', (at) => [at, at + 1]],
+])('counts the whole list under %s, though --items filters a page away', async (next, name, path, idsAt) => {
+  const { w, args } = await listed(({ url }) => {
+    const ids = idsAt(Number(/=(\d+)/.exec(url)?.[1] ?? 0)).filter((id) => id < 6);
+    return { body: { total: 6, data: ids.map((id) => ({ id, open: id === 0 || id === 5 })) } };
+  }, path);
+  const { stderr } = await w.exits(0, [
+    ...args,
+    '--next',
+    next,
+    '--next-param',
+    name,
+    '--items',
+    '$.data[?@.open==true]',
+  ]);
+  expect(w.read('jobs.ratebatch/items.ndjson').match(/"id":\d/g)).toEqual(['"id":0', '"id":5']);
+  expect(stderr).not.toContain('Warning');
+});
+
+it('names a list that ends though its last reply says that it goes on', async () => {
+  const { w, args } = await listed((seen) => ({
+    body: { data: [pageOf(seen)], has_more: true, next: pageOf(seen) < 2 ? '?page=2' : null },
+  }));
+  expect((await w.exits(0, [...args, '--next', '$.next'])).stderr).toContain('its list goes on');
+  const unpaged = ['run', 'jobs.csv', '--fresh', '--items', '$.data'];
+  expect((await w.exits(0, unpaged)).stderr).toContain('its list goes on');
+});
+
+it('ends a counted list at a 404 once that is accepted, as the error advises', async () => {
+  const { w, args, pagesAsked } = await listed(
+    (seen) => (pageOf(seen) > 2 ? { status: 404 } : { body: [pageOf(seen)] }),
+    '/list?page=1',
+  );
+  const counting = [...args, '--next', 'count:page', '--next-param', 'page', '--items', '$'];
+  expect((await w.exits(1, counting)).stderr).toContain('--accept 404');
+  await w.exits(0, ['resume', 'jobs.csv', '--accept', '404']);
+  expect(w.read('jobs.ratebatch/items.ndjson').match(/"item":\d/g)).toEqual(['"item":1', '"item":2']);
+  expect(pagesAsked().filter((page) => page < 3)).toEqual([1, 2]);
+});
+
+it("carries a variable's credential to a next link that lacks it", async () => {
+  const { api, w, args } = await listed((seen) => linked(seen, 2));
+  await w.exits(0, [...args, '--url', `${api.origin}/list?api_key={{env.KEY}}`], { env: { KEY: 'hush/1234567890' } });
+  expect(api.seen[1].url).toBe('/list?page=2&api_key=hush%2F1234567890');
+  expect(w.everythingIn('jobs.ratebatch')).not.toContain('1234567890');
+});
+
+it('fetches the rest of a list once the rule that failed its first page is changed', async () => {
+  const { w, args } = await listed((seen) => linked(seen, 2));
+  await w.exits(1, [...args, '--fail-if', '$[0]==1']);
+  await w.exits(0, ['resume', 'jobs.csv', '--fail-if', '$[0]==9']);
+  expect(w.results()[0].body).toEqual([[1], [2]]);
+});

@@ -97,3 +97,19 @@ it('picks from headers, and later from a Location that nothing asked for at the 
   await w.exits(0, ['resume', 'jobs.csv', '--pick', 'at=header:Location']);
   expect(w.results()[0].picks).toEqual({ request: 'r1', at: '/made/7' });
 });
+
+it.each([
+  ['in Latin-1 that is not announced', Buffer.from('{"ok":false,"error":"refusé"}', 'latin1')],
+  ['with strings for its booleans', { success: 'false', message: 'no' }],
+])('sees a bare error %s', async (_, body) => {
+  const { w, args, codes } = await rows(1, () => ({ body }));
+  await w.exits(1, [...args, ...POST]);
+  expect(codes()).toEqual(['error-in-body']);
+});
+
+it('keeps a write with a bare error failed when the rule that first caught it is changed', async () => {
+  const { api, w, args } = await rows(1, () => ({ body: { ok: false } }));
+  await w.exits(1, [...args, ...POST, '--fail-if', '$.ok==false']);
+  await w.exits(1, ['resume', 'jobs.csv', '--fail-if', '$.other']);
+  expect([w.outcomes(), api.seen.length]).toEqual([['failed'], 1]);
+});

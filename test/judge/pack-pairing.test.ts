@@ -17,7 +17,11 @@ const paired = (items: unknown[], results: unknown[], match = undefined) =>
 test.each([
   ['by position', [{ a: 1 }, { a: 2 }], [{ n: 1 }, { n: 2 }], '12'],
   ['by index', [{}, {}], [{ index: 1, n: 2 }, { index: 0, n: 1 }], '12'],
-  ['not by indexes that start at 1', [{}, {}], [{ index: 2, n: 1 }, { index: 1, n: 2 }], '12'],
+  ['not by indexes with a gap', [{}, {}], [{ index: 3, n: 1 }, { index: 1, n: 2 }], '12'],
+  ['under indexes from 1 that are in order', [{}, {}], [{ index: 1, n: 1 }, { index: 2, n: 2 }], '12'],
+  ['not under indexes from 1 that are out of order', [{}, {}], [{ index: 2, n: 1 }, { index: 1, n: 2 }], '--'],
+  ['not when a field comes back renamed, in another order', [{ sku: 'a' }, { sku: 'b' }, { sku: 'c' }], [{ ref: 'c' }, { ref: 'a' }, { ref: 'b' }], '---'],
+  ['though new numbers are by chance those of a field', [{ qty: 3 }, { qty: 1 }, { qty: 2 }], [{ n: 1 }, { n: 2 }, { n: 3 }], '123'],
   ['not by an index that the rows sent', [{ index: 1 }, { index: 0 }], [{ index: 1, n: 1 }, { index: 0, n: 2 }], '12'],
   ['not when a field comes back in another order', [{ to: 'A@x' }, { to: 'B@x' }], [{ of: { to: 'b@x' } }, { of: { to: 'a@x' } }], '--'],
   ['not when a failure has moved to the end', [{ s: 'A' }, { s: 'B' }], [{ s: 'B' }, { error: 'no' }], '--'],

@@ -63,6 +63,12 @@ describe('--items', () => {
 describe('--sum', () => {
   const usage = (row) => ({ status: row === 2 ? 422 : 200, body: { usd: '0.1', in: 10, out: 5 } });
 
+  test('names a path that finds no number in any reply', async () => {
+    const b = await batch(2, () => ({ body: { free: 0 } }));
+    const said = await b.run(0, '--sum', 'a=$.free', '--sum', 'b=$.fre');
+    expect(said.match(/Warning.*/g)).toEqual(['Warning: --sum b found no number at $.fre in any reply.']);
+  });
+
   test('is exact, counts failed and earlier replies, and takes a price or a sum that comes later', async () => {
     const b = await batch(3, usage);
     await b.run(1, '--sum', 'usd=$.usd');

@@ -197,7 +197,7 @@ describe('ok rows that look like errors', () => {
     batch.okWithErrors(2, json);
     const [found] = batch.end().errorBodies;
     expect(found).toMatchObject({ rows: 1, exampleRow: 2, exampleBody: json });
-    expect(compileRule(found.rule).holds(new JsonDocument(json))).toBe(true);
+    expect(compileRule(found.rule).holds({ document: new JsonDocument(json) })).toBe(true);
   });
 
   it.each([
