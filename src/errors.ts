@@ -28,17 +28,23 @@ function leadingOption(message: string): string | undefined {
   return /^--([a-z-]+)/.exec(message)?.[1]?.replace(/-(.)/g, (_, letter: string) => letter.toUpperCase());
 }
 
-/** Runs `action`, and adds to a RatebatchError from it what the error does not say itself. */
-export function blaming<T>({ prefix = '', ...blame }: Blame & { readonly prefix?: string }, action: () => T): T {
+type Prefixed = Blame & { readonly prefix?: string };
+
+/** Adds to a RatebatchError what it does not say itself. */
+export function blamed(error: unknown, { prefix = '', ...blame }: Prefixed): unknown {
+  if (!(error instanceof RatebatchError)) return error;
+  return new RatebatchError(prefix + error.message, {
+    code: error.code === 'refused' ? blame.code : error.code,
+    option: error.option ?? blame.option,
+    step: error.step ?? blame.step,
+  });
+}
+
+export function blaming<T>(blame: Prefixed, action: () => T): T {
   try {
     return action();
   } catch (error) {
-    if (!(error instanceof RatebatchError)) throw error;
-    throw new RatebatchError(prefix + error.message, {
-      code: error.code === 'refused' ? blame.code : error.code,
-      option: error.option ?? blame.option,
-      step: error.step ?? blame.step,
-    });
+    throw blamed(error, blame);
   }
 }
 

@@ -1,6 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { fileURLToPath } from 'node:url';
 import { systemClock } from '../clock.js';
 import { RatebatchError } from '../errors.js';
 import { checkOptions, fieldOf, type Source } from '../options/check.js';
@@ -46,11 +47,20 @@ export async function report(options: BatchOptions): Promise<Report> {
 
 async function sendBatch(command: typeof commands.run, options: RunOptions): Promise<Batch> {
   const { input, env, signal, onResult, onProgress, onNotice, ...others } = options;
+  for (const [option, value] of Object.entries({ onResult, onProgress, onNotice })) {
+    if (value !== undefined && typeof value !== 'function')
+      throw new RatebatchError(`${option} must be a function.`, { option });
+  }
+  if (signal !== undefined && !(signal instanceof AbortSignal)) {
+    throw new RatebatchError("signal must be an AbortSignal, such as an AbortController's signal.", {
+      option: 'signal',
+    });
+  }
   const isRows =
     typeof input === 'object' && input !== null && (Symbol.iterator in input || Symbol.asyncIterator in input);
   const { input: path, ...flags } = checkOptions(
     OPTIONS,
-    { ...others, input: isRows ? undefined : input },
+    { ...others, input: isRows ? undefined : pathOf(input) },
     PROGRAM,
   ) as Flags;
   const callbacks = new Callbacks(options);
@@ -63,6 +73,10 @@ async function sendBatch(command: typeof commands.run, options: RunOptions): Pro
   } finally {
     await callbacks.close();
   }
+}
+
+function pathOf(input: unknown): unknown {
+  return input instanceof URL && input.protocol === 'file:' ? fileURLToPath(input) : input;
 }
 
 function contextOf({ env = process.env }: Pick<RunOptions, 'env'>): Context {

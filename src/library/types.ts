@@ -17,7 +17,7 @@ export interface SettleOptions extends BatchOptions, NaturalOptions<typeof SETTL
 /** Every flag of `ratebatch run`, in camel case. A duration's number is milliseconds, and a size's is bytes. */
 export interface RunOptions extends Omit<Options, 'input'> {
   /** A file, a job file or one URL; or the rows themselves, which need `out`. */
-  readonly input?: string | Iterable<object> | AsyncIterable<object> | undefined;
+  readonly input?: string | URL | Iterable<object> | AsyncIterable<object> | undefined;
   /** What `{{env.NAME}}` reads, in place of the process's environment. */
   readonly env?: Readonly<Record<string, string | undefined>> | undefined;
   /** Stops the run as a first Ctrl-C does: the requests in flight finish, and the rest stay `pending`. */

@@ -1,4 +1,5 @@
 import { dirname } from 'node:path';
+import { blamed } from '../errors.js';
 import { type InputSource, openInput } from '../input/input.js';
 import { earlierSends } from '../journal/earlier-sends.js';
 import type { StartRecord } from '../journal/records.js';
@@ -43,20 +44,20 @@ export async function runBatch(invocation: Invocation): Promise<Ending> {
   const { source, folderPath, given, isBeside, opened, context } = invocation;
   const beganMs = context.clock.nowMs();
   const settings = withinOpenFileLimit(invocation.settings, context);
-  const rivals = isBeside && typeof source === 'string' ? rivalFolders(source, settings.shard) : [];
-  if (rivals[0] && !settings.fresh) throw shardRefusal(rivals[0].begunAs);
   // Only a source that can keep us waiting is cut short. With any other, a stop leaves a batch that can be resumed.
   const signal = typeof source === 'object' && Symbol.asyncIterator in source ? context.signal : undefined;
-  const input = await openInput(source, { ...settings, signal });
+  const input = await openInput(source, { ...settings, signal }).catch(blameInput);
   let former: RunFolder | undefined;
   try {
+    const rivals = isBeside && typeof source === 'string' ? rivalFolders(source, settings.shard) : [];
+    if (rivals[0] && !settings.fresh) throw shardRefusal(rivals[0].begunAs);
     if (isBeside && input.path && !settings.fresh) await refuseCopy(input.path, input);
     const places = {
       cwd: context.cwd,
       inputFolder: settings.flags.relativeTo?.input ?? (input.path ? dirname(input.path) : context.cwd),
       saveObjection: saveObjection(folderPath, [input.path, settings.config]),
     };
-    const prepared = await openRows(input, { ...settings.flags, ...places }, settings.env);
+    const prepared = await openRows(input, { ...settings.flags, ...places }, settings.env).catch(blameInput);
     const rowIndex = new RowIndex(prepared, settings);
     if (!settings.skipInvalid) await refuseInvalidRows(prepared, rowIndex, folderPath, settings);
     if (input.path) await refuseRepeatedWrites(input.path, prepared, rowIndex);
@@ -84,6 +85,10 @@ export async function runBatch(invocation: Invocation): Promise<Ending> {
     former?.close();
     input.close();
   }
+}
+
+function blameInput(error: unknown): never {
+  throw blamed(error, { code: 'bad-input' });
 }
 
 /** Refuses before any folder is made or set aside. Suspect cells are left to the plan if their rows may be finished. */

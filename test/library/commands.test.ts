@@ -117,6 +117,10 @@ it.each([
   [{ json: '{"v":' }, 'bad-option', 'json'],
   [{ header: 'X-Key: {{env.UNSET}}' }, 'bad-option', 'header'],
   [{ input: '/no/such/file.csv' }, 'bad-input', 'input'],
+  [{ input: new URL('file:///no/such/file.csv'), out: undefined }, 'bad-input', 'input'],
+  [{ json: { v: '{{missing}}' } }, 'bad-input', undefined],
+  [{ onResult: 5 }, 'bad-option', 'onResult'],
+  [{ signal: new AbortController() }, 'bad-option', 'signal'],
   [{ input: [{ v: 1 }, { v: '..' }] }, 'invalid-rows', undefined],
   [{ out: '/dev/null/out' }, 'system', undefined],
 ])('rejects %j, and sends nothing', async (change, code, option) => {
