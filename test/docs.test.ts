@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { ROOT } from './support/cli.js';
 
 const read = (path: string) => readFileSync(join(ROOT, path), 'utf8');
-const PAGES = ['README.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)].filter((path) =>
+const PAGES = ['README.md', 'CHANGELOG.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)].filter((path) =>
   path.endsWith('.md'),
 );
 const SOURCES = readdirSync(join(ROOT, 'src'), { recursive: true, encoding: 'utf8' })
@@ -38,28 +38,35 @@ test.each(PAGES)('the links of %s lead somewhere', (page) => {
   }
 });
 
-test('imports are those that the architecture names', () => {
-  const folderOf = (path: string) => (path.includes('/') ? path.split('/')[0] : undefined);
-  const found = new Map<string, { values: Set<string>; types: Set<string> }>();
-  for (const path of SOURCES) {
-    const from = folderOf(path) ?? 'shared files';
-    const imports = found.get(from) ?? { values: new Set(), types: new Set() };
-    found.set(from, imports);
-    const pattern = /(?:((?:im|ex)port type [^;]*?from )|from |import\()'(\.[^']+)'/g;
-    for (const [, isType, target] of read(`src/${path}`).matchAll(pattern)) {
-      const to = folderOf(posix.join(posix.dirname(path), target));
-      if (to && to !== from) imports[isType ? 'types' : 'values'].add(to);
-    }
-  }
-  const actual = [...found]
-    .filter(([folder]) => folder !== 'cli')
-    .map(([folder, { values, types }]) => [
-      folder,
-      [...values].sort(),
-      [...types].filter((to) => !values.has(to)).sort(),
-    ]);
-  const named = rowsOf('docs/architecture.md', 'Folders')
-    .map(([folder, , values, types]) => [codesIn(folder)[0], codesIn(values), codesIn(types)])
-    .filter(([folder]) => folder !== 'cli');
-  expect(actual.sort()).toEqual([...named, ['shared files', [], []]].sort());
+const importsOf = (path: string) =>
+  Array.from(read(`src/${path}`).matchAll(/(?:from |import\()'(\.[^']+)\.js'/g), ([, target]) =>
+    posix.join(posix.dirname(path), `${target}.ts`),
+  );
+
+test('a folder imports only those above it in the architecture', () => {
+  const folderOf = (path: string) => (path.includes('/') ? path.split('/')[0] : '');
+  const order = rowsOf('docs/architecture.md', 'Folders').map(([folder]) => codesIn(folder)[0]);
+  expect(order.toSorted()).toEqual([...new Set(SOURCES.map(folderOf))].filter(Boolean).sort());
+  const upward = SOURCES.filter(folderOf).flatMap((path) =>
+    importsOf(path)
+      .filter((target) => order.indexOf(folderOf(target)) > order.indexOf(folderOf(path)))
+      .map((target) => `${path} imports ${target}`),
+  );
+  expect(upward).toEqual([]);
+});
+
+test('no files import each other in a circle, not even for types', () => {
+  const sound = new Set<string>();
+  const visit = (path: string, way: string[]) => {
+    expect(way, `${path} comes round again`).not.toContain(path);
+    if (!sound.has(path)) for (const target of importsOf(path)) visit(target, [...way, path]);
+    sound.add(path);
+  };
+  for (const path of SOURCES) visit(path, []);
+});
+
+test('the files that the architecture names exist', () => {
+  const paths = codesIn(read('docs/architecture.md')).filter((code) => /^[\w/-]+\/([\w.-]+\.(ts|md|json))?$/.test(code));
+  const isThere = (path: string) => ['', 'src', 'test'].some((folder) => existsSync(join(ROOT, folder, path)));
+  expect(paths.filter((path) => !isThere(path))).toEqual([]);
 });

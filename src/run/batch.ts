@@ -1,5 +1,5 @@
 import { dirname } from 'node:path';
-import { blamed } from '../errors.js';
+import { blamed, blaming } from '../errors.js';
 import { type InputSource, openInput } from '../input/input.js';
 import { earlierSends } from '../journal/earlier-sends.js';
 import type { StartRecord } from '../journal/records.js';
@@ -58,7 +58,7 @@ export async function runBatch(invocation: Invocation): Promise<Ending> {
       saveObjection: saveObjection(folderPath, [input.path, settings.config]),
     };
     const prepared = await openRows(input, { ...settings.flags, ...places }, settings.env).catch(blameInput);
-    const rowIndex = new RowIndex(prepared, settings);
+    const rowIndex = blaming({ code: 'bad-input' }, () => new RowIndex(prepared, settings));
     if (!settings.skipInvalid) await refuseInvalidRows(prepared, rowIndex, folderPath, settings);
     if (input.path) await refuseRepeatedWrites(input.path, prepared, rowIndex);
     for (const warning of prepared.warnings()) context.say(`Warning: ${warning}`);
