@@ -4,8 +4,8 @@ import { expect, test } from 'vitest';
 import { ROOT } from './support/cli.js';
 
 const read = (path: string) => readFileSync(join(ROOT, path), 'utf8');
-const PAGES = ['README.md', 'CHANGELOG.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)].filter((path) =>
-  path.endsWith('.md'),
+const PAGES = ['README.md', 'CHANGELOG.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)].filter(
+  (path) => path.endsWith('.md'),
 );
 const SOURCES = readdirSync(join(ROOT, 'src'), { recursive: true, encoding: 'utf8' })
   .filter((path) => path.endsWith('.ts'))
@@ -66,7 +66,9 @@ test('no files import each other in a circle, not even for types', () => {
 });
 
 test('the files that the architecture names exist', () => {
-  const paths = codesIn(read('docs/architecture.md')).filter((code) => /^[\w/-]+\/([\w.-]+\.(ts|md|json))?$/.test(code));
+  const paths = codesIn(read('docs/architecture.md')).filter((code) =>
+    /^[\w/-]+\/([\w.-]+\.(ts|md|json))?$/.test(code),
+  );
   const isThere = (path: string) => ['', 'src', 'test'].some((folder) => existsSync(join(ROOT, folder, path)));
   expect(paths.filter((path) => !isThere(path))).toEqual([]);
 });
