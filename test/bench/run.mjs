@@ -4,8 +4,14 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { items, print } from './data.mjs';
 import { limits } from './limits.mjs';
+import { sdk } from './sdk.mjs';
 import { origins, replies, scale, startup, throughput } from './speed.mjs';
+import { steps } from './steps.mjs';
+import { sync } from './sync.mjs';
+import { lookups, uploads } from './templates.mjs';
+import { workbooks } from './workbooks.mjs';
 
 const script = (name) => () => {
   console.log();
@@ -17,7 +23,15 @@ const BENCHMARKS = {
   replies,
   origins,
   startup,
+  steps,
+  items,
+  print,
+  sync,
+  workbooks,
+  uploads,
+  lookups,
   limits,
+  sdk,
   pacing: script('pacing.mjs'),
   redis: script('redis.mjs'),
 };
