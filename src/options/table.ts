@@ -91,15 +91,15 @@ const INPUT = {
   asWritten: { help: 'send cells that look damaged as they are' },
   sheet: { takes: 'name', help: "the workbook's sheet (default: the first visible one)" },
   inputFormat: { takes: 'name', help: 'csv, tsv, ndjson, json, xlsx or urls (default: by content)' },
-  delimiter: { takes: 'text', help: 'between cells (default: by the header)' },
-  encoding: { takes: 'name', help: 'such as windows-1252 (default: UTF-8, or by the byte order mark)' },
+  delimiter: { takes: 'text', help: 'the sign between cells (default: by the header)' },
+  encoding: { takes: 'name', help: "the input's encoding, like windows-1252 (default: UTF-8, or by the byte order mark)" },
 } as const satisfies Table;
 
 // biome-ignore format: as above
 const REQUESTS = {
   url: { takes: 'template', help: "each row's address, with {{column}} filled in", step: true, common: true },
-  baseUrl: { takes: 'url', help: 'put before relative URLs', step: true },
-  method: { takes: 'template', short: 'X', help: '(default: GET, or POST with a body)', step: true, common: true },
+  baseUrl: { takes: 'url', help: 'the address that is put before relative URLs', step: true },
+  method: { takes: 'template', short: 'X', help: 'HTTP method (default: GET, or POST with a body)', step: true, common: true },
   header: { takes: 'header', short: 'H', help: "'Name: value'; {{env.NAME}} is filled in", repeats: true, step: true, common: true },
   user: { takes: 'template', short: 'u', help: 'USER:PASSWORD, for basic authentication', step: true },
   json: { takes: 'json', help: 'JSON body, or @FILE', step: true, common: true },
@@ -137,10 +137,10 @@ const PAGES = {
   paginate: { help: 'follow Link: rel="next", or --next', step: true },
   items: { takes: 'jsonpath', help: 'the list in each reply, written out as items.csv and items.ndjson', step: true },
   next: { takes: 'source', help: 'what comes next: a JSONPath, header:NAME, count:page or count:offset', needs: ['paginate'], step: true },
-  nextParam: { takes: 'name', help: 'it goes in this query parameter', needs: ['next'], step: true },
-  nextField: { takes: 'name', help: 'it goes in this field of the JSON body, like variables.after', needs: ['next'], step: true, clashes: { nextParam: 'a cursor goes to one place' } },
+  nextParam: { takes: 'name', help: 'the query parameter that --next fills', needs: ['next'], step: true },
+  nextField: { takes: 'name', help: 'the field of the JSON body that --next fills, like variables.after', needs: ['next'], step: true, clashes: { nextParam: 'a cursor goes to one place' } },
   lastIf: { takes: 'rule|empty', help: "the page is the last if this holds, like '$.has_more==false'", needs: ['paginate'], step: true },
-  maxPages: { takes: 'n', help: 'pages for each row (default: 1000)', needs: ['paginate'], step: true },
+  maxPages: { takes: 'n', help: 'most pages for each row (default: 1000)', needs: ['paginate'], step: true },
 } as const satisfies Table;
 
 // biome-ignore format: as above
@@ -164,11 +164,11 @@ const RETRIES = {
   maxAttempts: { takes: 'n', fallback: '6', help: 'tries for each request', step: true },
   retryOn: { takes: 'statuses', help: 'statuses that mean nothing was done, like 502', repeats: true, step: true },
   doubtOn: { takes: 'statuses', help: 'statuses after which a write may have been done', repeats: true, step: true },
-  timeout: { takes: 'duration', fallback: '60s', help: 'for each try', step: true },
-  connectTimeout: { takes: 'duration', fallback: '10s', help: 'for each connection' },
+  timeout: { takes: 'duration', fallback: '60s', help: 'time allowed for each try', step: true },
+  connectTimeout: { takes: 'duration', fallback: '10s', help: 'time allowed for making a connection' },
   jitter: { takes: ['full', 'equal', 'decorrelated'], fallback: 'full', help: 'how the waits between tries are spread' },
   backoffBase: { takes: 'duration', fallback: '1s', help: 'first wait, when the server names none' },
-  backoffCap: { takes: 'duration', fallback: '30s', help: 'longest such wait' },
+  backoffCap: { takes: 'duration', fallback: '30s', help: 'longest wait, when the server names none' },
   maxWait: { takes: 'duration', zero: true, fallback: '65m', help: 'stop, rather than wait longer for a quota' },
   maxOutage: { takes: 'duration', zero: true, fallback: '10m', help: 'stop when a host has been down this long' },
   maxFailures: { takes: 'n', help: 'stop after this many failed or unknown rows' },
@@ -177,14 +177,14 @@ const RETRIES = {
 
 // biome-ignore format: as above
 const WRITES = {
-  effect: { takes: ['read', 'set', 'create'], help: 'changes nothing, is harmless twice, or must happen once', step: true, common: true },
+  effect: { takes: ['read', 'set', 'create'], help: 'the request changes nothing, is harmless twice, or must happen once (default: by the method)', step: true, common: true },
   idempotent: { help: 'the API honours idempotency keys, so a write in doubt can be repeated', step: true },
   idempotencyKey: { takes: 'template', help: "the row's own key, which also declares it idempotent", step: true },
-  idempotencyHeader: { takes: 'header-name', fallback: 'Idempotency-Key', help: 'where the key goes', step: true },
+  idempotencyHeader: { takes: 'header-name', fallback: 'Idempotency-Key', help: 'the header that carries the key', step: true },
   keyLifetime: { takes: 'duration', zero: true, fallback: '24h', help: 'how long the API remembers a key', step: true },
   verifyUrl: { takes: 'template', help: 'settle a write in doubt by asking here', needs: ['verifyFound'], step: true },
-  verifyJson: { takes: 'json', help: 'ask by a POST with this body', needs: ['verifyUrl'], step: true },
-  verifyFound: { takes: 'template', help: 'JSONPath of what that finds if the write happened', needs: ['verifyUrl'], step: true },
+  verifyJson: { takes: 'json', help: 'ask --verify-url by a POST with this body', needs: ['verifyUrl'], step: true },
+  verifyFound: { takes: 'template', help: 'JSONPath of what --verify-url finds if the write happened', needs: ['verifyUrl'], step: true },
   verifyAfter: { takes: 'duration', zero: true, help: 'a write that is not found after this long was not done', needs: ['verifyUrl'], step: true },
   resendUnknown: { help: 'send rows again that may have gone through', once: true },
   acceptChanges: { help: 'go on, though a finished row may have been edited', once: true },
@@ -217,7 +217,7 @@ const RECURRING = {
 const SPENDING = {
   dedupe: { help: 'equal reads share one request', clashes: { steps: 'give the step a cache instead' } },
   cache: { takes: 'folder', help: 'reuse the replies to reads across runs', step: true },
-  cacheTtl: { takes: 'duration', zero: true, help: "how long one stays fresh (default: by the reply's headers)", needs: ['cache'], step: true },
+  cacheTtl: { takes: 'duration', zero: true, help: "how long a cached reply stays fresh (default: by the reply's headers)", needs: ['cache'], step: true },
   batch: {
     takes: 'n', help: 'pack up to this many bodies into a request',
     clashes: {
@@ -252,8 +252,8 @@ const CONNECTIONS = {
 const FLEET = {
   shard: { takes: 'i/n', help: 'send the Ith of N parts, into a folder of its own' },
   redis: { takes: 'url', help: 'share quotas and pauses with other processes', secret: /[@?]/ },
-  budget: { takes: 'name', help: 'with those that give this name (default: same host and credential)', needs: ['redis'] },
-  onRedisError: { takes: ['continue', 'stop'], fallback: 'continue', help: 'when Redis goes away', needs: ['redis'] },
+  budget: { takes: 'name', help: 'share with the processes that give this name (default: same host and credential)', needs: ['redis'] },
+  onRedisError: { takes: ['continue', 'stop'], fallback: 'continue', help: 'what to do when Redis goes away', needs: ['redis'] },
   distribute: {
     help: 'hand the rows to "ratebatch worker" processes', needs: ['redis'],
     clashes: {

@@ -47,7 +47,7 @@ export function readVerify(
     found(scope) {
       // Such a search may well find nothing, whatever became of the write.
       if (terms.length > 0 && terms.every((term) => !isPending(term, scope) && !valueFor(term, scope)?.trim()))
-        throw new RowFault('blank-query', 'all that it searches by is blank');
+        throw new RowFault('bad-value', 'all that it searches by is blank');
       return found(scope);
     },
   };

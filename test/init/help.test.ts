@@ -54,7 +54,7 @@ test.each([
 });
 
 test.each([
-  ['zsh', "'*--effect[changes nothing, is harmless twice, or must happen once]:value:(read set create)'"],
+  ['zsh', "(default\\: by the method)]:value:(read set create)'"],
   ['fish', "-l effect -r -f -a 'read set create'"],
 ])('the script for %s has the choices of a flag', async (shell, line) => {
   expect(await shown('completion', shell)).toContain(line);
