@@ -28,6 +28,13 @@ const sectionOf = (page: string, title: string) => read(page).split(`# ${title}\
 /** What stands as code in the first column of a section's tables. */
 const namesIn = (page: string, title: string) => found(sectionOf(page, title), /^\| (`.*?) \|/gm).flatMap(codesIn);
 
+/** Aligned as the formatter would. */
+function markdownTable(heading: string[], rows: string[][]) {
+  const widths = heading.map((_, at) => Math.max(...[heading, ...rows].map((cells) => cells[at].length)));
+  const lines = [heading, widths.map((width) => '-'.repeat(width)), ...rows];
+  return lines.map((cells) => `| ${cells.map((cell, at) => cell.padEnd(widths[at])).join(' | ')} |\n`).join('');
+}
+
 test('the reference has every command and exit code', () => {
   expect(namesIn(REFERENCE, 'Commands').map((usage) => usage.split(' ')[0])).toEqual(
     commands.map((each) => each.name()),
@@ -50,9 +57,9 @@ test('the reference has every flag, as help describes it, and no others', async 
       // Quoted examples and placeholders hold signs that Markdown would take for its own.
       const meaning =
         description.replace(/(?<!\w)'[^']+'|"?\{\{.*?\}\}"?|--[a-z-]+/g, '`$&`') + notes.filter(Boolean).join('');
-      return `| ${[`\`${syntax}\``, meaning].map((cell) => cell.replaceAll('|', '\\|')).join(' | ')} |\n`;
+      return [`\`${syntax}\``, meaning].map((cell) => cell.replaceAll('|', '\\|'));
     });
-    return `### ${title}\n\n| Flag | Meaning |\n| --- | --- |\n${rows.join('')}\n`;
+    return `### ${title}\n\n${markdownTable(['Flag', 'Meaning'], rows)}\n`;
   };
   const topics = Object.values(TOPICS).map(({ title, options }) => ({
     title: title.split(' (')[0],
