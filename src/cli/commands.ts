@@ -17,6 +17,11 @@ import { type SignalWatch, watchSignals } from './signals.js';
 
 const DRAINING =
   'Stopping when the requests in flight have finished. A second signal stops now, and leaves changes in flight unknown.';
+/**
+ * V8 would let garbage reach three times what is live, and would take 40 MB to optimise undici's parser, which is
+ * WebAssembly and fast enough without.
+ */
+const V8_FLAGS = '--heap-growing-percent=50 --no-wasm-tier-up --no-wasm-dynamic-tiering';
 
 export function showRun(io: Io, target: string | undefined, flags: Flags): Promise<void> {
   return showBatch(io, (context) => run(target === '-' ? io.stdin : target, flags, context));
@@ -49,8 +54,8 @@ async function showBatch(io: Io, command: (context: Context) => Promise<Ending>)
   const stop = new AbortController();
   let signals: SignalWatch | undefined;
   const watch = ({ settings, prepared, journal, plan, status, holdUntil }: Sending): (() => void) => {
-    // V8 would let garbage reach three times what is live. Set this late, because a flag slows the loading of modules.
-    setFlagsFromString('--heap-growing-percent=50');
+    // Set this late, because a flag slows the loading of modules.
+    setFlagsFromString(V8_FLAGS);
     const isShown = !settings.quiet && plan.selection.count > 0;
     const progress = isShown
       ? startProgress({ ledger: journal.ledger, status, stream: io.stderr, term: io.env.TERM, clock: systemClock })

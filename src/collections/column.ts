@@ -1,4 +1,4 @@
-type Numbers = Uint8Array | Uint32Array | Int32Array | Float64Array;
+type Numbers = Uint8Array<ArrayBuffer> | Uint32Array<ArrayBuffer> | Int32Array<ArrayBuffer> | Float64Array<ArrayBuffer>;
 
 const PAGE_BITS = 14;
 const PAGE_MASK = (1 << PAGE_BITS) - 1;
@@ -29,6 +29,7 @@ export class Column {
   }
 
   clear(): void {
-    this.#pages.length = 0;
+    // Transferring them frees their memory now, and not at the next full collection.
+    structuredClone(undefined, { transfer: this.#pages.splice(0).flatMap((page) => page?.buffer ?? []) });
   }
 }

@@ -10,7 +10,9 @@ export interface Timed {
 
 /** Times requests by a clock that stands still while the process is suspended. One timer serves them all. */
 export class Timeouts {
-  readonly #running = new Set<Timed>();
+  /** Not a `Set`, whose outgrown tables keep what they held alive until a full collection. */
+  readonly #running: (Timed | undefined)[] = [];
+  readonly #freeSlots: number[] = [];
   #awakeMs = 0;
   #lastTickMs = 0;
   #ticker: NodeJS.Timeout | undefined;
@@ -20,15 +22,22 @@ export class Timeouts {
     return this.#awakeMs + TICK_MS + delayMs;
   }
 
-  add(timed: Timed): void {
-    this.#running.add(timed);
-    if (this.#ticker) return;
-    this.#lastTickMs = performance.now();
-    this.#ticker = setInterval(() => this.#tick(), TICK_MS);
+  /** Returns the slot to delete it from. */
+  add(timed: Timed): number {
+    const slot = this.#freeSlots.pop() ?? this.#running.length;
+    this.#running[slot] = timed;
+    if (!this.#ticker) {
+      this.#lastTickMs = performance.now();
+      this.#ticker = setInterval(() => this.#tick(), TICK_MS);
+    }
+    return slot;
   }
 
-  delete(timed: Timed): void {
-    this.#running.delete(timed);
+  /** May be called again. */
+  delete(timed: Timed, slot: number): void {
+    if (this.#running[slot] !== timed) return;
+    this.#running[slot] = undefined;
+    this.#freeSlots.push(slot);
   }
 
   close(): void {
@@ -41,7 +50,7 @@ export class Timeouts {
     const elapsedMs = nowMs - this.#lastTickMs;
     this.#awakeMs += elapsedMs > LONGEST_TICK_MS ? TICK_MS : elapsedMs;
     this.#lastTickMs = nowMs;
-    for (const timed of this.#running) if (timed.deadlineMs <= this.#awakeMs) timed.timeOut();
-    if (this.#running.size === 0) this.close();
+    for (const timed of this.#running) if (timed && timed.deadlineMs <= this.#awakeMs) timed.timeOut();
+    if (this.#freeSlots.length === this.#running.length) this.close();
   }
 }

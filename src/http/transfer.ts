@@ -18,6 +18,7 @@ export class Transfer implements Dispatcher.DispatchHandler, Timed {
   deadlineMs: number;
   readonly #connection: Connection;
   readonly #timeouts: Timeouts;
+  readonly #timeoutSlot: number;
   readonly #limits: SendLimits;
   readonly #download: Download | undefined;
   #settle: ((result: SendResult, isReusable: boolean) => void) | undefined;
@@ -42,7 +43,7 @@ export class Transfer implements Dispatcher.DispatchHandler, Timed {
     this.#download = download;
     this.#settle = settle;
     this.deadlineMs = timeouts.deadlineIn(limits.timeoutMs);
-    timeouts.add(this);
+    this.#timeoutSlot = timeouts.add(this);
   }
 
   /** The request's body. Its file is opened only once there is a connection. */
@@ -112,7 +113,7 @@ export class Transfer implements Dispatcher.DispatchHandler, Timed {
     }
     this.#hasEnded = true;
     // Only our own disk or decoder is left to wait for.
-    this.#timeouts.delete(this);
+    this.#timeouts.delete(this, this.#timeoutSlot);
     head.body.end();
   }
 
@@ -144,7 +145,7 @@ export class Transfer implements Dispatcher.DispatchHandler, Timed {
     const settle = this.#settle;
     if (!settle) return;
     this.#settle = undefined;
-    this.#timeouts.delete(this);
+    this.#timeouts.delete(this, this.#timeoutSlot);
     const head = this.#head;
     const sent = this.#sent;
     const isPremature = head !== undefined && this.#isUploading && isSuccess(head.status);

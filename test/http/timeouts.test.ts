@@ -7,8 +7,8 @@ test('a timeout is never early, counts no time spent suspended, and leaves no ti
   vi.spyOn(performance, 'now').mockImplementation(() => Date.now() + suspendedMs);
   onTestFinished(() => void vi.useRealTimers().restoreAllMocks());
   const timeouts = new Timeouts();
-  const timed = { deadlineMs: timeouts.deadlineIn(1000), timeOut: vi.fn(() => timeouts.delete(timed)) };
-  timeouts.add(timed);
+  const timed = { deadlineMs: timeouts.deadlineIn(1000), timeOut: vi.fn(() => timeouts.delete(timed, slot)) };
+  const slot = timeouts.add(timed);
   vi.advanceTimersByTime(500);
   suspendedMs = 60_000;
   vi.advanceTimersByTime(499);
