@@ -17,7 +17,10 @@ type Success = [
   tokens: number,
   status: number,
   location: string | null,
+  /** Only for a step: the entry of the row that is `ok` with it, or null if the row goes on. */
+  endedRow?: number | null,
 ];
+type Step = [form: 'step', row: number, name: string, identity: number, filled: number];
 type Intent = [form: 'intent', entry: number, atMs: number, keyTag: number, key: string];
 /** Any other record with one JSON body, which follows after a tab and so needs no escaping. */
 type WithBody = [form: 'body', record: JournalRecord];
@@ -38,6 +41,8 @@ const quoted = JSON.stringify;
 export function encodeRecord(record: JournalRecord): Line {
   if (record.type === 'attempt') return asSuccess(record) ?? asShared(record) ?? asWithBody(record) ?? quoted(record);
   if (record.type === 'intent') return asIntent(record) ?? asShared(record) ?? quoted(record);
+  if (record.type === 'step' && record.digests)
+    return `["step",${record.row},${jsonString(record.name)},${record.digests.identity},${record.digests.filled}]`;
   if (record.type === 'answers' || record.type === 'page')
     return asShared(record) ?? asWithBody(record) ?? quoted(record);
   return quoted(record);
@@ -47,12 +52,14 @@ export function decodeRecord(line: string): JournalRecord {
   if (line.startsWith('{')) return JSON.parse(line);
   const tab = line.startsWith(SHARED_FORM) ? -1 : line.indexOf('\t');
   const json = tab < 0 ? undefined : line.slice(tab + 1, -1);
-  const list: Success | Intent | WithBody | Shared | OldSuccess = JSON.parse(
+  const list: Success | Step | Intent | WithBody | Shared | OldSuccess = JSON.parse(
     tab < 0 ? line : `${line.slice(0, tab - 1)}]`,
   );
   switch (list[0]) {
     case 'ok':
       return fromSuccess(list, json);
+    case 'step':
+      return { type: 'step', row: list[1], name: list[2], digests: { identity: list[3], filled: list[4] } };
     case 'intent':
       return fromIntent(list);
     case 'body':
@@ -81,8 +88,8 @@ function endingIn(head: string, json: string): Line {
 }
 
 function asSuccess(record: AttemptRecord): Line | undefined {
-  const { entries, atMs, durationMs, host, route, url, tokens, status, answers } = record;
-  const answer = answers?.length === 1 ? answers[0] : undefined;
+  const { entries, atMs, durationMs, host, route, url, tokens, status, answers = [] } = record;
+  const [answer, ofRow] = answers;
   const reply = answer?.reply;
   if (!reply || answer.outcome !== 'ok' || entries.length !== 1 || answer.entries.length !== 1) return undefined;
   const { json, location } = reply;
@@ -92,18 +99,27 @@ function asSuccess(record: AttemptRecord): Line | undefined {
     url.startsWith(host) &&
     fitsOnLine(json) &&
     fieldCount(record) === 9 + Number(Boolean(tokens)) &&
-    fieldCount(answer) === 3 &&
+    fieldCount(answer) === (answer.interim ? 4 : 3) &&
+    (!ofRow || (answer.interim && answers.length === 2 && isBareOk(ofRow))) &&
     fieldCount(reply) === 1 + Number(json !== undefined) + Number(location !== undefined);
   if (!isPlain) return undefined;
   const path = url.slice(host.length);
   const head = `["ok",${entries[0]},${atMs},${durationMs},${jsonString(host)},${jsonString(route)},${jsonString(path)}`;
-  const rest = `${tokens ?? 0},${status},${location === undefined ? null : quoted(location)}`;
+  const endedRow = answer.interim ? `,${ofRow?.entries[0] ?? null}` : '';
+  const rest = `${tokens ?? 0},${status},${location === undefined ? null : quoted(location)}${endedRow}`;
   return json === undefined ? `${head},${rest}]` : endingIn(`${head},${rest}`, json);
 }
 
+function isBareOk(answer: Answer): boolean {
+  return answer.outcome === 'ok' && answer.entries.length === 1 && fieldCount(answer) === 2;
+}
+
 function fromSuccess(list: Success, json: string | undefined): AttemptRecord {
-  const [, entry, atMs, durationMs, host, route, path, tokens, status, location] = list;
+  const [, entry, atMs, durationMs, host, route, path, tokens, status, location, endedRow] = list;
   const entries = [entry];
+  const reply = { status, json, location: location ?? undefined };
+  const answers: Answer[] = [{ entries, outcome: 'ok', reply, interim: endedRow === undefined ? undefined : true }];
+  if (typeof endedRow === 'number') answers.push({ entries: [endedRow], outcome: 'ok' });
   return {
     type: 'attempt',
     entries,
@@ -114,7 +130,7 @@ function fromSuccess(list: Success, json: string | undefined): AttemptRecord {
     url: host + path,
     tokens: tokens || undefined,
     status,
-    answers: [{ entries, outcome: 'ok', reply: { status, json, location: location ?? undefined } }],
+    answers,
   };
 }
 

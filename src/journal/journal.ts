@@ -29,7 +29,7 @@ export interface RowState
   readonly settled?: Settlement;
 }
 
-export interface StepState extends Omit<RowState, 'outcome'> {
+export interface StepState extends Pick<RowState, 'attempts' | 'reply' | 'pages'> {
   readonly entry: number;
   readonly outcome: Outcome | 'passed-over';
 }
@@ -110,10 +110,24 @@ export class Journal {
     if (active === entry) return own;
     const { outcome, attempts, settled } = own;
     const step = ledger.steps.nameOf(active);
-    const state = this.#ownState(active);
-    const stepError = state.error && { code: state.error.code, message: `step ${step}: ${state.error.message}` };
+    const { error: cause, reply, applied, pages, warnings, unsettled, durationMs, url } = this.#ownState(active);
+    const stepError = cause && { code: cause.code, message: `step ${step}: ${cause.message}` };
     const error = own.error ?? (outcome === 'ok' ? undefined : stepError);
-    return { ...state, outcome, attempts, settled, step, error, warnings: own.warnings ?? state.warnings };
+    const allWarnings = own.warnings ?? warnings;
+    return {
+      outcome,
+      attempts,
+      settled,
+      durationMs,
+      url,
+      error,
+      reply,
+      applied,
+      pages,
+      warnings: allWarnings,
+      unsettled,
+      step,
+    };
   }
 
   /** The steps that a row has reached, by name. */
@@ -121,10 +135,9 @@ export class Journal {
     const { steps } = this.ledger;
     return new Map(
       steps.of(row).map((entry): [string, StepState] => {
-        const state = steps.isPassedOver(entry)
-          ? { outcome: 'passed-over' as const, attempts: 0 }
-          : this.#ownState(entry);
-        return [steps.nameOf(entry), { ...state, entry }];
+        const { outcome, attempts, reply, pages } = this.#ownState(entry);
+        const shown = steps.isPassedOver(entry) ? 'passed-over' : outcome;
+        return [steps.nameOf(entry), { entry, outcome: shown, attempts, reply, pages }];
       }),
     );
   }

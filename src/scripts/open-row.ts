@@ -17,6 +17,8 @@ interface Source {
   readonly step: Step;
   readonly stored: StoredReply | undefined;
   readonly live: Reply | undefined;
+  /** The picks that have been taken from `stored`, by name. */
+  readonly picked: Map<string, string>;
   /** Of a list: its entry, and how many pages it has, of which `stored` is the last. */
   readonly list?: { readonly entry: number; readonly pages: number };
 }
@@ -58,7 +60,7 @@ export class OpenRow {
     live?: Reply,
   ): void {
     const list = pages === undefined ? undefined : { entry, pages };
-    this.#sources.set(step.name, { step, stored: reply, live: list ? undefined : live, list });
+    this.#sources.set(step.name, { step, stored: reply, live: list ? undefined : live, picked: new Map(), list });
   }
 
   /** A pick that is lacking comes back masked or blank, so what is filled with this must not be sent. */
@@ -67,7 +69,8 @@ export class OpenRow {
     const pick = source?.step.options.picks.find((one) => one.name === name);
     if (!source || !pick) return undefined;
     const { stored, live, list } = source;
-    const json = this.#storedPick(source, pick.path);
+    const json = source.picked.get(name) ?? this.#storedPick(source, pick.path);
+    source.picked.set(name, json);
     // Only a body says whether it was masked.
     const isMasked = json.includes(MASK) && (stored?.masked || list !== undefined || pick.path.header !== undefined);
     if (isMasked && live) return pickJson(pick.path, bodyOf(live));
@@ -111,7 +114,12 @@ export class OpenRow {
     const { error, reply } = judge(hop, exchange, step.options);
     if (error) return { code: error.code, message: `step ${step.name} had to be read again: ${error.message}` };
     // What was stored whole stays as it was, since writes may have been made with it.
-    this.#sources.set(step.name, { step, stored: isWhole(stored) ? stored : reply, live: exchange.reply });
+    this.#sources.set(step.name, {
+      step,
+      stored: isWhole(stored) ? stored : reply,
+      live: exchange.reply,
+      picked: new Map(),
+    });
     return undefined;
   }
 }

@@ -60,12 +60,8 @@ export function* send(call: Call, row: OpenRow): Script<Sent> {
     }
     result = withSharers(call, result);
   }
-  return {
-    ...result,
-    answers: polling?.conclude(result.answers) ?? result.answers,
-    exchange,
-    isPolling: polling?.isOpen,
-  };
+  const { answers, split, thrift } = result;
+  return { answers: polling?.conclude(answers) ?? answers, split, thrift, exchange, isPolling: polling?.isOpen };
 }
 
 /** A generator function that is made anew for each row costs V8 a prototype and a map, so this one serves all. */

@@ -1,6 +1,6 @@
 import type { Fault, Request } from '../exchange.js';
-import { tagOf } from '../journal/keys.js';
 import type { Answer, Savings } from '../journal/records.js';
+import { digestOfTexts } from '../request/fingerprint.js';
 import { isFault } from '../request/prepared-row.js';
 import { mask } from '../secrets/mask.js';
 import { type RowScript, recoverReply, sendOnce } from './doubts.js';
@@ -41,7 +41,7 @@ export function* runSteps(row: OpenRow): RowScript<TaskResult> {
     const [answer] = sent.answers;
     if (!answer) continue;
     row.keep(step, answer, sent.exchange?.reply);
-    row.earlyAnswers.push({ ...answer, interim: true });
+    row.earlyAnswers.push({ interim: true, ...answer });
     for (const code of answer.warnings ?? []) warnings.add(code);
     const { outcome, error } = answer;
     if (outcome !== 'ok') return end(outcome, error && { ...error, message: `step ${step.name}: ${error.message}` });
@@ -78,5 +78,5 @@ function* runStep(row: OpenRow, step: Step, progress: StepProgress): RowScript<S
 }
 
 function digestOf({ method, shownOrigin, shownPath, body = '', upload, secrets }: Request): number {
-  return tagOf(`${method} ${shownOrigin}${shownPath}`, upload?.digest ?? mask(body, secrets));
+  return digestOfTexts([method, shownOrigin, shownPath, upload?.digest ?? mask(body, secrets)]);
 }

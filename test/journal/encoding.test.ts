@@ -39,6 +39,17 @@ test('a write that succeeds takes two short lines', () => {
   expect(lines.map(decodeRecord)).toEqual([intent, PLAIN]);
 });
 
+test('so does a step, after the line that gives it an entry', () => {
+  const step = { type: 'step', row: 2, name: 'pay', digests: { identity: 3, filled: 4 } } as const;
+  const own = { ...PLAIN.answers[0], interim: true } as const;
+  const records = [step, { ...PLAIN, answers: [own] }, { ...PLAIN, answers: [own, { entries: [2], outcome: 'ok' }] }];
+  const lines = ['["step",2,"pay",3,4]', ...[null, 2].map((row) => `["ok",${HEAD},null,${row},\t{"id":"r-7"}]`)];
+  expect(records.map(encodeRecord)).toEqual(lines);
+  expect(lines.map(decodeRecord)).toEqual(records);
+  for (const ofRow of [{ outcome: 'failed' }, { outcome: 'ok', warnings: ['odd'] }])
+    expectRoundTrip({ ...PLAIN, answers: [own, { entries: [2], ...ofRow }] });
+});
+
 test('a long body is read back as it was', () => {
   const reply = { ...PLAIN.answers[0].reply, json: JSON.stringify('é'.repeat(5000)) };
   for (const outcome of ['ok', 'failed']) expectRoundTrip({ ...PLAIN, answers: [{ entries: [7], outcome, reply }] });
@@ -60,7 +71,7 @@ test('an attempt that differs from a plain success in any way is read back as it
       retry: [{ waitedMs: 1, source: 'backoff' }],
       thrift: [{ cacheMiss: 1 }],
     }),
-    changes({ entries, outcome: ['failed'], pages: [2], warnings: [['odd']] }),
+    changes({ entries, outcome: ['failed'], interim: [true], pages: [2], warnings: [['odd']] }),
     changes({
       status: [200],
       json: [undefined, '[1,\t2]', '[1,\n2]', '9007199254740993.10', '"né 😀"'],
