@@ -85,7 +85,11 @@ test.each([
   ['lists', 'ok'],
 ])('the finished %s folder of format 1 opens whole', async (name, wanted) => {
   const { resume, results, read, path, folder } = await stored(1, name);
-  const [before, csv] = [results(folder), read(`${folder}/results.csv`)];
+  // An invalid row is checked anew by each invocation, and its message now shows the cell.
+  const reworded = (text: string, quote: string) =>
+    text.replace(' is not a plain', ` holds ${quote}many${quote}, which$&`);
+  const before = JSON.parse(reworded(JSON.stringify(results(folder)), '\\"'));
+  const csv = reworded(read(`${folder}/results.csv`), '""');
   const { rows, requests } = JSON.parse(read(`${folder}/report.json`));
   rmSync(path(`${folder}/results.ndjson`));
 
