@@ -200,6 +200,11 @@ describe('a workbook is refused, with the cause, if it is', () => {
       () => withRows(rowsOf(Array(999).fill('<c t="s"><v>0</v></c>')), [`<t>${'x'.repeat(3e4)}</t>`]),
       /16 MiB/,
     ],
+    [
+      'one text in row after row',
+      () => withRows(rowsOf(...Array(3000).fill(['<c t="s"><v>0</v></c>'])), [`<t>${'x'.repeat(3e4)}</t>`]),
+      /1,000 times the file's size/,
+    ],
     ['too long', () => withRows(rowsOf(['a']).replace('<row>', '<row r="2000000000">')), /over 1,048,576 rows/],
     ['too wide for its length', () => withRows(farCells.join('')), /16,384 columns wide/],
     ['encrypted', () => compoundFile('EncryptedPackage'), /password/],

@@ -8,6 +8,8 @@ import { formatCount } from '../../text/units.js';
 import { type Bytes, chunksOf } from '../bytes.js';
 
 export const MIB = 2 ** 20;
+/** For a sheet and for the shared texts. */
+export const MAX_PART_BYTES = 1024 * MIB;
 const MAX_PARTS = 10_000;
 /** Sheets unpack to some 5 to 30 times their size, and a zip bomb to about 1,000 times. */
 const MAX_RATIO = 200;
@@ -33,12 +35,14 @@ export interface XmlListener {
 export class Archive {
   /** The file's, for messages. */
   readonly name: string;
+  readonly sizeBytes: number;
   readonly #zip: yauzl.ZipFile;
   readonly #parts: ReadonlyMap<string, yauzl.Entry>;
   readonly #signal: AbortSignal | undefined;
 
   private constructor(name: string, zip: yauzl.ZipFile, parts: Map<string, yauzl.Entry>, signal?: AbortSignal) {
     this.name = name;
+    this.sizeBytes = zip.fileSize;
     this.#zip = zip;
     this.#parts = parts;
     this.#signal = signal;

@@ -52,7 +52,7 @@ export async function readStyles(archive: Archive, part: string | undefined): Pr
   };
 }
 
-export function styleOf(code: string): NumberStyle {
+function styleOf(code: string): NumberStyle {
   if (code.length > MAX_CODE_LENGTH) return PLAIN;
   const { type } = getFormatInfo(code);
   if (type === 'date' || type === 'datetime' || type === 'time') {

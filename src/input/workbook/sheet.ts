@@ -2,12 +2,21 @@ import { formatCount } from '../../text/units.js';
 import type { Spool } from '../bytes.js';
 import { MAX_RECORD_BYTES } from '../records.js';
 import { isBlank } from '../row.js';
-import { type Archive, type Attributes, MIB, refuseLongText, tooLarge, type XmlListener } from './archive.js';
+import {
+  type Archive,
+  type Attributes,
+  MAX_PART_BYTES,
+  MIB,
+  refuseLongText,
+  tooLarge,
+  type XmlListener,
+} from './archive.js';
 import { isoDateText, type NumberStyle, numberText } from './numbers.js';
 import { isTrue } from './parts.js';
 import { RichText, unescaped } from './strings.js';
 
-export const MAX_SHEET_BYTES = 1024 * MIB;
+/** Cells that share one long text can make a small file gigabytes of rows. Real ones come to a few times its size. */
+const [MAX_TEXT_RATIO, RATIO_FREE_BYTES] = [1000, 64 * MIB];
 /** Excel's own limits. */
 const [MAX_ROWS, MAX_COLUMNS] = [1_048_576, 16_384];
 /** Rows times columns. Each row is as wide as the widest, so a single far cell can make a small sheet a huge table. */
@@ -143,7 +152,11 @@ export class SheetWriter implements XmlListener {
     if (++this.#rowsWritten * this.width > MAX_CELLS) {
       this.#refuse(`the sheet is ${formatCount(this.width)} columns wide, and over ${formatCount(MAX_CELLS)} cells`);
     }
-    if (this.#spool.size > MAX_SHEET_BYTES) this.#refuse("the sheet's text is over the limit of 1 GiB");
+    const { size } = this.#spool;
+    if (size > MAX_PART_BYTES) this.#refuse("the sheet's text is over the limit of 1 GiB");
+    if (size > RATIO_FREE_BYTES && size > MAX_TEXT_RATIO * this.#archive.sizeBytes) {
+      this.#refuse(`the sheet's text is over the limit of ${formatCount(MAX_TEXT_RATIO)} times the file's size`);
+    }
     if (this.#isRowHidden) this.hiddenRows.push(this.#row);
     this.#spool.writeText(`${'\n'.repeat(this.#row - this.#linesWritten - 1)}${JSON.stringify(cells)}\n`);
     this.#linesWritten = this.#row;

@@ -1,10 +1,11 @@
 import { Column } from '../../collections/column.js';
-import { type Archive, MIB, refuseLongText, tooLarge } from './archive.js';
+import { formatCount } from '../../text/units.js';
+import type { Spool } from '../bytes.js';
+import { ReadAhead } from '../read-ahead.js';
+import { type Archive, MAX_PART_BYTES, refuseLongText, tooLarge } from './archive.js';
 
-const MAX_PART_BYTES = 512 * MIB;
-/** The texts are held in memory, in this many bytes with their offsets. */
-const MAX_HELD_BYTES = 256 * MIB;
-const OFFSET_BYTES = Uint32Array.BYTES_PER_ELEMENT;
+/** The place of each takes four bytes of memory. */
+const MAX_TEXTS = 30_000_000;
 
 /** Gathers a text from its `t` elements, one for each run of formatting. */
 export class RichText {
@@ -46,32 +47,33 @@ export function unescaped(text: string): string {
   return text.replace(/_x([\da-fA-F]{4})_/g, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
 }
 
-/** The texts that cells refer to by number. They lie in one buffer, since a million strings would take far more. */
+/** The texts that cells refer to by number. They are kept in `spool`, since they may be most of the workbook. */
 export async function readSharedStrings(
   archive: Archive,
   part: string | undefined,
+  spool: Spool,
 ): Promise<(index: number) => string | undefined> {
   if (part === undefined) return () => undefined;
-  // Texts are never longer than their XML, and the pages that they do not reach take no memory.
-  const bytes = Buffer.allocUnsafeSlow(Math.min(archive.check(part, MAX_PART_BYTES).uncompressedSize, MAX_HELD_BYTES));
   const starts = new Column(Uint32Array);
   const rich = new RichText(archive.name);
-  let [count, end] = [0, 0];
+  let count = 0;
   await archive.read(part, MAX_PART_BYTES, {
     open: (element) => rich.open(element),
     text: (text) => rich.add(text),
     close(element) {
       rich.close(element);
       if (element !== 'si') return;
-      end += bytes.write(rich.take(), end);
-      starts.set(++count, end);
-      if (end + count * OFFSET_BYTES > MAX_HELD_BYTES) {
-        throw tooLarge(archive.name, 'its texts are over the limit of 256 MiB');
-      }
+      if (++count > MAX_TEXTS) throw tooLarge(archive.name, `it has over ${formatCount(MAX_TEXTS)} different texts`);
+      // The line break keeps two halves of a character, one in each text, from becoming one.
+      const line = `${rich.take()}\n`;
+      spool.writeText(line);
+      starts.set(count, starts.get(count - 1) + Buffer.byteLength(line));
     },
   });
+  spool.flush();
+  const reader = new ReadAhead(spool);
   return (index) =>
     Number.isInteger(index) && index >= 0 && index < count
-      ? bytes.toString('utf8', starts.get(index), starts.get(index + 1))
+      ? reader.text(starts.get(index), starts.get(index + 1) - starts.get(index) - 1)
       : undefined;
 }

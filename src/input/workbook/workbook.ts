@@ -1,11 +1,11 @@
 import { RatebatchError } from '../../errors.js';
-import type { Bytes, Spool } from '../bytes.js';
+import { type Bytes, Spool } from '../bytes.js';
 import { quoted } from '../missing-columns.js';
 import { columnKey } from '../row.js';
-import { Archive } from './archive.js';
+import { Archive, MAX_PART_BYTES } from './archive.js';
 import { readStyles } from './numbers.js';
-import { findParts, refuseCompoundFile, type SheetPart } from './parts.js';
-import { MAX_SHEET_BYTES, SheetWriter } from './sheet.js';
+import { findParts, type Parts, refuseCompoundFile, type SheetPart } from './parts.js';
+import { SheetWriter } from './sheet.js';
 import type { SpooledSheet } from './sheet-format.js';
 import { readSharedStrings } from './strings.js';
 
@@ -26,12 +26,8 @@ export async function spoolSheet(
   const archive = await Archive.open(file, name, options.signal);
   const parts = await findParts(archive);
   const sheet = chooseSheet(parts.sheets, options.sheet, name);
-  archive.check(sheet.part, MAX_SHEET_BYTES);
-  const styleAt = await readStyles(archive, parts.styles);
-  const stringAt = await readSharedStrings(archive, parts.sharedStrings);
-  const writer = new SheetWriter(archive, { date1904: parts.date1904, styleAt, stringAt }, spool);
-  await archive.read(sheet.part, MAX_SHEET_BYTES, writer);
-  spool.flush();
+  archive.check(sheet.part, MAX_PART_BYTES);
+  const writer = await writeRows(archive, parts, sheet, spool);
 
   const others = options.sheet === undefined ? parts.sheets.filter((other) => other !== sheet) : [];
   const filled: SheetPart[] = [];
@@ -61,6 +57,20 @@ export async function spoolSheet(
     otherSheets,
     warnings,
   };
+}
+
+async function writeRows(archive: Archive, parts: Parts, sheet: SheetPart, spool: Spool): Promise<SheetWriter> {
+  const texts = new Spool();
+  try {
+    const styleAt = await readStyles(archive, parts.styles);
+    const stringAt = await readSharedStrings(archive, parts.sharedStrings, texts);
+    const writer = new SheetWriter(archive, { date1904: parts.date1904, styleAt, stringAt }, spool);
+    await archive.read(sheet.part, MAX_PART_BYTES, writer);
+    spool.flush();
+    return writer;
+  } finally {
+    texts.close();
+  }
 }
 
 function chooseSheet(sheets: readonly SheetPart[], wanted: string | undefined, fileName: string): SheetPart {
