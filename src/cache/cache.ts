@@ -1,10 +1,9 @@
 import type { Clock } from '../clock.js';
-import type { Headers, Reply, Request } from '../exchange.js';
-import { requestDigest, withHeaders } from '../exchange.js';
+import { type Headers, type Request, requestDigest, withHeaders } from '../exchange.js';
 import type { Savings } from '../journal/records.js';
 import { assess } from '../judge/assess.js';
 import { type Judged, replyFault } from '../judge/judge.js';
-import type { ReplyOptions, ReplyPolicy } from '../judge/policy.js';
+import type { ReplyOptions } from '../judge/policy.js';
 import { hasPasswordField } from '../reply/login-page.js';
 import { bodyOf } from '../reply/reply-body.js';
 import type { Exchange, Fetch, Hop, Script } from '../scripts/task.js';
@@ -22,8 +21,6 @@ export interface CacheOptions {
   readonly lateCredential: () => string;
   readonly judging: ReplyOptions;
 }
-
-type CacheHop = Hop & { readonly takesCached?: (stored: Reply) => boolean };
 
 /** With such a header the user is asking the server something that a stored reply does not answer. */
 const OWN_CONDITIONS = ['if-none-match', 'if-modified-since', 'range'];
@@ -46,7 +43,7 @@ function* write(hop: Hop, fetch: Fetch, store: CacheStore): Script<Exchange> {
   return exchange;
 }
 
-function* read(hop: CacheHop, fetch: Fetch, options: CacheOptions): Script<Exchange> {
+function* read(hop: Hop, fetch: Fetch, options: CacheOptions): Script<Exchange> {
   const { store, ttlMs, clock, lateCredential } = options;
   const { request } = hop;
   // Every header is in the key, which keeps credentials apart and honours any `Vary`.
@@ -92,7 +89,7 @@ function fromEntry(entry: CacheEntry, hop: Hop, { clock }: CacheOptions, thrift:
   const reply = { status, headers, body, truncated: false };
   const circumstances = {
     request,
-    policy: hop.policy as unknown as ReplyPolicy,
+    policy: hop.policy,
     mayRepeat: true,
     tookMs: 0,
     wallMs: clock.wallMs(),

@@ -48,13 +48,17 @@ export function describeTrial(row: number, url: string, reply: StoredReply, aske
   const hints = [
     asked.picks.length === 0 && !asked.items && hint('As columns:', picksFor(outsidePage)),
     !asked.items && page && hint('A line for each item:', [`--items ${shellWord(page.path)}`, ...itemPicks]),
-    !asked.pages && hint('Every page:', nextFor(members, reply, page !== undefined) ?? countFor(url, page)),
+    !asked.pages &&
+      hint(
+        'Every page:',
+        nextFor(members, reply, page !== undefined) ?? countFor(url, page) ?? lastIdFor(members, page),
+      ),
   ];
   const lines = hints.filter((line) => typeof line === 'string');
   return [`Row ${row} got ${reply.status}: ${plainText(body, REPLY_LENGTH_SHOWN)}`, ...lines];
 }
 
-function hint(label: string, flags: readonly string[]): string | undefined {
+function hint(label: string, flags: readonly string[] = []): string | undefined {
   return flags.length > 0 ? `  ${label} ${flags.join(' ')}` : undefined;
 }
 
@@ -117,8 +121,16 @@ function nextFor(members: readonly Member[], reply: StoredReply, hasList: boolea
   return ['--paginate', `--next ${shellWord(next.path)}`, ...(isUrl ? [] : ['--next-param NAME'])];
 }
 
-function countFor(url: string, list: Member | undefined): string[] {
+function countFor(url: string, list: Member | undefined): string[] | undefined {
   const [, page, offset] = (list && COUNTED.exec(url)) ?? [];
   const name = page ?? offset;
-  return name ? ['--paginate', `--next count:${page ? 'page' : 'offset'}`, `--next-param ${name}`] : [];
+  return name ? ['--paginate', `--next count:${page ? 'page' : 'offset'}`, `--next-param ${name}`] : undefined;
+}
+
+/** As at Stripe and OpenAI, where the next page is asked for by the id of the last item. */
+function lastIdFor(members: readonly Member[], list: Member | undefined): string[] | undefined {
+  const more = members.find(({ name, value }) => /^has_?more$/i.test(name) && value.text === 'true');
+  if (!more || !list?.value.children[0]?.at('id')) return undefined;
+  const [next, last] = [`${list.path}[-1].id`, `${more.path}==false`].map(shellWord);
+  return ['--paginate', `--next ${next}`, '--next-param NAME', `--last-if ${last}`];
 }

@@ -21,6 +21,11 @@ export interface Rejudging {
   notes(): string[];
 }
 
+/** The `--fail-if` rules in a `rules` record, as `rejudge` writes it for a job without steps. */
+export function failIfOf({ rules, stepNames }: Journal['ledger']): string[] {
+  return rules === undefined || stepNames.length > 0 ? [] : JSON.parse(rules)[0];
+}
+
 /**
  * Applies `--fail-if` and `--accept` to the stored replies, if they are not what those were judged by. The checks that
  * need no option are not made again, so a row that is `ok` stays so unless one of the user's rules says otherwise.

@@ -32,11 +32,17 @@ export function planNextSteps(report: Report, target: string): NextStep[] {
     ...reasonsToStop(report),
     ...stepsToGoOn(report, resume),
     ...stepsOutOfDoubt(report, folder),
-    ...report.errorBodies.map(({ rows, rule }) => ({
-      text: `To count the ${counted(rows, 'ok row with an error in its reply', 'ok rows with errors in their replies')} as failed, without sending:`,
-      command: `${resume} --max-rows 0 --fail-if ${shellWord(rule)}`,
-    })),
+    ...stepsToFailErrors(report, resume),
   ];
+}
+
+/** A rule given on `resume` takes the place of all the saved ones, so the command repeats those. */
+function stepsToFailErrors({ errorBodies, failIf, steps }: Report, resume: string): NextStep[] {
+  if (errorBodies.length === 0 || steps.length > 0) return [];
+  const rows = errorBodies.reduce((sum, group) => sum + group.rows, 0);
+  const rules = [...failIf, ...errorBodies.map(({ rule }) => rule)].map((rule) => `--fail-if ${shellWord(rule)}`);
+  const text = `To count the ${counted(rows, 'ok row with an error in its reply', 'ok rows with errors in their replies')} as failed, without sending:`;
+  return [{ text, command: `${resume} --max-rows 0 ${rules.join(' ')}` }];
 }
 
 function reasonsToStop({ stops }: Report): NextStep[] {

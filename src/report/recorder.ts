@@ -1,6 +1,7 @@
 import { basename } from 'node:path';
 import type { Journal, Listener } from '../journal/journal.js';
 import type { EndRecord, PauseRecord, Warning } from '../journal/records.js';
+import { failIfOf } from '../plan/rejudge.js';
 import { Totals } from '../plan/totals.js';
 import { formatDecimal } from '../text/decimal.js';
 import { findHeldBack, sumWaits } from './held-back.js';
@@ -96,6 +97,7 @@ export function createRecorder(): Recorder {
       latencyMs,
       causes,
       ...replies,
+      failIf: failIfOf(ledger),
       warnings: [...replies.warnings, ...totals.warnings(rows.ok), ...resultWarnings],
       leftOutRows: ledger.omittedCount,
       steps: countSteps(ledger),

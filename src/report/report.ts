@@ -18,6 +18,8 @@ export interface Report {
   readonly latencyMs: Latency | null;
   readonly causes: readonly Cause[];
   readonly errorBodies: readonly ErrorBodies[];
+  /** The `--fail-if` rules that the rows were judged by. Those of steps are not among them. */
+  readonly failIf: readonly string[];
   readonly warnings: readonly Warning[];
   /** The `ok` rows that ended on a 202. */
   readonly acceptedRows: number;

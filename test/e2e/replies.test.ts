@@ -113,3 +113,17 @@ it('keeps a write with a bare error failed when the rule that first caught it is
   await w.exits(1, ['resume', 'jobs.csv', '--fail-if', '$.other']);
   expect([w.outcomes(), api.seen.length]).toEqual([['failed'], 1]);
 });
+
+it('offers a rule for errors beside content in a command that keeps the saved rules', async () => {
+  const { w, args } = await rows(2, ({ url }) => ({ body: url === '/1' ? { bad: 1 } : { id: 2, errors: ['x'] } }));
+  const { stderr } = await w.exits(1, [...args, '--fail-if', '$.bad']);
+  const offered = /without sending: ratebatch (.*)/.exec(stderr)[1];
+  await w.call(offered.replaceAll("'", '').split(' '));
+  expect(w.outcomes()).toEqual(['failed', 'failed']);
+});
+
+it('suggests paging by the last id after a trial whose reply has more', async () => {
+  const { w, args } = await rows(2, () => ({ body: { data: [{ id: 'a' }, { id: 'b' }], has_more: true } }));
+  const { stderr } = await w.exits(0, [...args, '--max-rows', '1']);
+  expect(stderr).toContain("--next '$.data[-1].id' --next-param NAME --last-if '$.has_more==false'");
+});
