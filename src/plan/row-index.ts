@@ -21,7 +21,7 @@ export interface RowIndexOptions {
   readonly objection?: (job: PreparedRow) => Fault | undefined;
 }
 
-export function traitsOf(job: PreparedRow, allIdempotent: boolean): Traits {
+function traitsOf(job: PreparedRow, allIdempotent: boolean): Traits {
   const { quotaKey, credential, model } = job;
   return { quotaKey, credential, model, idempotent: allIdempotent || job.idempotent };
 }

@@ -86,7 +86,7 @@ export class Verifier {
   #hold(doubt: Doubt, goOn: () => Task): void {
     this.#held.push({ doubt, goOn, rowsBefore: this.#rowsSinceDoubt });
     if (!doubt.lost) return;
-    const { sentMs = 0, endedMs = 0 } = doubt.lost.exchange;
+    const { sentMs, endedMs } = doubt.lost;
     this.#rowsSinceDoubt = 0;
     if (this.#allDoubts.add(true, sentMs, endedMs)) this.#isPaused = true;
   }
@@ -136,11 +136,10 @@ export class Verifier {
   /** Applies the stop for doubt, to which a write that got settled is like any other. */
   #count({ doubt: { lost, step }, rowsBefore }: Held, isUnsettled: boolean): Stop | undefined {
     if (!lost) return undefined;
-    const { request, sentMs = 0, endedMs = 0 } = lost.exchange;
+    const { sentMs, endedMs, shownOrigin, error } = lost;
     for (let count = Math.min(rowsBefore, MAX_ROWS_REPLAYED); count > 0; count--)
       this.#unsettledDoubts.add(false, sentMs, sentMs);
     const isTooMuch = this.#unsettledDoubts.add(isUnsettled, sentMs, endedMs);
-    const { error } = lost.answer;
-    return isTooMuch && error ? tooMuchDoubt(request.shownOrigin, error, step.options.keyHeader) : undefined;
+    return isTooMuch && error ? tooMuchDoubt(shownOrigin, error, step.options.keyHeader) : undefined;
   }
 }

@@ -49,13 +49,16 @@ const WHY = {
 export class StepVerifier {
   /** The row whose query found each record, or null if several did. */
   readonly #finders = new Map<string, number | null>();
-  readonly #dueTimes = new Map<string, number>();
+  /** Read once, since the wall clock may jump. */
+  readonly #began: { readonly nowMs: number; readonly wallMs: number };
 
   constructor(
     readonly context: ScriptContext,
     readonly rowIndex: RowIndex,
     readonly step: Step,
-  ) {}
+  ) {
+    this.#began = { nowMs: context.clock.nowMs(), wallMs: context.clock.wallMs() };
+  }
 
   /** One ruling for each doubt. */
   *verify(doubts: readonly Doubt[], times: Times): Round<Ruling[]> {
@@ -90,12 +93,12 @@ export class StepVerifier {
     return rulings.map((ruling) => (later && ruling.verdict.kind === 'not-done' ? later : ruling));
   }
 
-  #ruleOnNone({ entry, wasMade }: Doubt, askedMs: number, controlTrouble: Ruling | undefined): Ruling {
+  #ruleOnNone({ entry, wasMade, lost }: Doubt, askedMs: number, controlTrouble: Ruling | undefined): Ruling {
     const { verifyAfterMs } = this.step.options;
     if (verifyAfterMs === undefined) return unsettled(wasMade ? WHY.made : WHY.noWait);
     const { ledger } = this.context.journal;
     if (ledger.isKept(entry)) return unsettled(WHY.changed);
-    const dueMs = this.#dueMs(entry, ledger.doubtOf(entry)?.endedMs ?? ledger.lastStart?.atMs, verifyAfterMs);
+    const dueMs = (lost?.endedMs ?? this.#beforeBeginning(ledger.doubtOf(entry)?.endedMs)) + verifyAfterMs;
     if (askedMs < dueMs) return { ...unsettled(WHY.early), askAgainMs: dueMs };
     return wasMade ? unsettled(WHY.made) : (controlTrouble ?? { verdict: { kind: 'not-done' } });
   }
@@ -119,18 +122,13 @@ export class StepVerifier {
     );
     const patienceMs = this.step.options.verifyAfterMs ?? CONTROL_PATIENCE_MS;
     const entry = rows.entryOf(control.index) ?? 0;
-    const shownMs = Math.max(lastWriteMs + patienceMs, this.#dueMs(entry, rows.endedWallMsOf(entry), patienceMs));
+    const shownMs = Math.max(lastWriteMs, this.#beforeBeginning(rows.endedWallMsOf(entry))) + patienceMs;
     return finding.kind === 'none' && askedMs < shownMs ? { ...ruling, askAgainMs: shownMs } : ruling;
   }
 
-  /** When a write will have shown, by the monotonic clock. It is worked out once, since the wall clock may jump. */
-  #dueMs(entry: number, endedWallMs: number | undefined, afterMs: number): number {
-    const { clock } = this.context;
-    const key = `${entry} ${endedWallMs}`;
-    const agoMs = endedWallMs === undefined ? 0 : Math.max(0, clock.wallMs() - endedWallMs - ROUNDING_MS);
-    const dueMs = this.#dueTimes.get(key) ?? clock.nowMs() - agoMs + afterMs;
-    this.#dueTimes.set(key, dueMs);
-    return dueMs;
+  /** A time from the journal by the monotonic clock, and no later than this invocation began. */
+  #beforeBeginning(wallMs = this.#began.wallMs): number {
+    return this.#began.nowMs - Math.max(0, this.#began.wallMs - wallMs - ROUNDING_MS);
   }
 
   /** Asks for the other rows that these records may belong to. Gives the reason not to believe a find, if there is one. */

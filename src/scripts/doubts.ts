@@ -26,6 +26,14 @@ const MAX_SENDS = 4;
 
 export type Verdict = Found | { readonly kind: 'not-done' } | { readonly kind: 'unsettled'; readonly why: string };
 
+/** What left a write in doubt, if this invocation sent it. Its times are by `Clock.nowMs`. */
+interface LostAttempt {
+  readonly sentMs: number;
+  readonly endedMs: number;
+  readonly shownOrigin: string;
+  readonly error: Fault | undefined;
+}
+
 /** A write that waits to be verified. Its row's script stands still until `verdict` is set. */
 export interface Doubt {
   readonly row: OpenRow;
@@ -33,8 +41,7 @@ export interface Doubt {
   readonly entry: number;
   /** It is known to have been made, and only its record is sought. */
   readonly wasMade: boolean;
-  /** What left it in doubt, if this invocation sent it. */
-  readonly lost: { readonly exchange: Exchange; readonly answer: Answer } | undefined;
+  readonly lost: LostAttempt | undefined;
   verdict?: Verdict;
 }
 
@@ -44,7 +51,7 @@ export type RowScript<Result> = Generator<Hop | Doubt, Result, Exchange>;
 /** Sends one row's call, unless that could do it twice. A write in doubt is verified, if its step says how. */
 export function* sendOnce(call: Call, row: OpenRow): RowScript<Sent> {
   const { step, entries } = call;
-  const { journal } = row.context;
+  const { journal, clock } = row.context;
   const [entry = 0] = entries;
   let sent = heldBack(call, row.context);
   if (!sent) yield* lookForPriorRecord(call, row);
@@ -56,11 +63,11 @@ export function* sendOnce(call: Call, row: OpenRow): RowScript<Sent> {
     if (answer?.outcome !== 'unknown' || step.options.verifyUrl === undefined || isPolling) return sent;
 
     if (exchange) row.earlyAnswers.push({ ...answer, interim: true });
-    const lost = exchange && { exchange, answer };
+    const lost = exchange && lostAttempt(exchange, answer, clock.nowMs());
     const verdict = yield* verdictOn({ row, step, entry, wasMade: answer.applied === true, lost });
     if (verdict.kind === 'unsettled') return { answers: [{ ...answer, unsettled: verdict.why }] };
     const settle = (settled: Answer): void =>
-      journal.append({ type: 'answers', atMs: row.context.clock.wallMs(), answers: [{ ...settled, interim: true }] });
+      journal.append({ type: 'answers', atMs: clock.wallMs(), answers: [{ ...settled, interim: true }] });
     if (verdict.kind === 'not-done') {
       settle({ entries, outcome: 'pending', settled: 'verify' });
       if (sends >= MAX_SENDS) return { answers: [{ ...answer, outcome: 'failed' }] };
@@ -106,6 +113,10 @@ function heldBack(call: Call, { journal, hops, options }: ScriptContext): Sent |
   if (isWanted && isRecognised && !ledger.isKept(entry)) return undefined;
   const { outcome, error, reply } = journal.stateOf(entry);
   return { answers: [{ entries, outcome, error: isWanted ? KEY_CHANGED : error, reply, applied }] };
+}
+
+function lostAttempt({ request, sentMs, endedMs }: Exchange, { error }: Answer, nowMs: number): LostAttempt {
+  return { sentMs: sentMs ?? nowMs, endedMs: endedMs ?? nowMs, shownOrigin: request.shownOrigin, error };
 }
 
 function* verdictOn(doubt: Doubt): RowScript<Verdict> {

@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { type Scripted, startApi } from '../support/api.js';
 import { workspace } from '../support/cli.js';
 
@@ -181,6 +181,22 @@ test('a write that the user twice finds not done gets a new key, since an error 
   }
   const [first, second, third] = api.seen.map(({ headers }) => headers['idempotency-key']);
   expect([second === first, third === first]).toEqual([true, false]);
+});
+
+test('a wall clock that jumps ahead does not cut --verify-after short', async () => {
+  let firstAskedMs = 0;
+  const reply = () => {
+    vi.setSystemTime(Date.now() + 3600_000);
+    return undefined;
+  };
+  onTestFinished(() => void vi.useRealTimers());
+  const search = (ref) => {
+    firstAskedMs ||= performance.now();
+    return ref === 'a' && performance.now() < firstAskedMs + 400 && { body: { data: [] } };
+  };
+  const { refunds, verify } = await bank({ refs: ['a', 'b'], paid: ['a'], reply, search });
+  await verify(0, '--verify-after', '500ms', '--verify-found', '$.data[*]');
+  expect(refunds()).toEqual(['a', 'b']);
 });
 
 test('a cell in a pattern of --verify-found is text', async () => {
