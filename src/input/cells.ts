@@ -14,13 +14,13 @@ export function splitCells(record: string, delimiter: string, padded = false): s
     let opening = start;
     while (opening < record.length && isPadding(record, opening, divider, padded)) opening++;
     const isQuoted = opening < record.length && record.charCodeAt(opening) === QUOTE;
-    const closing = isQuoted ? closingQuote(record, opening) : start;
+    const [quoted, closing] = isQuoted ? readQuoted(record, opening) : ['', start];
     if (closing < 0) return undefined;
     end = record.indexOf(divider, closing);
     if (end < 0) end = record.length;
     if (!isQuoted) cells.push(padded ? record.slice(start, end).trim() : record.slice(start, end));
     else if (end > closing + 1 && record.slice(closing + 1, end).trim() !== '') return undefined;
-    else cells.push(record.slice(opening + 1, closing).replaceAll('""', '"'));
+    else cells.push(quoted);
   }
   return cells;
 }
@@ -29,10 +29,16 @@ function isPadding(record: string, at: number, divider: string, padded: boolean)
   return padded ? record[at] !== divider && /\s/.test(record.charAt(at)) : record.charCodeAt(at) === SPACE;
 }
 
-function closingQuote(record: string, opening: number): number {
-  let at = record.indexOf('"', opening + 1);
-  while (at >= 0 && record[at + 1] === '"') at = record.indexOf('"', at + 2);
-  return at;
+/** `closing` is -1 if the quote is left open. */
+function readQuoted(record: string, opening: number): [text: string, closing: number] {
+  let text = '';
+  for (let from = opening + 1; ; ) {
+    const at = record.indexOf('"', from);
+    if (at < 0 || at + 1 === record.length || record.charCodeAt(at + 1) !== QUOTE)
+      return [text + record.slice(from, at), at];
+    text += record.slice(from, at + 1);
+    from = at + 2;
+  }
 }
 
 /** The opposite of `splitCells`. */
@@ -43,8 +49,9 @@ export function joinCells(cells: readonly string[], delimiter: string): string {
 
 /** `="00420"` is how exports keep a spreadsheet from taking text for a number. */
 export function unwrapText(cell: string): string {
-  if (!cell.startsWith('="') || closingQuote(cell, 1) !== cell.length - 1) return cell;
-  return cell.slice(2, -1).replaceAll('""', '"');
+  if (!cell.startsWith('="')) return cell;
+  const [text, closing] = readQuoted(cell, 1);
+  return closing === cell.length - 1 ? text : cell;
 }
 
 /** Whether journal format 1 knows the record by trimmed cells: it has a space beside a quote that breaks RFC 4180. */

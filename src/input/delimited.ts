@@ -78,7 +78,7 @@ export function tableFormat(
   }
 
   function withTextUnwrapped(row: Row, text: string): Row {
-    if (!/="| "|" /.test(text)) return row;
+    if (!text.includes('="') && !(text.includes(' ') && / "|" /.test(text))) return row;
     const cells = row.cells.map(unwrapText);
     const former = wasTrimmed(text, delimiter) ? toWidth(splitCells(text, delimiter, true) ?? []) : row.cells;
     return cells.every((cell, at) => cell === former[at]) ? row : { ...row, cells, formerCells: former };

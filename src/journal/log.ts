@@ -6,6 +6,7 @@ import type { Disk } from './disk.js';
 // lost or moved shows as well as one that is altered.
 export const PREFIX_BYTES = 9;
 export const NEWLINE = 0x0a;
+const COMMA = 0x2c;
 const NO_BYTES = Buffer.alloc(0);
 const WINDOW_BYTES = 64 * 1024;
 /** Replies are recorded a little out of order, so the next one wanted may lie just behind. */
@@ -58,7 +59,7 @@ export class Log {
   replay(visit: (json: string, place: number) => void): void {
     for (let number = 1; ; number++) {
       const place = this.#totalBytes;
-      const { bytes: line, found: whole } = this.#scan(place, NEWLINE);
+      const { bytes: line, found: whole } = this.#piece(place, NEWLINE);
       // A good line with a stray last byte was once whole, and may have been acted on.
       if (!whole && this.#verify(line.subarray(0, -1)) === undefined) break;
       const checksum = whole ? this.#verify(line) : undefined;
@@ -73,7 +74,7 @@ export class Log {
 
   /** Before any replay: the first line, if it is whole and good. */
   firstLine(): string | undefined {
-    const { bytes, found } = this.#scan(0, NEWLINE);
+    const { bytes, found } = this.#piece(0, NEWLINE);
     return found && this.#verify(bytes) !== undefined ? bytes.toString('utf8', PREFIX_BYTES) : undefined;
   }
 
@@ -104,14 +105,21 @@ export class Log {
   }
 
   read(place: number): string {
-    return this.bytesAt(place + PREFIX_BYTES, NEWLINE).toString();
+    const end = this.#scan(this.#written(place) + PREFIX_BYTES, NEWLINE);
+    return this.#window.toString('utf8', place + PREFIX_BYTES - this.#windowPlace, end);
+  }
+
+  /** Whether the line at a place begins with this ASCII text, which has no comma. It reads no further than one. */
+  beginsWith(place: number, text: string): boolean {
+    this.#scan(this.#written(place) + PREFIX_BYTES, COMMA);
+    const start = place + PREFIX_BYTES - this.#windowPlace;
+    for (let at = 0; at < text.length; at++) if (this.#window[start + at] !== text.charCodeAt(at)) return false;
+    return true;
   }
 
   /** The bytes from any position up to the next `delimiter`. They are good until the next read. */
   bytesAt(position: number, delimiter: number): Buffer {
-    if (position >= this.#writtenBytes) this.flush();
-    if (this.failure && position >= this.#writtenBytes) throw this.failure;
-    return this.#scan(position, delimiter).bytes;
+    return this.#piece(this.#written(position), delimiter).bytes;
   }
 
   /** Every line so far, again. */
@@ -184,8 +192,21 @@ export class Log {
     return checksum;
   }
 
+  /** Returns the position, once it can be read. */
+  #written(position: number): number {
+    if (position >= this.#writtenBytes) this.flush();
+    if (this.failure && position >= this.#writtenBytes) throw this.failure;
+    return position;
+  }
+
   /** The bytes from a position up to the next `delimiter`, or else to the end. They are good until the next call. */
-  #scan(position: number, delimiter: number): { bytes: Buffer; found: boolean } {
+  #piece(position: number, delimiter: number): { bytes: Buffer; found: boolean } {
+    const end = this.#scan(position, delimiter);
+    return { bytes: this.#window.subarray(position - this.#windowPlace, end), found: end !== undefined };
+  }
+
+  /** Moves the window over a position, and returns where in it the next `delimiter` is. */
+  #scan(position: number, delimiter: number): number | undefined {
     let start = position - this.#windowPlace;
     let end = start < 0 ? -1 : this.#window.indexOf(delimiter, start);
     if (end < 0) {
@@ -196,7 +217,7 @@ export class Log {
         end = this.#window.indexOf(delimiter, Math.max(start, searched));
       }
     }
-    return { bytes: this.#window.subarray(start, end < 0 ? undefined : end), found: end >= 0 };
+    return end < 0 ? undefined : end;
   }
 
   /** Returns whether there was more to read. */

@@ -4,7 +4,6 @@ import { type Log, NEWLINE, PREFIX_BYTES } from './log.js';
 import type { Answer, JournalRecord } from './records.js';
 
 const TAB = 0x09;
-const COMMA = 0x2c;
 
 /** The `entries` and `answers` of a record that several entries share are left out. */
 type Head = JournalRecord;
@@ -48,8 +47,7 @@ export class RecordReader {
   #open(place: number): { head: Head; isShared: boolean } {
     if (this.#last?.place !== place) {
       const start = place + PREFIX_BYTES;
-      const form = this.#log.bytesAt(start, COMMA);
-      const isShared = form.length === SHARED_FORM.length && form.toString() === SHARED_FORM;
+      const isShared = this.#log.beginsWith(place, SHARED_FORM);
       const head = isShared
         ? this.#pieceAt<Head>(start + `${SHARED_FORM},\t`.length)
         : decodeRecord(this.#log.read(place));

@@ -1,8 +1,4 @@
-import { compact, isContainer, type Members, membersOf, parsedJson } from '../text/json-text.js';
-import { isSurelyJson } from './json-grammar.js';
-
-/** Only a text this long repays the 20 ms that it takes to compile the grammar. */
-const LONG_TEXT = 16_384;
+import { compact, isContainer, isJson, type Members, membersOf } from '../text/json-text.js';
 
 /** A member's name, or an element's index, which counts from the end if negative. */
 export type Key = string | number;
@@ -16,17 +12,14 @@ export class JsonDocument {
   #places: Map<string, number> | undefined;
   #children: JsonDocument[] | undefined;
 
-  /** `json` must be valid. `value` is its parse, if that is at hand. */
-  constructor(json: string, value?: unknown) {
+  /** `json` must be valid. */
+  constructor(json: string) {
     this.text = json.trim();
-    this.#value = value;
   }
 
   /** Nothing if the text is not JSON. */
   static read(text: string): JsonDocument | undefined {
-    if (text.length >= LONG_TEXT && isSurelyJson(text)) return new JsonDocument(text);
-    const value = parsedJson(text);
-    return value === undefined ? undefined : new JsonDocument(text, value);
+    return isJson(text) ? new JsonDocument(text) : undefined;
   }
 
   /** For looking only: long numbers come out rounded. */

@@ -1,7 +1,13 @@
 // JSON is handled as text here, never as values, so that no number is rounded and no key is moved.
 
+import { isSurelyJson } from './json-grammar.js';
+
 export const MAX_DEPTH = 200;
+/** Only a run that checks this much text repays the 20 ms that it takes to compile the grammar. */
+const LENGTH_FOR_GRAMMAR = 50_000;
 const [QUOTE, COMMA, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = [34, 44, 92, 91, 93, 123, 125];
+
+let checkedLength = 0;
 
 /** The members of an object or a list, in order. A list's names are its indexes. */
 export interface Members {
@@ -20,7 +26,8 @@ export function parsedJson(text: string): unknown {
 }
 
 export function isJson(text: string): boolean {
-  return parsedJson(text) !== undefined;
+  checkedLength += text.length;
+  return (checkedLength > LENGTH_FOR_GRAMMAR && isSurelyJson(text)) || parsedJson(text) !== undefined;
 }
 
 /** As `JSON.stringify` gives it, but faster for the usual text that needs no escape. */

@@ -3,10 +3,10 @@ import { expect, test, vi } from 'vitest';
 import { pickStored } from '../../src/judge/stored-picks.js';
 import { storeReply } from '../../src/judge/stored-reply.js';
 import { errorIn } from '../../src/reply/body-error.js';
-import { isSurelyJson } from '../../src/reply/json-grammar.js';
 import { compilePick } from '../../src/reply/json-path.js';
 import { bodyOf } from '../../src/reply/reply-body.js';
-import { isJson } from '../../src/text/json-text.js';
+import { isSurelyJson } from '../../src/text/json-grammar.js';
+import { parsedJson } from '../../src/text/json-text.js';
 import { replyOf } from './support.js';
 
 const typed = (type: string, body) => bodyOf(replyOf(body, { 'content-type': type }));
@@ -88,7 +88,7 @@ test('the grammar takes just what JSON.parse takes', () => {
       const json = JSON.stringify(value, null, place % 2);
       const at = place % (json.length + 1);
       for (const text of [json, json.slice(0, at) + sign + json.slice(at + length)])
-        expect(isSurelyJson(text), text).toBe(isJson(text));
+        expect(isSurelyJson(text), text).toBe(parsedJson(text) !== undefined);
     },
   );
   fc.assert(agrees, { seed: 1, numRuns: 3000 });

@@ -38,6 +38,7 @@ class SecretFields {
 
   /** A placeholder that is shown in a credential's place stays. */
   mask(text: string): string {
+    if (!text.includes('=')) return text;
     return this.find(text).reduceRight(
       (masked, { value, at }) =>
         /^\{\{[^{}]*\}\}$/.test(value) ? masked : masked.slice(0, at) + MASK + masked.slice(at + value.length),

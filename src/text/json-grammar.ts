@@ -1,5 +1,5 @@
-// Most replies are only stored, for which they must be known to be JSON. `JSON.parse` spends three quarters of its time
-// on building values that nobody will look at. A pattern for the grammar of https://www.json.org builds nothing.
+// Most bodies are only sent or stored, for which they must be known to be JSON. `JSON.parse` spends three quarters of its
+// time on building values that nobody will look at. A pattern for the grammar of https://www.json.org builds nothing.
 
 const SPACE = String.raw`[ \t\n\r]*`;
 const STRING = String.raw`"[^"\\\x00-\x1f]*(?:\\(?:["\\/bfnrt]|u[\da-fA-F]{4})[^"\\\x00-\x1f]*)*"`;
