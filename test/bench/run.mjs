@@ -5,7 +5,7 @@ import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { items, print } from './data.mjs';
-import { limits } from './limits.mjs';
+import { growth, limits } from './limits.mjs';
 import { sdk } from './sdk.mjs';
 import { origins, replies, scale, startup, throughput } from './speed.mjs';
 import { steps } from './steps.mjs';
@@ -31,15 +31,21 @@ const BENCHMARKS = {
   uploads,
   lookups,
   limits,
+  growth,
   sdk,
   pacing: script('pacing.mjs'),
   redis: script('redis.mjs'),
 };
 
-const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
+const GROUPS = { speed: ['throughput', 'scale', 'replies', 'startup'] };
+
+const asked = process.argv.slice(2).flatMap((name) => (Object.hasOwn(GROUPS, name) ? GROUPS[name] : name));
+const names = asked.length > 0 ? asked : Object.keys(BENCHMARKS);
 const stranger = names.find((name) => !Object.hasOwn(BENCHMARKS, name));
 if (stranger) {
-  console.error(`There is no benchmark "${stranger}". Choose from ${Object.keys(BENCHMARKS).join(', ')}.`);
+  console.error(
+    `There is no benchmark "${stranger}". Choose from ${Object.keys({ ...GROUPS, ...BENCHMARKS }).join(', ')}.`,
+  );
   process.exit(2);
 }
 console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}, ${process.platform}`);

@@ -81,6 +81,7 @@ export const scale = (folder) =>
       small: () => runAnew(small),
       large: () => runAnew(large, '--max-rows', `${10 * ROWS - 1}`),
       resume: () => measureNode([BIN, 'resume', large]),
+      release: () => runAnewWith(releaseBin(), large),
     });
     const row = (title, { seconds, peakMB }, ratio) => [title, seconds.toFixed(1), whole(peakMB), ratio];
     const perRowRatio = medians.large.seconds / 10 / medians.small.seconds;
@@ -92,6 +93,7 @@ export const scale = (folder) =>
         row('100,000 rows', medians.small, ''),
         row('1,000,000 rows', medians.large, `${perRowRatio.toFixed(2)} of the time per row`),
         row('`resume` with one row left', medians.resume, `${resumeRatio.toFixed(2)} of the first run`),
+        row(`1,000,000 rows in ${RELEASE}`, medians.release, ''),
       ],
     );
   });
