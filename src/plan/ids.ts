@@ -8,6 +8,7 @@ const FRAGILE_ID = new RegExp(
     String.raw`^\d*[^a-z\d][^a-z]*$`, // +4412, 12.50, 3/4
     String.raw`\b\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?!\d)`, // 1/5/2024 9:30 AM, berlin-2024-01-05
     String.raw`^(\d\d?[- .]+)?${MONTH}[-\d ,.]*$`, // SEPT2, 2-Sep
+    String.raw`^\d{15}0+$`, // Only 15 digits are kept.
     String.raw`^(true|false|\d[\d.,]*e[+-]?\d+)$`,
   ].join('|'),
   'i',
