@@ -45,7 +45,8 @@ export class RouteShapes {
       }
       for (const [prefix, { names, rows }] of places) {
         const mostlyOnce = names.size >= 3 && rows < 2 * names.size;
-        if (names.has(ANY) || names.size > MAX_NAMES || mostlyOnce) this.#valued.add(prefix);
+        const holdsPick = [...names].some((name) => name.includes('{{'));
+        if (holdsPick || names.has(ANY) || names.size > MAX_NAMES || mostlyOnce) this.#valued.add(prefix);
       }
     }
     this.#names.clear();

@@ -233,3 +233,9 @@ test('a job file whose id and request both change does not make finished rows ne
   await run(0, { id: '{{title}}', url: '/issues', json: { title: '{{title}}' } });
   await run(2, { id: '{{note}}', url: '/issues', json: { name: '{{title}}' } });
 });
+
+test('the addresses that a pick fills in are one route', async () => {
+  const { w, run } = await setUp(({ nth }) => ({ body: { id: `is_${nth}` } }), 'A,hi\nB,ho');
+  await run(0, { steps: [ISSUE, COMMENT] });
+  expect(w.read('jobs.ratebatch/report.json')).toContain('POST /issues/*/comments');
+});
