@@ -78,9 +78,7 @@ test('the manual and the help have every filter', async () => {
   const filters = sorted(Object.entries(FILTERS).map(([name, { takes = [] }]) => [name, ...takes].join(':')));
   expect(sorted(namesIn(TEMPLATES, 'Filters'))).toEqual(filters);
   const { stdout } = await workspace().exits(0, ['help', 'templates']);
-  expect(sorted(found(stdout.split('Filters')[1], /^ {2}(\S.*?) {2}/gm).flatMap((terms) => terms.split(', ')))).toEqual(
-    filters,
-  );
+  expect(sorted(found(stdout.split('Filters')[1], /^ {2}(\S.*?) {2}/gm))).toEqual(filters);
 });
 
 test('the manual has every column of a file of requests, and every option of a step', () => {

@@ -31,22 +31,6 @@ const PLACEHOLDERS: readonly Line[] = [
   ['{{steps.NAME.PICK}}', 'a pick of an earlier step'],
 ];
 
-const FILTERS: readonly Line[] = [
-  ['number, bool, json', 'a JSON value of that type, in place of a string'],
-  ['omit, prune', 'leave a blank out; prune also drops what that empties'],
-  ['null, default:TEXT', 'for a blank, null or that text'],
-  ['trim, lower, upper', 'what they say'],
-  ['replace:OLD:NEW', 'every OLD as NEW; a backslash escapes : | and }'],
-  ['split:SEP', 'a JSON list of the parts; later filters apply to each'],
-  ['lookup:FILE:KEY:VALUE', 'the VALUE of the row of FILE whose KEY is the cell'],
-  ['date:PATTERN', 'a date typed like DD/MM/YYYY, as ISO 8601'],
-  ['decimal-comma', '1.234,50 as 1234.50'],
-  ['raw', 'no escaping in a URL or form'],
-  ['xml, base64', 'escaped, or encoded'],
-  ['file', 'the content of the file that the cell names'],
-  ['name', 'the last segment of a URL or path, safe as a file name'],
-];
-
 /** What `ratebatch help` takes, beside a command's name. */
 export const HELP_TOPICS = [...Object.keys(TOPICS), 'templates', 'all'];
 
@@ -63,10 +47,10 @@ export function defineHelp(program: Command, io: Io): void {
     .command('help')
     .description('Show the flags of a topic, or the help of a command')
     .argument('[topic]')
-    .action((asked: string | undefined) => {
+    .action(async (asked: string | undefined) => {
       const command = asked === undefined ? program : program.commands.find((each) => each.name() === asked);
       if (command) command.outputHelp();
-      else io.stdout.write(`${topicHelp(asked?.toLowerCase() ?? '')}\n`);
+      else io.stdout.write(`${await topicHelp(asked?.toLowerCase() ?? '')}\n`);
     });
 }
 
@@ -87,10 +71,16 @@ function topicList(): string {
   return wrap(`More flags: ratebatch help TOPIC, one of ${HELP_TOPICS.join(', ')}`, WIDTH).join('\n');
 }
 
-function topicHelp(asked: string): string {
-  if (asked === 'all') return [...HELP_TOPICS.slice(0, -1).map(topicHelp), RUN_EXAMPLES, EXIT_CODES].join('\n\n');
+async function topicHelp(asked: string): Promise<string> {
+  if (asked === 'all') {
+    return [...(await Promise.all(HELP_TOPICS.slice(0, -1).map(topicHelp))), RUN_EXAMPLES, EXIT_CODES].join('\n\n');
+  }
   if (asked === 'templates' || asked === 'filters') {
-    return `Placeholders:\n${columns(PLACEHOLDERS)}\n\nFilters, as in {{Age|trim|number}}:\n${columns(FILTERS)}`;
+    const { FILTERS } = await import('../request/filters/table.js');
+    const filters = Object.entries(FILTERS).map(
+      ([name, { takes = [], help }]): Line => [[name, ...takes].join(':'), help],
+    );
+    return `Placeholders:\n${columns(PLACEHOLDERS)}\n\nFilters, as in {{Age|trim|number}}:\n${columns(filters)}`;
   }
   const topic =
     Object.entries(TOPICS).find(([name]) => name === asked)?.[1] ??

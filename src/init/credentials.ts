@@ -1,9 +1,9 @@
-import { cutAt, PLACEHOLDER } from '../request/template.js';
+import { namedValues } from '../request/body/body.js';
+import { cutAt, holdsTypedValue, outline } from '../request/template.js';
 import { isCredentialName, secrecyOfHeader, secrecyOfParameter } from '../secrets/credentials.js';
 import { textOfValue } from '../text/json-text.js';
 import { type JobRequest, mapJson } from './job-request.js';
 
-const SCHEME = /^[A-Za-z][\w-]{0,23} +(?=\S)/;
 /** A shell sets these itself, so a job would send their values without a word. */
 const SHELL_VARIABLES = ['PWD', 'USER', 'PATH', 'HOME'];
 
@@ -38,7 +38,7 @@ export function withVariables(typed: JobRequest, known: WithVariables['variables
   function secret(label: string, value: string, look?: string): string {
     // Docs often show a variable in single quotes, where a shell would not fill it in.
     const [, before = '', name] = /^((?:\w+ )?)\$\{?([A-Z][A-Z\d_]*)\}?$/.exec(value) ?? [];
-    if (name === undefined) return isTyped(value) ? variableFor(label, value, look) : value;
+    if (name === undefined) return holdsTypedValue(outline(value)) ? variableFor(label, value, look) : value;
     variables.set(name, '...');
     return `${before}{{env.${name}}}`;
   }
@@ -95,14 +95,15 @@ export function withVariables(typed: JobRequest, known: WithVariables['variables
     return JSON.stringify(json.startsWith('"') ? changed : changed.replace(/\}\}$/, '|number}}'));
   }
 
-  /** In free text: `name=value`, `"name": "value"` and `<name>value<`. */
-  function body(text: string): string {
-    const named = /(?<![\w.-])([\w.-]+)(?:(="?|"\s*:\s*")([^&\s"]+)|(>)([^<]+)(?=<\/))/g;
-    return withoutLogin(text).replace(
-      named,
-      (found, name: string, sign?: string, value?: string, tag?: string, content?: string) =>
-        isCredentialName(name) ? name + (sign ?? tag) + secret(name, value ?? content ?? '') : found,
-    );
+  function body(typedText: string): string {
+    const text = withoutLogin(typedText);
+    let [changed, from] = ['', 0];
+    for (const { name, start, end } of namedValues(text)) {
+      if (!isCredentialName(name)) continue;
+      changed += text.slice(from, start) + secret(name, text.slice(start, end));
+      from = end;
+    }
+    return changed + text.slice(from);
   }
 
   const request: JobRequest = {
@@ -116,15 +117,4 @@ export function withVariables(typed: JobRequest, known: WithVariables['variables
     body: typed.body && body(typed.body),
   };
   return { request, variables };
-}
-
-/** Whether there is more to a value than placeholders and their labels, as in `Bearer {{x}}` or `token={{x}}`. */
-function isTyped(value: string): boolean {
-  if (!value.includes('{{')) return !/^\s*(true|false)?\s*$/i.test(value);
-  return /[\p{L}\d]/u.test(
-    value
-      .replace(SCHEME, '')
-      .replace(/[\w.-]+="?(?=\{\{)/g, '')
-      .replace(PLACEHOLDER, ''),
-  );
 }

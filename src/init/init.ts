@@ -1,10 +1,11 @@
-import { lstatSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { lstatSync, writeFileSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, parse, relative, resolve } from 'node:path';
-import { codeOf, messageOf, RatebatchError } from '../errors.js';
+import { blaming, codeOf, RatebatchError } from '../errors.js';
 import { type InputOptions, isPassing, openInput } from '../input/input.js';
 import { missingColumns } from '../input/missing-columns.js';
 import { columnKey } from '../input/row.js';
 import { outline } from '../request/template.js';
+import { readTextFile } from '../text/text-file.js';
 import { type SampledColumn, sampleColumns } from './columns.js';
 import { withVariables } from './credentials.js';
 import { readCurl } from './curl.js';
@@ -15,7 +16,7 @@ import type { RecipeName } from './recipe-names.js';
 import { EXAMPLE_API, RECIPES, requestEntries } from './recipes.js';
 import { repetitionEntries } from './repetition.js';
 
-const MAX_COMMAND_BYTES = 2 ** 19;
+const MAX_COMMAND_MIB = 0.5;
 
 export interface InitOptions extends Pick<InputOptions, 'sheet' | 'inputFormat' | 'delimiter' | 'encoding'> {
   readonly recipe?: RecipeName;
@@ -118,14 +119,7 @@ async function readColumns(
 
 function commandText(given: string, cwd: string): string {
   if (!given.startsWith('@')) return given;
-  const path = resolve(cwd, given.slice(1));
-  try {
-    if (statSync(path).size > MAX_COMMAND_BYTES) throw new Error('it is over 512 KiB');
-    return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path));
-  } catch (error) {
-    const reason = codeOf(error) === 'ENOENT' ? 'there is no such file' : messageOf(error);
-    throw new RatebatchError(`--curl cannot read ${given.slice(1)} as UTF-8 text: ${reason}.`);
-  }
+  return blaming({ prefix: '--curl ' }, () => readTextFile(resolve(cwd, given.slice(1)), MAX_COMMAND_MIB));
 }
 
 function write(path: string, shownPath: string, text: string): void {

@@ -4,11 +4,11 @@ import type { Fault } from '../exchange.js';
 import { isCredentialHeader } from '../request/headers.js';
 import type { PreparedRow } from '../request/prepared-row.js';
 import { RowTemplate } from '../request/row-template.js';
-import { withoutCredentials } from '../request/saved-options.js';
 import type { Env } from '../request/template.js';
 import { secretsOf } from '../secrets/credentials.js';
 import type { Flags } from './flags.js';
 import { dashed } from './table.js';
+import { withoutCredentials } from './withheld.js';
 
 const WAY = 'Write it as {{env.NAME}} in a flag, and start the workers with --allow-env NAME';
 const ENV = String.raw`\{\{\s*env\.`;

@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { overlay as overlayRequest } from '../request/saved-options.js';
+import { overlay as overlayRequest } from '../request/overlay.js';
 import { clashesIn, isOn } from './conflicts.js';
 import type { Flags, StepFlags } from './flags.js';
 import { OPTIONS, type OptionName, type Table } from './table.js';

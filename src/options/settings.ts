@@ -1,7 +1,7 @@
-import { RatebatchError } from '../errors.js';
 import type { Fault } from '../exchange.js';
 import type { RouteRule } from '../lanes/lanes.js';
 import type { StatedLimits } from '../pacing/pacer.js';
+import { givesHeader } from '../request/overlay.js';
 import type { PreparedRow } from '../request/prepared-row.js';
 import type { Env } from '../request/template.js';
 import type { Backoff } from '../retry/backoff.js';
@@ -24,8 +24,6 @@ type Values = ValuesOf<Omit<typeof OPTIONS, keyof typeof REQUEST_OPTIONS>>;
 export interface Settings extends RequestSettings, Values {
   /** What `{{env.NAME}}` reads. */
   readonly env: Env;
-  /** What `{{var.NAME}}` reads. */
-  readonly vars: ReadonlyMap<string, string>;
   /** Empty for a job of one request. */
   readonly steps: readonly StepSettings[];
   /** The names of all totals, the steps' too. */
@@ -64,7 +62,6 @@ export function readSettings(flags: Flags, realEnv: Env): Settings {
     ...values,
     ...request,
     env,
-    vars: new Map(values.var.map(readVariable)),
     steps,
     sumNames,
     concurrency,
@@ -82,18 +79,10 @@ export function readSettings(flags: Flags, realEnv: Env): Settings {
 
 /** The conflicts that depend on an option's value, which the table cannot state. */
 function refuseMismatches(values: ValuesOf<typeof OPTIONS>, sumNames: readonly string[]): void {
-  const rival = values.user
-    ? '--user'
-    : values.header.some((text) => /^\s*authorization\s*:/i.test(text)) && '-H Authorization';
+  const rival = values.user ? '--user' : givesHeader({ header: values.header }, 'authorization') && '-H Authorization';
   if (values.authCommand && rival) {
     throw conflict(`--auth-command cannot be used with ${rival}: both set the Authorization header.`);
   }
   const stray = values.stopAt.find(({ name }) => !sumNames.includes(name));
   if (stray) throw conflict(`--stop-at: no --sum is named "${stray.name}". Add --sum '${stray.name}=JSONPATH'.`);
-}
-
-function readVariable(pair: string): [string, string] {
-  const [, name, value = ''] = /^\s*([\w-]+)\s*=(.*)$/s.exec(pair) ?? [];
-  if (name !== undefined) return [name, value];
-  throw new RatebatchError('--var: write it as NAME=VALUE, with a name of letters, digits, _ and -.');
 }

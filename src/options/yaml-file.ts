@@ -1,4 +1,3 @@
-import { readFileSync, statSync } from 'node:fs';
 import {
   type Document,
   type ErrorCode,
@@ -11,12 +10,13 @@ import {
   parseDocument,
   visit,
 } from 'yaml';
-import { codeOf, messageOf, RatebatchError } from '../errors.js';
+import { blaming, RatebatchError } from '../errors.js';
+import { readTextFile } from '../text/text-file.js';
 import { checkOptions, fieldOf, type Keys, Literal } from './check.js';
 import type { FlagsOf } from './flags.js';
 import { dashed, type Table } from './table.js';
 
-const LARGEST_FILE_BYTES = 1e6;
+const MAX_FILE_MIB = 1;
 const LITERAL = /^(|true|false|null|-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?)$/;
 
 const BLAME = { code: 'bad-option', option: 'config' };
@@ -43,7 +43,7 @@ export interface OptionsFile<T> {
 
 /** Reads a YAML file of a table's options. Every value is read as it was typed, so `007` stays `007`. */
 export function readOptionsFile<T extends Table>(table: T, path: string, shownPath = path): OptionsFile<T> {
-  const source = readText(path).replace(/\r\n?/g, '\n');
+  const source = blaming(BLAME, () => readTextFile(path, MAX_FILE_MIB)).replace(/\r\n?/g, '\n');
   const lineCounter = new LineCounter();
   const document = parseDocument(source, { schema: 'failsafe', merge: true, prettyErrors: false, lineCounter });
   const lineAt = (offset: number | undefined): string =>
@@ -54,20 +54,6 @@ export function readOptionsFile<T extends Table>(table: T, path: string, shownPa
   const lineOf = (keys: Keys): string => lineAt(offsetOf(document, keys));
   const placeOf = (keys: Keys): string => [lineOf(keys), fieldOf(keys)].filter(Boolean).join(': ');
   return { flags: checkOptions(table, dataOf(document, shownPath), { spell: dashed, placeOf }), lineOf };
-}
-
-function readText(path: string): string {
-  try {
-    if (statSync(path).size > LARGEST_FILE_BYTES) throw new Error('it is over 1 MB');
-    return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path));
-  } catch (error) {
-    const reasons: Record<string, string> = {
-      ENOENT: 'there is no such file',
-      EISDIR: 'it is a folder',
-      ERR_ENCODING_INVALID_ENCODED_DATA: 'it has to be saved as UTF-8',
-    };
-    throw new RatebatchError(`Cannot read ${path}: ${reasons[codeOf(error) ?? ''] ?? messageOf(error)}.`, BLAME);
-  }
 }
 
 function syntaxFault(document: Document, source: string): { offset: number; advice: string } | undefined {

@@ -8,12 +8,12 @@ import { Claims } from './check/claims.js';
 import { scopeOf } from './fill.js';
 import { rowAsJson } from './masking.js';
 import type { RowOptions } from './options.js';
+import { overlay } from './overlay.js';
 import type { PreparedRow, PreparedRows, RowStep, ShownRow } from './prepared-row.js';
 import { remembering } from './remembering.js';
 import { unlessFault } from './row-fault.js';
 import { idleRequest, stepsOf } from './row-steps.js';
 import { RowTemplate } from './row-template.js';
-import { withStandIns } from './saved-options.js';
 import type { StepTemplate } from './step-template.js';
 import type { Env } from './template.js';
 import type { InputFacts } from './template-reader.js';
@@ -23,7 +23,7 @@ const ROWS_SEARCHED_FOR_KEY = 1000;
 
 /** A problem with the options or the file as a whole is a `RatebatchError`, from here or from `check`. */
 export async function openRows(input: Input, given: RowOptions, env: Env): Promise<PreparedRows> {
-  const options = given.withoutCredentials ? withStandIns(given) : given;
+  const options = given.withoutCredentials ? overlay(given.standIns ?? {}, given) : given;
   let file: RowFile | undefined;
   const facts: InputFacts = {
     hasColumn: remembering((name) => inputHasColumn(input, name)),

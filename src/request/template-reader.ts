@@ -1,10 +1,12 @@
 import { resolve } from 'node:path';
 import { blaming, RatebatchError } from '../errors.js';
+import { isPassing } from '../input/input.js';
 import { quoted } from '../input/missing-columns.js';
 import type { Secrecy } from '../secrets/credentials.js';
 import { isJson, textOfValue } from '../text/json-text.js';
+import { readTextFile } from '../text/text-file.js';
 import { columnRef } from './cells.js';
-import { LocalFiles, readTextFile } from './files/local-files.js';
+import { LocalFiles } from './files/local-files.js';
 import { NO_ROW, valueFor } from './fill.js';
 import { type FilterChain, readFilters } from './filters/chain.js';
 import { LookupTables } from './filters/lookup.js';
@@ -15,6 +17,7 @@ import {
   type CellPart,
   type Env,
   HOLE,
+  holdsTypedValue,
   isPlaceholder,
   type Part,
   type PickRef,
@@ -41,6 +44,7 @@ export interface PickScope {
 
 /** For reading flags by themselves. Any name may then be a column's. */
 const NO_INPUT: InputFacts = { hasColumn: () => true, isWorkbook: () => false };
+const MAX_FILE_MIB = 16;
 const NO_PICKS: PickScope = { steps: new Map() };
 /** The same as `PLACEHOLDER`, inside a JSON string, where each backslash is doubled. */
 const PLACEHOLDER_IN_JSON = /(\{\{[^{}|]*(?:\|(?:[^{}\\]|\\\\(?:\\.|[^\\])|\\[^\\])*)?\}\})/g;
@@ -96,7 +100,8 @@ export class TemplateReader {
 
   /** The template itself, or the content of the file that it names after an `@`. */
   textOrFile(given: string, flag: string): string {
-    return given.startsWith('@') ? readTextFile(resolve(this.folderOf(flag), given.slice(1)), flag) : given;
+    if (!given.startsWith('@')) return given;
+    return blaming({ prefix: `${flag} ` }, () => textOfFile(resolve(this.folderOf(flag), given.slice(1))));
   }
 
   /** In a JSON string, text keeps its escapes, so that `\u007b\u007b` sends two braces. */
@@ -116,7 +121,7 @@ export class TemplateReader {
       part.inCredentialPlace = true;
       if (part.defaultText) this.typedSecrets.push({ text: part.defaultText, secrecy: 'masked' });
     }
-    if (!holdsTypedValue(template)) return template;
+    if (!holdsTypedValue(template.map((part) => (part.kind === 'text' ? part.source : HOLE)).join(''))) return template;
     return template.map((part) => {
       if (part.kind !== 'text') return part;
       this.typedSecrets.push({ text: part.source, secrecy }, { text: decode(part.source), secrecy });
@@ -172,7 +177,12 @@ export class TemplateReader {
     }
     if (kind === 'var.') return { ...common, kind: 'constant', value: this.#varValue(rest), isFile: false };
     if (kind === 'file:')
-      return { ...common, kind: 'constant', value: readTextFile(resolve(folder, rest.trim()), ''), isFile: true };
+      return {
+        ...common,
+        kind: 'constant',
+        value: textOfFile(resolve(folder, rest.trim())),
+        isFile: true,
+      };
     if (chain.filterNames.includes('file'))
       throw new RatebatchError('would let a reply choose a file to send. Name the file in a cell.');
     return { ...common, kind: 'pick', ...(kind === 'steps.' ? this.#earlierPick(rest) : this.#ownPick(rest)) };
@@ -210,6 +220,12 @@ export class TemplateReader {
   }
 }
 
+function textOfFile(path: string): string {
+  // It is read again for each step, and on each resume.
+  if (isPassing(path)) throw new RatebatchError(`cannot read ${path}: it is not a plain file.`);
+  return readTextFile(path, MAX_FILE_MIB);
+}
+
 function checkedPick(step: string, pick: string, names: readonly string[], owner: string): PickRef {
   if (names.includes(pick)) return { step, pick };
   const known = names.length > 0 ? `It picks ${names.map(quoted).join(', ')}` : 'Give it a pick of that name';
@@ -217,8 +233,9 @@ function checkedPick(step: string, pick: string, names: readonly string[], owner
 }
 
 function readVar(text: string): [name: string, value: string] {
-  const [name = '', value = ''] = text.split(/=(.*)/s);
-  return [name.trim(), value];
+  const [, name, value = ''] = /^\s*([\w-]+)\s*=(.*)$/s.exec(text) ?? [];
+  if (name !== undefined) return [name, value];
+  throw new RatebatchError('--var: write it as NAME=VALUE, with a name of letters, digits, _ and -.');
 }
 
 /** `pollUrl` for `--poll-url`, and `header` for `--header Accept`. */
@@ -228,11 +245,4 @@ function optionOf(flag: string): string {
 
 export function jsonUnescaped(text: string): string {
   return isJson(`"${text}"`) ? textOfValue(`"${text}"`) : text;
-}
-
-/** Whether there is more to it than placeholders and their labels, as in `Bearer {{x}}` or `session={{x}}`. */
-function holdsTypedValue(template: Template): boolean {
-  const text = template.map((part) => (part.kind === 'text' ? part.source : HOLE)).join('');
-  if (!text.includes(HOLE)) return !/^\s*(true|false)?\s*$/i.test(text);
-  return /[\p{L}\d]/u.test(text.replace(/^\s*[a-z-]{1,24} +|[\w.-]+=\\?"?(?=\0)/gi, ''));
 }

@@ -64,6 +64,12 @@ export function cutAt(text: string, sign: string): [string, string | undefined] 
   return at < 0 ? [text, undefined] : [text.slice(0, at), text.slice(at + sign.length)];
 }
 
+/** Whether there is more to an outline than placeholders and their labels, as in `Bearer {{x}}` or `session={{x}}`. */
+export function holdsTypedValue(outlined: string): boolean {
+  if (!outlined.includes(HOLE)) return !/^\s*(true|false)?\s*$/i.test(outlined);
+  return /[\p{L}\d]/u.test(outlined.replace(/^\s*[a-z-]{1,24} +|[\w.-]+=\\?"?(?=\0)/gi, ''));
+}
+
 export function isPlaceholder(part: Part): part is Placeholder {
   return 'label' in part;
 }

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { mergeOptions, withoutCredentials } from '../../src/request/saved-options.js';
+import { refuseLacking, withoutCredentials } from '../../src/options/withheld.js';
+import { overlay } from '../../src/request/overlay.js';
 import { isCredentialName } from '../../src/secrets/credentials.js';
 import { mask } from '../../src/secrets/mask.js';
 import { API, folderOf, ndjson, post, quote, read } from './support.js';
@@ -199,8 +200,9 @@ describe('saved options', async () => {
     const stored = JSON.stringify(withoutCredentials(given));
     expect(stored).not.toContain('s3cr3t');
     const { options, withheld } = JSON.parse(stored);
-    expect(() => mergeOptions(options, withheld, {})).toThrow(name);
-    expect(mergeOptions(options, withheld, flags)).toEqual(given);
+    expect(() => refuseLacking(withheld, {})).toThrow(name);
+    expect(() => refuseLacking(withheld, flags)).not.toThrow();
+    expect(overlay(options, flags)).toEqual(given);
     const first = await read('v,w\n1,2\n', given);
     expect(mask('s3cr3t', first.request.secrets)).toBe('***');
     expect((await read('v,w\n1,2\n', { ...options, withoutCredentials: true })).shown).toEqual(first.shown);
@@ -220,7 +222,7 @@ describe('saved options', async () => {
 
   test('can still show rows once laid over a config file', async () => {
     const { options } = withoutCredentials({ url: `${API}/{{v}}?token=abc` });
-    const merged = mergeOptions({ method: 'PUT' }, [], options);
+    const merged = overlay({ method: 'PUT' }, options);
     expect((await read('v\n1\n', { ...merged, withoutCredentials: true })).shown[0].url).toBe(`${API}/1?token=***`);
   });
 
@@ -232,7 +234,7 @@ describe('saved options', async () => {
       qps: 1,
       burst: 2,
     };
-    expect(mergeOptions(saved, [], { header: ['b: 3'], form: ['a=1'], user: 'u:p', qps: 5, url: undefined })).toEqual({
+    expect(overlay(saved, { header: ['b: 3'], form: ['a=1'], user: 'u:p', qps: 5, url: undefined })).toEqual({
       url: API,
       header: ['A: 1', 'b: 3'],
       form: ['a=1'],

@@ -5,10 +5,10 @@ import { buffer } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { InputChanged } from '../../src/errors.js';
 import { Shape } from '../../src/input/row.js';
+import { withoutCredentials } from '../../src/options/withheld.js';
 import { nameRulesIn } from '../../src/request/files/file-names.js';
 import { SavePaths } from '../../src/request/files/paths.js';
 import { scopeOf } from '../../src/request/fill.js';
-import { withoutCredentials } from '../../src/request/saved-options.js';
 import { TemplateReader } from '../../src/request/template-reader.js';
 import { API, column, folderOf, post, read } from './support.js';
 

@@ -66,20 +66,26 @@ function readFormField(text: string, reader: TemplateReader): Field {
 /** Where a credential may be typed into free text: `name=value`, `"name": "value"` and `<name>value<`. */
 const NAMED_VALUE = /(?<![\w.[\]-])([\w.[\]-]+)(?:="?([^&\s"]+)|"\s*:\s*"([^"\\]*(?:\\.[^"\\]*)*)|>([^<]+)(?=<\/))/dg;
 
+/** Each such name, with the place of its value. */
+export function* namedValues(text: string): Generator<{ name: string; start: number; end: number; isForm: boolean }> {
+  for (const { 1: name = '', 2: inForm, indices } of outline(text).matchAll(NAMED_VALUE)) {
+    const [start, end] = indices?.slice(2).find(Boolean) ?? [0, 0];
+    if (end > 0) yield { name, start, end, isForm: inForm !== undefined };
+  }
+}
+
 function readPlain(text: string, reader: TemplateReader): Template {
   const parts: Part[] = [];
   let from = 0;
-  for (const match of outline(text).matchAll(NAMED_VALUE)) {
-    const span = match.indices?.slice(2).find(Boolean);
-    if (!span) continue;
-    const secrecy = secrecyOfField(match[1] ?? '');
-    if (secrecy === 'data' && !/^\0+$/.test(outline(text.slice(...span)))) continue;
-    parts.push(...reader.read(text.slice(from, span[0]), '--body'));
-    const value = reader.read(text.slice(...span), '--body');
+  for (const { name, start, end, isForm } of namedValues(text)) {
+    const secrecy = secrecyOfField(name);
+    if (secrecy === 'data' && !/^\0+$/.test(outline(text.slice(start, end)))) continue;
+    parts.push(...reader.read(text.slice(from, start), '--body'));
+    const value = reader.read(text.slice(start, end), '--body');
     markWholeField(value);
-    if (match[2] !== undefined && secrecy !== 'data') reader.markCells(value, 'masked');
+    if (isForm && secrecy !== 'data') reader.markCells(value, 'masked');
     parts.push(...reader.markTyped(value, secrecy, percentDecoded));
-    from = span[1];
+    from = end;
   }
   return [...parts, ...reader.read(text.slice(from), '--body')];
 }

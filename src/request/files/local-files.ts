@@ -2,24 +2,10 @@ import { createHash } from 'node:crypto';
 import { closeSync, openSync, readFileSync, readSync, realpathSync, type Stats, statSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { basename, isAbsolute, relative, resolve, sep } from 'node:path';
-import { codeOf, InputChanged, messageOf, RatebatchError } from '../../errors.js';
+import { codeOf, InputChanged } from '../../errors.js';
+import { CHUNK_BYTES } from '../../input/bytes.js';
 import { quoted } from '../../input/missing-columns.js';
-import { MAX_RECORD_BYTES } from '../../input/records.js';
 import { RowFault } from '../row-fault.js';
-
-const CHUNK_BYTES = 2 ** 16;
-
-/** The text of a file that an option names. `flag` begins the message if it cannot be read. */
-export function readTextFile(path: string, flag: string): string {
-  try {
-    const stats = statSync(path);
-    if (!stats.isFile()) throw new Error('it is not a plain file');
-    if (stats.size > MAX_RECORD_BYTES) throw new Error('it is over 16 MiB');
-    return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path));
-  } catch (error) {
-    throw new RatebatchError(`${flag} cannot read ${path} as UTF-8 text: ${messageOf(error)}.`.trimStart());
-  }
-}
 
 /** A file to be sent, as it was when it was first seen. Reading it throws `InputChanged` once it is no longer that. */
 export class LocalFile {

@@ -25,6 +25,8 @@ export type Transform = (text: string, label: string) => string | Buffer;
 
 /** A filter has one of `make`, `type`, `ifBlank`, `splits` and `raw`. */
 export interface Filter {
+  /** What it gives. */
+  readonly help: string;
   /** The names of what follows it, each after a colon. */
   readonly takes?: readonly string[];
   /** Which of those may hold a colon that is not escaped. */
@@ -54,10 +56,11 @@ export interface Filter {
 const MAX_FILE_BYTES = 64 * 2 ** 20;
 
 export const FILTERS: Readonly<Record<string, Filter>> = {
-  trim: { keepsType: true, make: () => (text) => text.trim() },
-  lower: { make: () => (text) => text.toLowerCase() },
-  upper: { make: () => (text) => text.toUpperCase() },
+  trim: { help: 'the text without outer spaces', keepsType: true, make: () => (text) => text.trim() },
+  lower: { help: 'in lower case', make: () => (text) => text.toLowerCase() },
+  upper: { help: 'in upper case', make: () => (text) => text.toUpperCase() },
   default: {
+    help: 'that text for a blank',
     takes: ['TEXT'],
     colonsIn: 'TEXT',
     keepsType: true,
@@ -67,6 +70,7 @@ export const FILTERS: Readonly<Record<string, Filter>> = {
         isBlank(text) ? fallback : text,
   },
   replace: {
+    help: 'every OLD as NEW; a backslash escapes : | and }',
     takes: ['OLD', 'NEW'],
     mends: true,
     make([old = '', replacement = '']) {
@@ -74,8 +78,14 @@ export const FILTERS: Readonly<Record<string, Filter>> = {
       return (text) => text.replaceAll(old, () => replacement);
     },
   },
-  split: { takes: ['SEP'], colonsIn: 'SEP', splits: true },
+  split: {
+    help: 'a JSON list of the parts; later filters apply to each',
+    takes: ['SEP'],
+    colonsIn: 'SEP',
+    splits: true,
+  },
   lookup: {
+    help: 'the VALUE of the row of FILE whose KEY is the cell',
     takes: ['FILE', 'KEY', 'VALUE'],
     colonsIn: 'FILE',
     skipsBlank: true,
@@ -84,15 +94,21 @@ export const FILTERS: Readonly<Record<string, Filter>> = {
     make: ([file = '', key = '', value = ''], { tables, folder }) => tables.finder(folder, file, key, value),
   },
   date: {
+    help: 'a date typed like DD/MM/YYYY, as ISO 8601',
     takes: ['PATTERN'],
     colonsIn: 'PATTERN',
     skipsBlank: true,
     make: ([pattern = ''], { isWorkbook }) => dateReader(pattern, isWorkbook),
   },
-  'decimal-comma': { skipsBlank: true, make: () => withDecimalPoint },
-  xml: { make: () => escapedForXml },
-  base64: { make: () => (text) => Buffer.from(text).toString('base64'), ofBytes: (bytes) => bytes.toString('base64') },
+  'decimal-comma': { help: '1.234,50 as 1234.50', skipsBlank: true, make: () => withDecimalPoint },
+  xml: { help: 'escaped for XML', make: () => escapedForXml },
+  base64: {
+    help: 'encoded as Base64',
+    make: () => (text) => Buffer.from(text).toString('base64'),
+    ofBytes: (bytes) => bytes.toString('base64'),
+  },
   file: {
+    help: 'the content of the file that the cell names',
     skipsBlank: true,
     fetches: true,
     make:
@@ -106,14 +122,18 @@ export const FILTERS: Readonly<Record<string, Filter>> = {
         );
       },
   },
-  name: { make: () => safeFileName },
-  number: { type: asNumber },
-  bool: { type: asBool },
-  json: { type: asJson },
-  omit: { places: ['text', 'json', 'json-name'], ifBlank: 'omit' },
-  null: { places: ['json'], ifBlank: 'null' },
-  prune: { places: ['text', 'json'], ifBlank: 'prune' },
-  raw: { places: ['text', 'path'], raw: true },
+  name: { help: 'the last segment of a URL or path, safe as a file name', make: () => safeFileName },
+  number: { help: 'a JSON number, in place of a string', type: asNumber },
+  bool: { help: 'true or false, from such words as yes and no', type: asBool },
+  json: { help: 'the cell read as JSON', type: asJson },
+  omit: { help: 'leave a blank out', places: ['text', 'json', 'json-name'], ifBlank: 'omit' },
+  null: { help: 'null for a blank', places: ['json'], ifBlank: 'null' },
+  prune: {
+    help: 'like omit, and drop the objects and lists that it empties',
+    places: ['text', 'json'],
+    ifBlank: 'prune',
+  },
+  raw: { help: 'no escaping in a URL or form', places: ['text', 'path'], raw: true },
 };
 
 const XML_ESCAPES: Readonly<Record<string, string>> = {
