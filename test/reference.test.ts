@@ -122,8 +122,9 @@ test("the manual has every code of a row's error, and no others", () => {
     ...namesIn('docs/input.md', 'Problems'),
   ];
   expect(documented.filter((code) => !SOURCE.includes(`'${code}'`))).toEqual(['http-STATUS']);
-  // A notice has a code and a message too, and its time before them.
-  const inFaults = /(?:(?<!atMs: .*)code: (?='[\w-]+',\s+message)|RowFault\(\s*|brokenRow\([^']*|_CODE = )'([\w-]+)'/g;
+  // Notices and warnings have a code and a message too, beside their time or their rows.
+  const inFaults =
+    /(?:(?<!atMs: .*)code: (?='[\w-]+',\s+message(?![^}]*exampleRows))|RowFault\(\s*|brokenRow\([^']*|_CODE = )'([\w-]+)'/g;
   const problems = found(SOURCE, /type Problem =([^;]*)/g).flatMap((union) => found(union, /'(.*?)'/g));
   const inSource = [...found(SOURCE, inFaults), ...problems];
   expect(inSource).toEqual(expect.arrayContaining(['timeout', 'bad-url', 'bad-json', 'fail-if', 'login-page']));
