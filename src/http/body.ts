@@ -1,7 +1,7 @@
 import { createWriteStream, mkdirSync, rmSync, type WriteStream } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Transform } from 'node:stream';
-import { decoderFor, MAX_CODINGS } from './codings.js';
+import { decoderFor, objectionTo } from './codings.js';
 import { encodingFault, saveFault } from './faults.js';
 import type { SendFault } from './sender.js';
 
@@ -55,11 +55,7 @@ export class BodyReader {
   write(chunk: Buffer, depth = 0): void {
     const coding = this.#codings[depth];
     if (coding === undefined) this.#keep(chunk);
-    else if (depth === MAX_CODINGS) this.#done(encodingFault(coding, `it is packed more than ${MAX_CODINGS} times`));
-    else if (chunk.length > 0) {
-      this.#decoders[depth] ??= this.#startDecoder(coding, depth, chunk.readUInt8(0));
-      if (!this.#decoders[depth].write(chunk)) this.#feeding(depth).pause();
-    }
+    else if (chunk.length > 0) this.#decode(chunk, coding, depth);
   }
 
   end(depth = 0): void {
@@ -83,6 +79,15 @@ export class BodyReader {
 
   #feeding(depth: number): Source {
     return this.#decoders[depth - 1] ?? this.#source;
+  }
+
+  #decode(chunk: Buffer, coding: string, depth: number): void {
+    const objection = objectionTo(coding, depth);
+    if (objection) this.#done(encodingFault(coding, objection));
+    else {
+      this.#decoders[depth] ??= this.#startDecoder(coding, depth, chunk.readUInt8(0));
+      if (!this.#decoders[depth].write(chunk)) this.#feeding(depth).pause();
+    }
   }
 
   #startDecoder(coding: string, depth: number, firstByte: number): Transform {

@@ -3,8 +3,9 @@ import { constants, createBrotliDecompress, createInflateRaw, createUnzip } from
 import type { Headers } from '../exchange.js';
 
 const CODINGS = new Set(['gzip', 'x-gzip', 'deflate', 'br']);
+const NEVER_OFFERED = new Set(['zstd', 'compress', 'x-compress', 'dcb', 'dcz']);
 /** As in curl. Each costs a decoder's memory. */
-export const MAX_CODINGS = 5;
+const MAX_CODINGS = 5;
 const DECODER_OPTIONS = { chunkSize: 4 * constants.Z_DEFAULT_CHUNK };
 const GZIP_FIRST_BYTE = 0x1f;
 
@@ -23,10 +24,17 @@ export function acceptEncoding(headers: Headers, isKeptAsServed: boolean): strin
 }
 
 /** The codings to undo, outermost first. Other words, such as the `UTF-8` that some servers put there, are passed over. */
-export function codingsOf(contentEncoding: string | undefined): string[] {
-  if (contentEncoding === undefined) return [];
-  const names = contentEncoding.split(',').map((name) => name.trim().toLowerCase());
-  return names.filter((name) => CODINGS.has(name)).reverse();
+export function codingsOf(headers: Headers, isKeptAsServed: boolean): string[] {
+  const { 'content-encoding': ofContent = '', 'transfer-encoding': ofTransfer = 'chunked' } = headers;
+  if (ofContent === '' && ofTransfer === 'chunked') return [];
+  const names = `${isKeptAsServed ? '' : ofContent},${ofTransfer}`.split(',').map((name) => name.trim().toLowerCase());
+  return names.filter((name) => CODINGS.has(name) || NEVER_OFFERED.has(name)).reverse();
+}
+
+/** Why the coding at this depth, from 0, cannot be undone. */
+export function objectionTo(coding: string, depth: number): string | undefined {
+  if (NEVER_OFFERED.has(coding)) return 'that coding was not offered';
+  return depth === MAX_CODINGS ? `it is packed more than ${MAX_CODINGS} times` : undefined;
 }
 
 export function decoderFor(coding: string, firstByte: number): Transform {

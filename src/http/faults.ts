@@ -10,7 +10,7 @@ export const RESET_IN_BODY: SendFault = {
 const CERTIFICATE = /CERT|SELF_SIGNED|UNABLE_TO_(GET|VERIFY)|HOSTNAME_MISMATCH/;
 
 /** An error of the network or of undici, in the user's terms. */
-export function networkFault(error: unknown, sent: boolean): SendFault {
+export function networkFault(error: unknown, { sent, hasHead }: { sent: boolean; hasHead: boolean }): SendFault {
   // When several addresses all fail, the error around them has no words of its own.
   const cause: unknown = error instanceof AggregateError ? (error.errors[0] ?? error) : error;
   const code = codeOf(cause) ?? '';
@@ -23,7 +23,9 @@ export function networkFault(error: unknown, sent: boolean): SendFault {
     const message = `the reply's headers take more than ${MAX_HEADER_BYTES / 1024} KiB`;
     return { code: 'bad-reply', message, permanent: true };
   }
-  const breach = breachOfHttp(cause);
+  // undici gives this for any fault in a head that it finds after the length.
+  const isBadHead = code === 'UND_ERR_RES_CONTENT_LENGTH_MISMATCH' && !hasHead;
+  const breach = isBadHead ? 'a header is malformed, or contradicts Content-Length' : breachOfHttp(cause);
   if (breach) return { code: 'bad-reply', message: `the reply is not valid HTTP: ${breach}` };
   if (sent) return { code: 'connection-lost', message: `the connection was lost: ${words}` };
   if (CERTIFICATE.test(code)) {

@@ -83,7 +83,7 @@ export class Transfer implements Dispatcher.DispatchHandler, Timed {
     if (status < 200 || !this.#settle) return;
     const headers = joinRepeats(raw);
     const download = this.#download?.wanted(status) ? this.#download : undefined;
-    const codings = codingsOf(download?.asServed || status === 206 ? undefined : headers['content-encoding']);
+    const codings = codingsOf(headers, download?.asServed === true || status === 206);
     const limitBytes = this.#limits.readLimitBytes || (isSuccess(status) ? 0 : ERROR_BYTES);
     // Paused at the last chunk, undici would take the server's close for a cut.
     const source = { pause: () => this.#bytesToCome !== 0 && controller.pause(), resume: () => controller.resume() };
@@ -120,7 +120,10 @@ export class Transfer implements Dispatcher.DispatchHandler, Timed {
   onResponseError(_: Controller, error: Error): void {
     const refusal = proxyRefusal(error);
     if (refusal) this.#sent = false;
-    this.#finish(refusal ?? networkFault(error, this.#sent));
+    const head = this.#head;
+    // A 304 may state the length of the body that it leaves out (RFC 9110 8.6), but undici misses that body.
+    if (head?.status === 204 || head?.status === 304) this.onResponseEnd();
+    else this.#finish(refusal ?? networkFault(error, { sent: this.#sent, hasHead: head !== undefined }));
   }
 
   timeOut(): void {

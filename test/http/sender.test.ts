@@ -107,6 +107,37 @@ describe('a reply', () => {
     expect(fault).toMatchObject({ code, message: expect.stringMatching(words) });
   });
 
+  test.each(['Content-Length: 3', 'Transfer-Encoding: chunked', 'X: a\x01b'])(
+    'with a length and then %j breaks HTTP',
+    async (line) => {
+      const origin = await startRaw((socket) => socket.end(`${OK}Content-Length: 2\r\n${line}\r\n\r\nhi`));
+      expect((await senderWith()(origin)).fault.code).toBe('bad-reply');
+    },
+  );
+
+  test.each([204, 304])('of %i is whole, though it states a length', async (status) => {
+    const origin = await startRaw((socket) => socket.write(`HTTP/1.1 ${status} X\r\nContent-Length: 50\r\n\r\n`));
+    const send = senderWith();
+    for (const { reply, fault } of [await send(origin), await send(origin)]) {
+      expect([reply.status, reply.body.length, reply.truncated, fault]).toEqual([status, 0, false, undefined]);
+    }
+  });
+
+  test('that is packed for its transfer is unpacked', async () => {
+    const packed = gzipSync('hi');
+    const head = `${OK}Transfer-Encoding: gzip, chunked\r\n\r\n${packed.length.toString(16)}\r\n`;
+    const bytes = Buffer.concat([Buffer.from(head), packed, Buffer.from('\r\n0\r\n\r\n')]);
+    expect(`${(await senderWith()(await startRaw((socket) => socket.end(bytes)))).reply.body}`).toBe('hi');
+  });
+
+  test('in a coding that was not offered is not taken for plain bytes', async () => {
+    const origin = await startRaw((socket) => socket.end(`${OK}Content-Encoding: zstd\r\n\r\nbytes`));
+    expect((await senderWith()(origin)).fault).toMatchObject({
+      code: 'bad-encoding',
+      message: expect.stringMatching('not offered'),
+    });
+  });
+
   test('may have 250,000 bytes of headers', async () => {
     const origin = await startRaw((socket) => socket.end(`${OK}X-Long: ${'a'.repeat(250_000)}\r\n\r\n`));
     expect((await senderWith()(origin)).reply.headers['x-long']).toHaveLength(250_000);
