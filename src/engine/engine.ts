@@ -26,11 +26,15 @@ const MAX_RESTING_BYTES = 20e6;
 const SHARE_FOR_PROBES = 0.1;
 /** Among so many lanes, the pacer is asked before a row is read, or each would hold one while it waits. */
 const MANY_LANES = 1000;
+/** The status looks at every lane, so with 100,000 of them it does that only every 2 s. */
+const LANES_COUNTED_PER_MS = 50;
 /** How soon a write that gave way to a safer probe looks again. */
 const GIVE_WAY_MS = 1000;
 const FOREVER = Number.POSITIVE_INFINITY;
 const STOPPED: Hold = { owner: '', gate: 'stopped', untilMs: FOREVER, source: undefined };
 const TOO_MANY_OPEN: Hold = { owner: OPEN_TASKS, gate: 'max-open', untilMs: FOREVER, source: undefined };
+
+type Backlog = Pick<RunStatus, 'queued' | 'timeNeededMs'> & { readonly staleAtMs: number };
 
 /** Sends each request when there is a slot for it and nothing holds it. */
 export class Engine {
@@ -46,6 +50,7 @@ export class Engine {
   #crash: { readonly error: unknown } | undefined;
   #finish: (() => void) | undefined;
   #timer: { readonly atMs: number; readonly cancel: () => void } | undefined;
+  #backlog: Backlog | undefined;
   #outsideHolds = 0;
   #typicalBodyBytes = 0;
 
@@ -105,21 +110,33 @@ export class Engine {
   }
 
   status(): RunStatus {
-    const { source, pacer, clock } = this.#ports;
+    const { pacer, clock } = this.#ports;
     const nowMs = clock.nowMs();
     const wait = this.#hasFreeSlot ? this.#queues.foremostWait() : undefined;
     const untilWallMs = wait && Number.isFinite(wait.untilMs) ? clock.wallMs() + wait.untilMs - nowMs : undefined;
-    const open = source.lanes.filter((lane) => lane.backlog.requests > 0 && this.#queues.of(lane).state !== 'closed');
+    const { queued, timeNeededMs } = this.#countBacklog(nowMs);
     return {
       inFlight: this.#inFlight,
       concurrency: this.#options.concurrency,
-      queued: open.reduce((sum, lane) => sum + lane.backlog.requests, 0),
+      queued,
       waiting: wait && { source: wait.source, host: wait.host, untilWallMs },
       limits: pacer.limits(nowMs),
-      timeNeededMs: pacer.timeNeededMs(open, nowMs),
+      timeNeededMs,
       breakers: this.#health.breakers,
       stopping: this.#stopping,
     };
+  }
+
+  #countBacklog(nowMs: number): Backlog {
+    const { source, pacer } = this.#ports;
+    if (this.#backlog && nowMs < this.#backlog.staleAtMs) return this.#backlog;
+    const open = source.lanes.filter((lane) => lane.backlog.requests > 0 && this.#queues.of(lane).state !== 'closed');
+    this.#backlog = {
+      queued: open.reduce((sum, lane) => sum + lane.backlog.requests, 0),
+      timeNeededMs: pacer.timeNeededMs(open, nowMs),
+      staleAtMs: nowMs + Math.floor(source.lanes.length / LANES_COUNTED_PER_MS),
+    };
+    return this.#backlog;
   }
 
   get #inFlight(): number {
