@@ -4,6 +4,8 @@ import { isCredentialName, secrecyOfHeader, secrecyOfParameter } from '../secret
 import { textOfValue } from '../text/json-text.js';
 import { type JobRequest, mapJson } from './job-request.js';
 
+/** In a run such a header may well be data, but a value that a browser copied belongs to its user's login. */
+const BROWSER_SECRET = /csrf|xsrf|session/i;
 /** A shell sets these itself, so a job would send their values without a word. */
 const SHELL_VARIABLES = ['PWD', 'USER', 'PATH', 'HOME'];
 
@@ -75,7 +77,7 @@ export function withVariables(typed: JobRequest, known: WithVariables['variables
   function header(text: string): string {
     const [name, spaced = ''] = cutAt(text, ':');
     const value = spaced.trim();
-    if (secrecyOfHeader(name, 'idempotency-key') === 'data')
+    if (secrecyOfHeader(name, 'idempotency-key') === 'data' && !BROWSER_SECRET.test(name))
       return `${name}: ${/^https?:\/\//.test(value) ? url(value) : value}`;
     if (/^cookie$/i.test(name) && value.includes('{{')) {
       return `${name}: ${value

@@ -7,7 +7,11 @@ import type { RecipeName } from './recipe-names.js';
 import { RECIPES } from './recipes.js';
 
 const KEPT_FOLDERS = 7;
-const EFFECTS = 'After a lost reply, "set" and "read" send the request again. "create" never does, and says "unknown".';
+const EFFECT_COMMENTS: Readonly<Record<Effect, string>> = {
+  read: 'It changes nothing, so it is sent again after a lost reply.',
+  set: 'Only if sending it twice is harmless: it is then sent again after a lost reply.',
+  create: 'If it must happen once: it is then not sent again after a lost reply, and its row is "unknown".',
+};
 const KEYS: Entry = {
   name: 'idempotent',
   value: true,
@@ -29,8 +33,10 @@ export async function repetitionEntries(
 
   const isSearch = recipe !== undefined && RECIPES[recipe].onlyReads && method === 'POST';
   const effect = isSearch ? 'read' : await (asker && askEffect(asker, method));
+  // Unasked, the job suggests the one that is not the method's default.
+  const value = effect ?? (method === 'PUT' ? 'create' : 'set');
   return [
-    { name: 'effect', value: effect ?? (method === 'PUT' ? 'create' : 'set'), comment: EFFECTS, isOff: !effect },
+    { name: 'effect', value, comment: EFFECT_COMMENTS[value], isOff: !effect },
     ...(effect === undefined || effect === 'create' ? [KEYS] : []),
     ...(await recurringEntries(effect, columns, asker)),
   ];

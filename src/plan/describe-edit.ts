@@ -62,7 +62,7 @@ export function describeEdit(scene: Scene, edit: Edit, start: StartRecord, step:
     `${gone} ${state} and has gone${others}, while ${describeRow(prepared, newRow)} is new.`,
     changes.length > 0 && `What differs: ${changes.join('; ')}.`,
     step !== undefined && `That changes the request of its step "${step}", which has been sent.`,
-    'If the one was edited into the other, or a flag that shapes requests has changed, it would be done twice.',
+    'If the one was edited into the other, or a flag or a file that shapes requests has changed, it would be done twice.',
     WAY_PAST_EDIT,
     (ofOptions.length > 0 || ofCells.length === 0) &&
       'After a change of template, --keep-ok keeps the finished rows and sends only the others.',

@@ -143,3 +143,18 @@ test.each(['{ticket_id}', '<ID>', ':id', 'YOUR_DOMAIN'])(
     expect(stdout).toContain(`still has the example's ${sample}.`);
   },
 );
+
+test('keeps what belongs to a login out of the job, whatever the body', async () => {
+  const w = withFile();
+  const body = 'x <a><password>hush</password><token>{{Post Code}}</token></a>';
+  await w.exits(0, [
+    'init',
+    'jobs.csv',
+    '--curl',
+    `curl api.test -H 'X-XSRF: hush1' -H 'X-Session-Id: hush2' -d '${body}'`,
+  ]);
+  expect(w.job()).toMatchObject({
+    header: expect.arrayContaining(['X-XSRF: {{env.X_XSRF}}', 'X-Session-Id: {{env.X_SESSION_ID}}']),
+    body: 'x <a><password>{{env.PASSWORD}}</password><token>{{Post Code}}</token></a>',
+  });
+});
