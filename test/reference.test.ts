@@ -18,7 +18,7 @@ const SOURCE = readdirSync(join(ROOT, 'src'), { recursive: true, encoding: 'utf8
   .filter((path) => path.endsWith('.ts'))
   .map((path) => read(`src/${path}`))
   .join('');
-const { commands } = createProgram();
+const { commands } = await createProgram();
 
 const found = (text: string, pattern: RegExp) => Array.from(text.matchAll(pattern), ([, match]) => match);
 const codesIn = (text: string) => found(text, /`([^`]+)`/g);

@@ -29,10 +29,8 @@ To load it in every new shell:
   zsh   echo 'source <(ratebatch completion zsh)' >> ~/.zshrc     (after compinit)
   fish  ratebatch completion fish > ~/.config/fish/completions/ratebatch.fish`;
 
-export function defineCompletion(program: Command, io: Io): void {
-  program
-    .command('completion')
-    .description('Print a completion script for bash, zsh or fish')
+export function defineCompletion(command: Command, program: Command, io: Io): void {
+  command
     .addArgument(new Argument('<shell>').choices(Object.keys(SCRIPTS)))
     .addHelpText('after', SETUP)
     .action((shell: keyof typeof SCRIPTS) => {

@@ -42,6 +42,7 @@ export function defineHelp(program: Command, io: Io): void {
     const formatItem = (term: string, _width: number, meaning: string): string => columns([[term, meaning]]);
     command.configureHelp(hasAllFlags ? { formatHelp: () => shortHelp(command) } : { formatItem });
   }
+  program.configureHelp({ subcommandTerm: (command) => command.name() });
   program.helpCommand(false).addHelpText('after', `\n${FIRST_JOB}\n\n${topicList()}`);
   program
     .command('help')

@@ -2,16 +2,13 @@ import { Command, CommanderError, Option } from 'commander';
 import { codeOf, messageOf, RatebatchError } from '../errors.js';
 import { curlHint } from '../init/curl-options.js';
 import type { Flags, FlagsOf } from '../options/flags.js';
-import { OPTIONS, SETTLE_OPTIONS } from '../options/table.js';
+import { OPTIONS, SETTLE_OPTIONS, type Table } from '../options/table.js';
 import { VERSION } from '../run/version.js';
-import { defineCompletion } from './completion.js';
 import { EXIT } from './exit-codes.js';
 import { withFlags } from './flags.js';
 import { defineHelp } from './help.js';
 import { defineInit } from './init.js';
 import type { Io } from './io.js';
-import { defineServe } from './serve.js';
-import { defineWorker } from './worker.js';
 
 const REPORT_FORMATS = ['text', 'json', 'html'] as const;
 const BATCH = ['<file|folder>', 'the input file, its job file or its run folder'] as const;
@@ -23,7 +20,7 @@ const commands = () => import('./commands.js');
 export async function main(args: readonly string[], io: Io = processIo()): Promise<number> {
   const outputFault = watchOutput(io);
   try {
-    await createProgram(io).parseAsync(args, { from: 'user' });
+    await (await createProgram(io, args)).parseAsync(args, { from: 'user' });
   } catch (error) {
     io.exitCode = explain(error, io);
   }
@@ -33,7 +30,10 @@ export async function main(args: readonly string[], io: Io = processIo()): Promi
   return io.exitCode || (fault ? EXIT.notAllOk : EXIT.ok);
 }
 
-export function createProgram(io: Io = processIo()): Command {
+/** Given the arguments, it only lists the larger commands that they do not name, which keeps --help quick. */
+export async function createProgram(io: Io = processIo(), args?: readonly string[]): Promise<Command> {
+  const isNeeded = (name: string): boolean => !args || args.includes(name) || args.includes('completion');
+  const flagsOf = (name: string): Table => (isNeeded(name) ? OPTIONS : {});
   const program = new Command('ratebatch')
     .description('Send a file of HTTP requests to rate-limited APIs: as fast as they allow, and never twice.')
     .version(VERSION)
@@ -45,12 +45,12 @@ export function createProgram(io: Io = processIo()): Command {
     });
 
   defineInit(program, io);
-  withFlags(program.command('run'), OPTIONS)
+  withFlags(program.command('run'), flagsOf('run'))
     .summary('Send the rows of a file, or go on with them')
     .description('Send the rows of a file. If it has been run before, only what is left is sent.')
     .argument('[file]', 'a table, a job file, one URL, or - for standard input')
     .action(async (target: string | undefined, flags: Flags) => (await commands()).showRun(io, target, flags));
-  withFlags(program.command('resume'), OPTIONS)
+  withFlags(program.command('resume'), flagsOf('resume'))
     .summary('Go on after a crash, Ctrl-C or failures, with the saved flags')
     .description('Go on with a batch, with the flags that it last had. Flags given now override them.')
     .argument('[file|folder]', BATCH[1])
@@ -83,9 +83,14 @@ export function createProgram(io: Io = processIo()): Command {
     .description('Run a sample batch against a built-in, rate-limited API')
     .option('--out <folder>', 'the run folder (default: a temporary one)')
     .action(async ({ out }: { out?: string }) => (await import('./demo.js')).demo(io, out));
-  defineServe(program, io);
-  defineWorker(program, io);
-  defineCompletion(program, io);
+  const serve = program.command('serve').description('Start a rate-limited API on this machine, to rehearse against');
+  if (isNeeded('serve')) (await import('./serve.js')).defineServe(serve, io);
+  const worker = program
+    .command('worker')
+    .description('Send the requests that "run --distribute" puts in a Redis queue');
+  if (isNeeded('worker')) (await import('./worker.js')).defineWorker(worker, io);
+  const completion = program.command('completion').description('Print a completion script for bash, zsh or fish');
+  if (isNeeded('completion')) (await import('./completion.js')).defineCompletion(completion, program, io);
   defineHelp(program, io);
   return program;
 }

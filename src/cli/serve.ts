@@ -12,9 +12,8 @@ Examples:
   ratebatch serve --limit 10/s --latency 200ms --fail-rate 5% --drop-rate 1%
   ratebatch serve --limit 100/min --redis redis://127.0.0.1:6379 --fail closed`;
 
-export function defineServe(program: Command, io: Io): void {
-  withFlags(program.command('serve'), SERVE_OPTIONS)
-    .description('Start a rate-limited API on this machine, to rehearse against')
+export function defineServe(command: Command, io: Io): void {
+  withFlags(command, SERVE_OPTIONS)
     .option('--config <file>', 'YAML file of these options, and of tiers, routes, and anonymous and global limits')
     .addHelpText('after', EXAMPLES)
     .action((flags: ServeFlags) => serve(flags, io));

@@ -10,10 +10,8 @@ Example:
   API_TOKEN=... ratebatch worker --redis redis://queue.internal:6379 \\
     --allow-origin https://api.example --allow-env API_TOKEN`;
 
-export function defineWorker(program: Command, io: Io): void {
-  const command = program
-    .command('worker')
-    .description('Send the requests that "run --distribute" puts in a Redis queue')
+export function defineWorker(command: Command, io: Io): void {
+  command
     .requiredOption('--redis <url>', "the coordinator's Redis")
     .requiredOption(
       '--allow-origin <origin...>',

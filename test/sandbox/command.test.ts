@@ -27,10 +27,10 @@ describe('ratebatch serve', () => {
   });
 
   it('has every flag and dialect in its manual', () => {
-    const program = new Command();
-    defineServe(program);
+    const command = new Command();
+    defineServe(command);
     const manual = readFileSync('docs/serve.md', 'utf8');
-    const names = [...program.commands[0].options.map(({ long }) => long), ...DIALECT_NAMES];
+    const names = [...command.options.map(({ long }) => long), ...DIALECT_NAMES];
     expect(names.filter((name) => !new RegExp(`\`${name}[\` ]`).test(manual))).toEqual([]);
   });
 });
