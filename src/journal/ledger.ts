@@ -17,6 +17,7 @@ import type {
 /** Gone from the file, and the user has said that it was not edited into another row. */
 const DISMISSED = 1;
 const FOREIGN = 2;
+const ACCEPTED = 4;
 
 /** A value of `{{env.NAME}}`. */
 export interface Variable {
@@ -104,6 +105,11 @@ export class Ledger extends EntryStates {
 
   isDismissed(entry: number): boolean {
     return (this.#marks.get(entry) & DISMISSED) !== 0;
+  }
+
+  /** It came with an edit that the user accepted, and so may be another form of a row that has gone. */
+  isAcceptedEdit(entry: number): boolean {
+    return (this.#marks.get(entry) & ACCEPTED) !== 0;
   }
 
   /** It is another shard's to send. */
@@ -230,7 +236,8 @@ export class Ledger extends EntryStates {
         passOmitted();
         const isForeign = hasBit(foreignBits, index);
         if (!isForeign) this.rowCount += 1;
-        this.#marks.set(entry, isForeign ? FOREIGN : 0);
+        const mark = accepted && this.#indexes.get(entry) === 0 ? ACCEPTED : this.#marks.get(entry) & ACCEPTED;
+        this.#marks.set(entry, mark | (isForeign ? FOREIGN : 0));
         this.#omittedAbove.set(entry, this.omittedCount);
         this.layout[index++] = entry;
         this.#indexes.set(entry, index);

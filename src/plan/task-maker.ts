@@ -126,18 +126,15 @@ export class TaskMaker {
 
   /** For a row whose write may have been made: the rows that can go on with it as one task, if its script sees a way. */
   resumable(row: number): number[] | undefined {
-    const { journal, rowIndex } = this;
+    const { journal } = this;
     const { ledger } = journal;
     const entry = ledger.activeEntryOf(ledger.layout[row] ?? 0);
     // It was sent before the job had steps, none of which stands for that write.
     if (this.#hasSteps && ledger.steps.rowOf(entry) === undefined) return undefined;
     const step = this.#context.steps.find(({ name }) => !this.#hasSteps || name === ledger.steps.nameOf(entry));
     if (!step) return ledger.mayHaveActed(entry) ? undefined : [row];
-    const isWaiting = (member: number): boolean =>
-      ledger.isInLayout(member) && ledger.hasOpenPoll(member) && !rowIndex.faults.has(ledger.rowIndexOf(member));
     const poll = openPollOf(journal, entry, step);
-    if (poll && poll.entries.length > 1)
-      return poll.entries.filter(isWaiting).map((member) => ledger.rowIndexOf(member));
+    if (poll && poll.entries.length > 1) return this.#polledTogether(poll.entries, ledger.pollPlaceOf(entry));
     if (poll || (ledger.isDoubtful(entry) && step.options.verifyUrl !== undefined)) return [row];
     return this.#hasSteps && this.#mayGoAgain(row, step, entry) ? [row] : undefined;
   }
@@ -162,6 +159,14 @@ export class TaskMaker {
     return this.#context.steps.some(({ options }) => options.verifyUrl !== undefined)
       ? this.#verifier.around(rows)
       : rows;
+  }
+
+  /** A pack's job answers for all its rows, so it is not asked after once one of them has been settled apart. */
+  #polledTogether(entries: readonly number[], pollPlace: number): number[] | undefined {
+    const { ledger } = this.journal;
+    if (entries.some((entry) => ledger.pollPlaceOf(entry) !== pollPlace)) return undefined;
+    const rows = entries.filter((entry) => ledger.isInLayout(entry)).map((entry) => ledger.rowIndexOf(entry));
+    return rows.filter((row) => !this.rowIndex.faults.has(row));
   }
 
   /** A step in doubt goes again under its key, and one that the server took and a rule failed, once it is corrected. */

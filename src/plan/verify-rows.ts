@@ -12,8 +12,8 @@ export interface Owners {
   readonly named: readonly { readonly id: string; readonly row: OpenRow | undefined }[];
   /** Some rows whose replies had no id, so that only their queries can tell. */
   readonly unnamed: readonly OpenRow[];
-  /** The first entry of such a row that an accepted edit has replaced. Any later entry may be that edit. */
-  readonly firstUnnamedGone: number;
+  /** An accepted edit has replaced such a row, whose record we would not know if we saw it. */
+  readonly hasUnnamedGone: boolean;
 }
 
 /** Some may turn out to have equal queries, and so be of no use. */
@@ -109,7 +109,7 @@ export class StepRows {
     const { ledger } = journal;
     const byId = new Map<string, (OpenRow | undefined)[]>();
     const unnamed: OpenRow[] = [];
-    let firstUnnamedGone = Number.POSITIVE_INFINITY;
+    let hasUnnamedGone = false;
     for (let entry = 0; entry < ledger.entryCount; entry++) {
       if (!this.#isOfStep(entry) || this.#doubtEntries.has(entry) || !ledger.hasWritten(entry)) continue;
       const rowEntry = ledger.steps.rowOf(entry) ?? entry;
@@ -117,7 +117,7 @@ export class StepRows {
       const isAskable = ledger.isInLayout(rowEntry) && !this.rowIndex.faults.has(index);
       const id = ledger.isDoubtful(entry) ? undefined : idInReply(journal.stateOf(entry).reply);
       if (id === undefined) {
-        if (ledger.isDismissed(rowEntry)) firstUnnamedGone = Math.min(firstUnnamedGone, rowEntry);
+        hasUnnamedGone ||= ledger.isDismissed(rowEntry);
         if (isAskable && !ledger.isDoubtful(entry) && unnamed.length < UNNAMED_ASKED) unnamed.push(this.#rowAt(index));
       } else if (ids.has(id)) {
         const known = byId.get(id) ?? [];
@@ -127,7 +127,7 @@ export class StepRows {
       }
     }
     const named = [...byId].flatMap(([id, rows]) => rows.map((row) => ({ id, row })));
-    return { named, unnamed, firstUnnamedGone };
+    return { named, unnamed, hasUnnamedGone };
   }
 
   #isOfStep(entry: number): boolean {

@@ -39,6 +39,7 @@ const WHY = {
   several: 'the query finds several records. Narrow --verify-found',
   prior: 'the query finds a record, but also found one for a row that had not been sent, so it may be an older one',
   shared: "the query finds a record that may be another row's. Narrow --verify-found",
+  edited: 'the query finds a record, which may be that of the row that this one was edited from',
   made: 'the query finds no record, though the server accepted the write',
   noWait: 'the query finds no record, but only with --verify-after can that mean that the write did not happen',
   changed: 'the query finds no record, but the request has changed since it was sent, so it may seek the wrong one',
@@ -141,7 +142,7 @@ export class StepVerifier {
     }
     if (rows.hasPriorRecord()) return () => WHY.prior;
 
-    const { named, unnamed, firstUnnamedGone } = rows.ownersOf(
+    const { named, unnamed, hasUnnamedGone } = rows.ownersOf(
       new Set(records.flatMap(({ record }) => idOf(record) ?? [])),
     );
     yield* this.#askAll([...rows.otherDoubts, ...unnamed]);
@@ -152,7 +153,8 @@ export class StepVerifier {
     );
     return (found, { entry }) => {
       const isShared = marksOf(found).some((mark) => this.#finders.get(mark) === null);
-      return isShared || taken.has(idOf(found.record)) || entry > firstUnnamedGone ? WHY.shared : undefined;
+      if (isShared || taken.has(idOf(found.record))) return WHY.shared;
+      return hasUnnamedGone && journal.ledger.isAcceptedEdit(entry) ? WHY.edited : undefined;
     };
   }
 

@@ -65,7 +65,10 @@ export class Polling {
     const { entries } = first;
     // Only the rows that a pack's result turned away come here twice, and they are a new job.
     const isRepeat = this.#hasEnded;
-    if (isRepeat) row.earlyAnswers.push({ entries, outcome: 'pending', endsPoll: true, interim: true });
+    if (isRepeat) {
+      const ended = [...row.earlyAnswers.splice(0), { entries, outcome: 'pending', interim: true } as const];
+      row.earlyAnswers.push(...ended.map((answer): Answer => ({ ...answer, endsPoll: true })));
+    }
     this.#hasEnded = false;
     this.#opening = isRepeat ? undefined : openPollOf(row.context.journal, entries[0] ?? 0, step);
     if (!this.#opening) return yield* this.#submit(first);
@@ -78,9 +81,11 @@ export class Polling {
     const opening = this.#opening;
     if (!opening) return answers;
     if (this.#timeout) return [{ ...opening, error: this.#timeout, interim: undefined }];
+    // A result that told nothing of any row may yet be fetched again, with other flags.
+    const endsPoll = (this.#hasEnded && answers.some(({ outcome }) => outcome !== 'unknown')) || undefined;
     return answers.map((answer) => {
       const reply = answer.reply && this.#withFirstPicks(answer.reply, opening.reply);
-      return { ...answer, reply, endsPoll: (this.#hasEnded && answer.outcome === 'failed') || undefined };
+      return { ...answer, reply, endsPoll };
     });
   }
 

@@ -156,3 +156,15 @@ test('a login page is not the end of a job', async () => {
   await w.exits(1, post('--poll'));
   expect(w.results()[0]).toMatchObject({ outcome: 'unknown', error: { code: 'login-page' } });
 });
+
+test.each([
+  ['its results', { body: [{ status: 422 }, { status: 500 }] }, []],
+  ['the user', { status: 404 }, ['--not-done', '1']],
+])('of a polled pack that %s parted, the row left in doubt is not submitted again', async (_, result, settling) => {
+  const { api, w, post } = await setUp(({ method }) => (method === 'POST' ? ACCEPTED : result), '1\n2');
+  await w.exits(1, post('--poll', '--batch', '2'));
+  if (settling.length > 0) await w.exits(0, ['settle', 'jobs.csv', ...settling]);
+  await w.exits(1, post('--poll', '--batch', '2'));
+  expect(api.seen.map(({ body }) => body).filter(Boolean)).toEqual(['[{"v":"1"},{"v":"2"}]', '[{"v":"1"}]']);
+  expect(w.outcomes()[1]).toBe('unknown');
+});

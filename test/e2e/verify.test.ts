@@ -159,6 +159,17 @@ describe('a write that was not made is not called ok where', () => {
     expect([refunds(), w.outcomes()]).toEqual([['a'], ['ok', 'unknown']]);
   });
 
+  test.each([200, 204])('the record is that of the row that it was edited from, answered with %i', async (status) => {
+    // The edited row's write is lost before it is made.
+    const reply = (body) => (books.length > 2 ? books.pop() && 'drop' : { status, body });
+    const { w, books, verify, send } = await bank({ refs: ['a', 'b'], reply });
+    await send(0);
+    w.write('jobs.csv', 'n,ref\n0,a\n9,b\n');
+    await send(1, '--accept-changes');
+    await verify(1, ...AFTER);
+    expect(w.outcomes()).toEqual(['ok', 'unknown']);
+  });
+
   test('a row that had not been sent had a record, which later runs remember', async () => {
     const books = [
       { id: 'old_1', ref: 'b' },

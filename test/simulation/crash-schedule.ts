@@ -82,14 +82,14 @@ export class Schedule {
       await api.quiet();
       this.#checkOutcomes();
       if (random.chance(0.1)) await this.#clock.sleep(26 * 3600_000);
-      if (random.chance(0.3)) await this.#settle();
+      if (random.chance(0.4)) await this.#settle(0.6);
       if (random.chance(0.6)) this.#edit();
     }
     api.troubleShare = 0;
     api.search = 'works';
     let left = this.#rows;
     for (let round = 0; round < 12 && left.length > 0; round++) {
-      if (round > 0) await this.#settle();
+      if (round > 0) await this.#settle(1);
       this.#correct();
       await this.#invoke(Number.POSITIVE_INFINITY);
       await api.quiet();
@@ -127,8 +127,13 @@ export class Schedule {
     this.#save();
     api.hasSpokenJson = false;
     const concurrency = `${this.#random.pick([1, 4, 16])}`;
+    const maxRows = crashStep < Number.POSITIVE_INFINITY && this.#random.chance(0.15) ? '3' : undefined;
     try {
-      const { counts, stops } = await run(this.#input, { ...this.#flags, concurrency, acceptChanges }, context);
+      const { counts, stops } = await run(
+        this.#input,
+        { ...this.#flags, concurrency, acceptChanges, maxRows },
+        context,
+      );
       this.events.add(death.signal.aborted ? 'killed' : 'ended');
       if (!death.signal.aborted) {
         const outcomes = ['ok', 'failed', 'unknown', 'skipped', 'invalid', 'pending'];
@@ -137,7 +142,8 @@ export class Schedule {
           this.#rows.length,
           'the counts do not add up',
         );
-        if (this.#job.verifies && api.search === 'works' && stops.length === 0) this.#checkNoNeedlessDoubt();
+        if (this.#job.verifies && api.search === 'works' && stops.length === 0 && !maxRows)
+          this.#checkNoNeedlessDoubt();
       }
     } catch (error) {
       if (acceptChanges || !/--accept-changes/.test(error.message)) throw error;
@@ -208,6 +214,8 @@ export class Schedule {
       const { outcome, step, unsettled, error } = journal.stateOf(entry);
       // A search that once showed a record for a row that had not been sent is never believed again.
       if (this.#api.hasMisled && unsettled?.includes('had not been sent')) continue;
+      // Its query may be equal to that of a row that has gone.
+      if (ledger.isAcceptedEdit(entry) && unsettled?.includes('edited from')) continue;
       // A write whose polls fail is known to have been made.
       if (outcome !== 'unknown' || ledger.hasOpenPoll(entry)) continue;
       const isControl = (other: number) => {
@@ -224,13 +232,13 @@ export class Schedule {
     }
   }
 
-  /** The user looks up each unknown row by hand. */
-  async #settle() {
+  /** The user looks up this share of the unknown rows by hand. */
+  async #settle(share: number) {
     const journal = this.journal();
     const findings = { done: [], notDone: [] };
     for (const [index, entry] of journal.ledger.layout.entries()) {
       const { outcome, step = 'refund' } = journal.stateOf(entry);
-      if (outcome !== 'unknown') continue;
+      if (outcome !== 'unknown' || !this.#random.chance(share)) continue;
       const isDone = this.#api.recordsOf(step, this.#rowOfEntry.get(entry).refund).length > 0;
       findings[isDone ? 'done' : 'notDone'].push(`${index + 1}`);
     }

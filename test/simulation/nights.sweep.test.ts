@@ -111,9 +111,7 @@ async function playNights(seed: number, inputPath: string) {
   return { faults, tally };
 }
 
-test('after each night that finishes the server equals the file, and no unchanged row was sent', {
-  timeout: 120_000,
-}, async () => {
+test('after each night that finishes the server equals the file, and no unchanged row was sent', async () => {
   const { path } = workspace();
   const totals = { finished: 0, killed: 0, lost: 0, sent: 0 };
   const seeds = sweepSize(6, 300);
