@@ -85,7 +85,7 @@ export function review(
   const inDoubt = isCreate && assessment.acted === 'maybe';
   active.doubtful ||= inDoubt;
   active.leansOnKey ||= inDoubt;
-  if (blame !== 'host' || active.failures === 0) active.failures += 1;
+  if ((blame !== 'host' && !verdict.isPardoned) || active.failures === 0) active.failures += 1;
   const mayBeBlocked = kind === 'throttled' && blame === 'unclear' && lane.site.okRows > 0;
   const patienceMs = policy.maxAttempts === undefined ? Math.min(PATIENCE_WITH_THROTTLES_MS, options.maxWaitMs) : 0;
   const facts = {

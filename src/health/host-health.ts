@@ -90,8 +90,10 @@ export class HostHealth {
     if (fault && !isOurs && (kind === 'unsent' || kind === 'doubtful' || kind === 'refused')) {
       const verdict = seen.isQuery ? NOTHING : this.#failed(seen, fault, row, nowMs);
       // The pacer hears of a 503, which may mean too much load, but not of a row that alone keeps getting one.
-      const isAtFault = status === 503 && this.#refused(seen, row, nowMs).blame === 'row';
-      return isAtFault && !verdict.blame ? { ...verdict, blame: 'row' } : verdict;
+      const finding = status === 503 ? this.#refused(seen, row, nowMs) : undefined;
+      if (finding === undefined || host.breaker.isOpen) return verdict;
+      const probeDepth = finding.probeDepth === undefined ? undefined : 0;
+      return { blame: finding.blame === 'row' ? 'row' : undefined, probeDepth };
     }
     host.breaker.served();
     if (this.#down.size > 0) this.#down.delete(host);
@@ -103,8 +105,8 @@ export class HostHealth {
       this.#quotas.get(lane.scope)?.served(lane, ticket.serial, row.refusal);
       return NOTHING;
     }
-    const { blame, dryMs, probeDepth } = this.#refused(seen, row, nowMs);
-    if (blame !== 'host' || dryMs <= this.#options.maxWaitMs) return { blame, probeDepth };
+    const { blame, isPardoned, dryMs, probeDepth } = this.#refused(seen, row, nowMs);
+    if (blame !== 'host' || dryMs <= this.#options.maxWaitMs) return { blame, isPardoned, probeDepth };
     return { blame, stop: { why: stops.spentQuota(lane.host, dryMs, fault) } };
   }
 

@@ -66,6 +66,8 @@ export interface Ending {
 export interface Verdict {
   /** Absent when it is unclear, or nothing went wrong. */
   readonly blame?: Blame | undefined;
+  /** The attempt is not counted against the row, whoever is blamed. */
+  readonly isPardoned?: boolean;
   /** Send an untried row next, from so far down the lane: 0 is its front, and 1 its back. */
   readonly probeDepth?: number | undefined;
   /** Send nothing more in the lanes of this account or site, or with none, in this lane. */

@@ -2,8 +2,10 @@ import type { Blame } from '../retry/decide.js';
 
 /** Refusals that meet this many rows are the quota's doing. */
 const MANY_ROWS = 5;
-/** At a real limit a row may be unlucky twice. One that others have overtaken this often is not just unlucky. */
-const OVERTAKINGS_TO_BLAME = 3;
+/** So many refusals of other rows in a row, and the lane is closed to all. One alone may be another bad row's first. */
+const REFUSALS_TO_CLOSE = 2;
+/** Luck seldom has a row refused again this often while others get through. */
+const OVERTAKINGS_OF_BAD_ROW = 3;
 /** When the next rows are refused too, every third probe comes from the far end of the file. */
 const PROBES_PER_FAR_ONE = 3;
 
@@ -12,10 +14,9 @@ export interface Refusal {
   /** When its first refusal came. */
   readonly sinceMs: number;
   readonly serial: number;
-  /** The quota's counts at that time. */
+  /** How many requests had left by then. */
   readonly sends: number;
-  readonly recoveries: number;
-  /** How many of its refusals were followed by a later request getting through. */
+  /** How often it has been refused again after a later request got through. */
   readonly overtakings: number;
   /** It has sat out the wait that the server named, gone before any other request, and been refused all the same. */
   readonly failedAfterWait: boolean;
@@ -37,6 +38,8 @@ export interface Refused {
 
 export interface Finding {
   readonly blame: Blame;
+  /** The row waits alone, but keeps this attempt: it is not yet less lucky than rows that got through in the end. */
+  readonly isPardoned: boolean;
   readonly refusal: Refusal;
   /** For how long nothing has got through. */
   readonly dryMs: number;
@@ -47,8 +50,9 @@ export interface Finding {
 interface LaneHistory {
   /** The latest request that was served. */
   servedSerial: number;
-  /** Since the last success, and not counting rows at fault. */
+  /** Since the last success: the refusals of rows that were not at fault, and of those that were. */
   refusals: number;
+  rowRefusals: number;
   drySinceMs: number | undefined;
 }
 
@@ -59,7 +63,13 @@ export class ThrottleBlame {
   #sends = 0;
   /** Rows that were refused and then got through: the mark of a limit at work. */
   #recoveries = 0;
+  /** The most overtakings of any of those. */
+  #mostOvertakings = 0;
+  /** Rows that were overtaken and then got through, and rows that were overtaken too often for that. */
+  #unluckyRows = 0;
+  #badRows = 0;
   #rowsAtFault = 0;
+  #served = 0;
   #hasBlamedRows = false;
   #drySinceMs: number | undefined;
 
@@ -70,12 +80,14 @@ export class ThrottleBlame {
 
   served(lane: object, serial: number, before: Refusal | undefined): void {
     this.#drySinceMs = undefined;
+    this.#served += 1;
     if (before) this.#recoveries += 1;
+    if (before?.overtakings) this.#unluckyRows += 1;
+    this.#mostOvertakings = Math.max(this.#mostOvertakings, before?.overtakings ?? 0);
     const history = this.#lanes.get(lane);
     if (!history) return;
-    history.servedSerial = Math.max(history.servedSerial, serial);
-    history.refusals = 0;
-    history.drySinceMs = undefined;
+    const servedSerial = Math.max(history.servedSerial, serial);
+    Object.assign(history, { servedSerial, refusals: 0, rowRefusals: 0, drySinceMs: undefined });
   }
 
   /** The row will not be tried again. */
@@ -83,56 +95,63 @@ export class ThrottleBlame {
     if (last.atFault) this.#rowsAtFault -= 1;
   }
 
-  refused(refused: Refused, before: Refusal | undefined, nowMs: number): Finding {
-    const { lane, serial, namesWait, rowsLeft } = refused;
-    const history = this.#lanes.get(lane) ?? { servedSerial: 0, refusals: 0, drySinceMs: undefined };
+  refused(
+    { lane, serial, sendsBefore, namesWait, rowsLeft }: Refused,
+    before: Refusal | undefined,
+    nowMs: number,
+  ): Finding {
+    const history = this.#lanes.get(lane) ?? { servedSerial: 0, refusals: 0, rowRefusals: 0, drySinceMs: undefined };
     this.#lanes.set(lane, history);
-    const { overtakings, failedAfterWait, atFault } = this.#judge(refused, before, history);
+    const hasOthers = rowsLeft - this.#rowsAtFault >= MANY_ROWS;
+    const isOvertaken = before !== undefined && history.servedSerial > before.serial;
+    const isOpen = history.refusals < REFUSALS_TO_CLOSE;
+    const wentFirst = before?.namedWait === true && sendsBefore === before.sends;
+    const failedAfterWait = namesWait && (wentFirst || before?.failedAfterWait === true);
+    const overtakings = (before?.overtakings ?? 0) + Number(isOvertaken && isOpen);
+    if (isOvertaken && isOpen && overtakings === OVERTAKINGS_OF_BAD_ROW) this.#badRows += 1;
+    // Where a second refusal has mostly meant a bad row, it is enough. Elsewhere the row must outdo all the unlucky ones.
+    const isLikelyBad = this.#unluckyRows <= 2 * this.#badRows && history.rowRefusals <= REFUSALS_TO_CLOSE;
+    const isSuspect = before !== undefined && isLikelyBad && (isOvertaken || (hasOthers && history.servedSerial > 0));
+    const isUnluckiest =
+      overtakings > Math.min(this.#mostOvertakings, OVERTAKINGS_OF_BAD_ROW) && this.#served > this.#rowsAtFault * 2;
+    // With no fresh proof, a limit that has shown itself may be closed again.
+    const isProven = isOvertaken || this.#recoveries === 0 || overtakings >= OVERTAKINGS_OF_BAD_ROW;
+    // A wait that is wrongly put down to the row is broken by all the others, so a named one takes more proof.
+    const atFault = namesWait
+      ? failedAfterWait && (isOvertaken || (this.#hasBlamedRows && isOpen))
+      : isOpen && (isSuspect || (isUnluckiest && isProven));
     this.#rowsAtFault += Number(atFault) - Number(before?.atFault ?? false);
-    this.#hasBlamedRows ||= atFault;
+    this.#hasBlamedRows ||= atFault && isOvertaken;
     if (atFault && !before?.atFault) this.#sends -= 1;
-    const refusal: Refusal = {
-      sinceMs: before?.sinceMs ?? nowMs,
+    const sinceMs = before?.sinceMs ?? nowMs;
+    const refusal = {
+      sinceMs,
       serial,
       sends: this.#sends,
-      recoveries: this.#recoveries,
       overtakings,
       failedAfterWait,
       namedWait: namesWait,
       atFault,
     };
-    if (atFault) return { blame: 'row', refusal, dryMs: 0, probeDepth: undefined };
+    if (atFault) {
+      const isPardoned = hasOthers && !namesWait && (!isOvertaken || overtakings <= this.#mostOvertakings);
+      // The pacer hears none of these, so after two an untried row goes, or a closed quota could go unnoticed. After
+      // only one, a limit that takes every other request would let all the untried rows through, and no others.
+      return { blame: 'row', isPardoned, refusal, dryMs: 0, probeDepth: ++history.rowRefusals > 1 ? 0 : undefined };
+    }
 
     history.refusals += 1;
     history.drySinceMs ??= nowMs;
     this.#drySinceMs ??= nowMs;
-    // With too few other rows left to tell by, the row answers for its refusals, unless a limit has shown itself.
-    const isQuota = rowsLeft - this.#rowsAtFault >= MANY_ROWS || this.#recoveries >= MANY_ROWS;
     // After a named wait the row itself goes first, for then an honest limit must take it.
     const goesFirst = namesWait && !failedAfterWait;
     return {
-      blame: isQuota ? 'host' : 'unclear',
+      // With too few other rows left to tell by, the row answers for its refusals, unless a limit has shown itself.
+      blame: hasOthers || (this.#recoveries >= MANY_ROWS && !isUnluckiest) ? 'host' : 'unclear',
+      isPardoned: false,
       refusal,
       dryMs: nowMs - Math.min(this.#drySinceMs, history.drySinceMs),
       probeDepth: goesFirst ? undefined : Number(history.refusals % PROBES_PER_FAR_ONE === 0),
     };
-  }
-
-  #judge(
-    { sendsBefore, namesWait }: Refused,
-    before: Refusal | undefined,
-    history: LaneHistory,
-  ): Pick<Refusal, 'overtakings' | 'failedAfterWait' | 'atFault'> {
-    if (!before) return { overtakings: 0, failedAfterWait: false, atFault: false };
-    const isOvertaken = history.servedSerial > before.serial;
-    const overtakings = before.overtakings + Number(isOvertaken);
-    const failedAfterWait = before.failedAfterWait || (before.namedWait && sendsBefore === before.sends);
-    // A wait that is wrongly put down to the row is broken by all the others, so a named one takes more proof.
-    const isSingledOut = namesWait
-      ? failedAfterWait && (isOvertaken || (this.#hasBlamedRows && history.refusals <= 1))
-      : isOvertaken && this.#recoveries === before.recoveries;
-    const staysAtFault = before.atFault && history.refusals < MANY_ROWS;
-    const atFault = isSingledOut || staysAtFault || (isOvertaken && overtakings >= OVERTAKINGS_TO_BLAME);
-    return { overtakings, failedAfterWait, atFault };
   }
 }

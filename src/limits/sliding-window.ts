@@ -13,7 +13,7 @@ export interface SlidingState {
 export const EXACT_ENTRIES = 1000;
 
 /** The first index that passes, or the length. Those that pass are all at the end. */
-function firstIndex(values: readonly number[], passes: (value: number) => boolean): number {
+export function firstIndex(values: readonly number[], passes: (value: number) => boolean): number {
   let low = 0;
   let high = values.length;
   while (low < high) {
@@ -36,6 +36,12 @@ function dropFirst(entries: number, state: SlidingState): void {
   const dropped = totalOfFirst(entries, state);
   state.endsMs = state.endsMs.slice(entries);
   state.totals = state.totals.slice(entries).map((total) => total - dropped);
+}
+
+/** Takes back a cost that would have left the window at `endMs` or just after. */
+export function refund({ endsMs, totals }: SlidingState, cost: number, endMs: number): void {
+  for (let index = firstIndex(endsMs, (ms) => ms >= endMs); index < totals.length; index++)
+    totals[index] = Math.max(totals[index - 1] ?? 0, (totals[index] as number) - cost);
 }
 
 /** No stretch of time as long as the window holds more than `count`, wherever it starts. */

@@ -41,6 +41,12 @@ export interface Ask extends Weight {
   readonly nowMs: number;
 }
 
+/** What `--reserve` keeps of an advertised limit. A plain number counts requests. */
+export function reserveOf(limit: number, { rules: { reserve } }: Ask, measure: keyof Weight = 'cost'): number {
+  if (reserve === undefined) return 0;
+  return 'count' in reserve ? (measure === 'cost' ? reserve.count : 0) : Math.ceil(reserve.share * limit);
+}
+
 export function waitUntil(untilMs: number, source: WaitSource, nowMs: number): Wait | undefined {
   return untilMs > nowMs ? { untilMs, source } : undefined;
 }

@@ -49,9 +49,9 @@ export function newPool(): Pool {
 }
 
 export function limitsOf({ traffic, counters, cap, learner }: Pool): Limited {
-  const learned = learner.beliefs.limits;
-  const isSimple = learned.length === 0 && cap === null;
-  return { traffic, limits: isSimple ? counters.obeyed : [...counters.obeyed, ...learned, ...(cap ? [cap] : [])] };
+  const { obeyed, nodes } = counters;
+  const isSimple = nodes.length + learner.limits.length === 0 && cap === null;
+  return { traffic, limits: isSimple ? obeyed : [...obeyed, ...nodes, ...learner.limits, ...(cap ? [cap] : [])] };
 }
 
 export function holdPool(pool: Pool, ask: Ask): Wait | undefined {
@@ -69,7 +69,7 @@ export function holdPool(pool: Pool, ask: Ask): Wait | undefined {
 function pauseForReset(pool: Pool, request: SentRequest, isExplained: boolean, outcome: Outcome): Wait | undefined {
   const { signals, rules, nowMs } = outcome;
   const { obeyed, overruled } = pool.counters;
-  if (isExplained) {
+  if (isExplained && obeyed.length > 0) {
     const backlog = { requests: NEVER, cost: NEVER, tokens: NEVER };
     const ask = { cost: request.cost, tokens: request.tokens, backlog, rules, nowMs };
     // A reset that is still in doubt is not waited out in one go.
@@ -91,7 +91,7 @@ function settleRefused(pool: Pool, arrival: Arrival, outcome: Outcome): void {
   const isExplained = signals.throttled && explainsRefusal(counters, signals.quotas, arrival);
   // A counter may show 0 only because some other limit refused.
   if (isExplained) followAll(counters, signals.quotas, arrival, outcome.overrule);
-  const isNews = learnRefused(learner, traffic, request, { retryAfterMs, isExplained, nowMs });
+  const isNews = learnRefused(learner, traffic, request, { waitMs: retryAfterMs ?? 0, isExplained, nowMs });
   const pause: Wait | undefined = retryAfterMs
     ? { untilMs: nowMs + retryAfterMs, source: 'retry-after' }
     : isNews
@@ -115,7 +115,7 @@ export function settlePool(pool: Pool, request: SentRequest, outcome: Outcome): 
   settleUnder(limitsOf(pool), request, !refused, nowMs);
   if (dateMs !== undefined) narrowOffset(pool.offset, dateMs, request.sentMs, nowMs);
   const offset = dateMs === undefined ? undefined : pool.offset;
-  const arrival = { request, traffic, offset, refused, retryAfterMs, nowMs };
+  const arrival = { request, traffic, history: pool.learner.history, offset, refused, retryAfterMs, nowMs };
   if (!refused) {
     learnAccepted(pool.learner, traffic, request, nowMs);
     if (quotas.length + counters.obeyed.length > 0) followAll(counters, quotas, arrival, outcome.overrule);

@@ -58,8 +58,8 @@ function poolNamedBy(routing: Routing, ticket: Ticket, signals: Signals, nowMs: 
     return `model ${model}`;
 
   const ids = counted(signals.quotas).map(counterId);
-  const { obeyed = [], overruled = {} } = pools[COMMON_POOL]?.counters ?? {};
-  const common = [...obeyed.map(({ id }) => id), ...Object.keys(overruled)];
+  const { obeyed = [], overruled = {}, nodes = [] } = pools[COMMON_POOL]?.counters ?? {};
+  const common = [...[...obeyed, ...nodes].map(({ id }) => id), ...Object.keys(overruled)];
   const isUnlike = known === null && common.length > 0 && ids.some((id) => !common.includes(id));
   const key = isUnlike ? `limits ${ids}` : (known ?? COMMON_POOL);
   const pool = pools[key];

@@ -42,7 +42,7 @@ local now = time[1] * 1000 + time[2] / 1000
 local stored, claimant, claimEnds = unpack(redis.call('HMGET', KEYS[1], 'version', 'claimant', 'claimEnds'))
 if expected == '${PROBE_VERSION}' then
   redis.call('HSET', KEYS[1], 'probed', 1)
-  if not stored then redis.call('PEXPIRE', KEYS[1], 1000) end
+  if not stored then redis.call('DEL', KEYS[1]) end
 end
 local isClaimed = claimant and claimant ~= writer and tonumber(claimEnds) > now
 if (stored or '') ~= expected or (version and isClaimed) then

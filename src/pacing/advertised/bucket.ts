@@ -78,7 +78,9 @@ function bucketModel(refillOf: typeof refillByHeaders): Model<BucketModelState> 
       const { remaining, arrival, overlap } = reading;
       if (!reading.isNewest) return;
       // The count is rounded down. Our own reckoning knows the fraction.
-      const level = clamp(left(state, scale, arrival.nowMs), remaining, remaining + (overlap > 0 ? 0 : 0.95));
+      // One that has not moved may be stale, so it adds nothing.
+      const least = remaining === state.shown && refillOf === refillByHeaders && state.refillPerMs > 0 ? 0 : remaining;
+      const level = clamp(left(state, scale, arrival.nowMs), least, remaining + (overlap > 0 ? 0 : 0.95));
       const refillPerMs = refillOf(state, scale, reading);
       Object.assign(state, { level, atMs: arrival.nowMs, refillPerMs, shown: remaining, charged: 0 });
     },

@@ -3,7 +3,7 @@ import { clamp, NEVER, SECOND_MS, type Weight } from '../ask.js';
 import type { LimitBase } from '../enforce/enforcer.js';
 import { type Guard, newGuard } from '../guard.js';
 import { measuredBucketModel } from './bucket.js';
-import { isStraggler, reopensMs } from './fixed.js';
+import { hasResetMoved, isStraggler, reopensMs } from './fixed.js';
 import {
   chargeAll,
   correctAll,
@@ -14,6 +14,7 @@ import {
   newModelled,
   score,
 } from './models.js';
+import { newTurns, type Turns } from './nodes.js';
 import { newPrice, type Price, samplePrice, setPrice } from './price.js';
 import { type Arrival, type Reading, resetInterval } from './reading.js';
 import { newTrust, type Trust, weigh } from './trust.js';
@@ -29,6 +30,7 @@ export interface Counter extends LimitBase, Modelled {
   readonly measure: keyof Weight;
   readonly price: Price;
   readonly trust: Trust;
+  readonly turns: Turns;
   /** Resets are multiplied by `scale`, which is 1/1000 if they count milliseconds, and put off by `lateMs`. */
   readonly reset: { readonly scale: number; lateMs: number };
   /** The reply to the latest-sent request so far. */
@@ -87,7 +89,7 @@ export function readingOf(
 }
 
 /** Against a `Date` header, a whole window looks up to a second longer than it is. */
-function windowShownBy({ windowMs, resetMs, resetAtMs, resetStepMs }: Quota): number {
+export function windowShownBy({ windowMs, resetMs, resetAtMs, resetStepMs }: Quota): number {
   if (windowMs !== null || resetMs === null || resetAtMs === null) return windowMs ?? resetMs ?? 0;
   return Math.max(1, Math.floor((resetMs - (resetStepMs === SECOND_MS ? 1 : 0)) / SECOND_MS)) * SECOND_MS;
 }
@@ -114,6 +116,7 @@ export function newCounter(quota: Quota, arrival: Arrival, resetScale = 1): Coun
     ...modelled,
     guard: newGuard(nowMs),
     trust: newTrust(reading),
+    turns: newTurns(reading),
     missed: 0,
     margin: 0,
     dueMs: -NEVER,
@@ -160,8 +163,15 @@ export function observe(counter: Counter, reading: Reading): void {
   const off = misfit(counter, reading);
   const leastOff = off === 0 ? 0 : leastMisfit(counter, reading);
   // A count that should have moved and has not is stale or stuck. Either way it says nothing of the models.
+  const isOldCount =
+    counter.trust.doubts > 1 &&
+    best === 'fixed' &&
+    !refused &&
+    remaining <= last.remaining &&
+    hasResetMoved(counter.models.fixed, reading);
   const isBehind =
-    isStill && (leastOff > 0 || (off > 0 && best !== 'bucket' && hasSameReset(counter, reading) === true));
+    isOldCount ||
+    (isStill && (leastOff > 0 || (off > 0 && best !== 'bucket' && hasSameReset(counter, reading) === true)));
   if (isTelling) weigh(counter.trust, counter.limit, reading, last.remaining, isStill ? off !== 0 : leastOff > amount);
   if (isTelling && !isBehind && !refused) score(counter, reading);
   // What came back unforeseen has made the price look lower than it is.

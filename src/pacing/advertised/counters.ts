@@ -1,21 +1,32 @@
 import type { Quota } from '../../signals/signals.js';
 import { NEVER, SECOND_MS } from '../ask.js';
 import { CONCURRENCY_UNIT } from '../enforce/cap.js';
-import { amountOf, type Counter, charge, counterId, hasMisled, newCounter, observe, readingOf } from './counter.js';
+import type { NodesLimit } from '../enforce/window.js';
+import {
+  amountOf,
+  type Counter,
+  charge,
+  counterId,
+  hasMisled,
+  newCounter,
+  observe,
+  readingOf,
+  windowShownBy,
+} from './counter.js';
 import { latestEndMs } from './edge.js';
 import { leastMisfit, leftAt, misfit } from './models.js';
-import { type Fork, followFork, forkAt, MOST_NODES, nearest, shareOut } from './nodes.js';
-import type { Arrival, Reading } from './reading.js';
+import { followNodes, isSeveral } from './nodes.js';
+import { type Arrival, type Reading, resetInterval } from './reading.js';
 import { countsMilliseconds, isBelieved } from './trust.js';
 
 /** The counters that one pool's replies have shown. */
 export interface Counters {
-  /** Those that hold requests. Several with one id are nodes behind a balancer. */
+  /** Those that hold requests. */
   obeyed: Counter[];
   /** Those that replies have stopped showing. What was learned of them is kept for when they turn up again. */
   dormant: Counter[];
-  /** By id. */
-  forks: Record<string, Fork>;
+  /** Those that have proved to be several. */
+  nodes: NodesLimit[];
   /** By id, those that the server has belied. Each is taken up again once it has fallen so many more times in a row. */
   overruled: Record<string, { remaining: number; falls: number; needed: number }>;
   overrulings: number;
@@ -35,7 +46,7 @@ const LONGEST_STALE_MS = 3000;
 const DOUBTS_TO_OVERRULE = 7;
 
 export function newCounters(): Counters {
-  return { obeyed: [], dormant: [], forks: {}, overruled: {}, overrulings: 0 };
+  return { obeyed: [], dormant: [], nodes: [], overruled: {}, overrulings: 0 };
 }
 
 /** The quotas that have a count to follow. */
@@ -72,44 +83,30 @@ function staysOverruled({ overruled }: Counters, quota: Quota): boolean {
   return id in overruled;
 }
 
-/** The counter that a reply shows, once it is settled whether there are several. */
-function identify(counters: Counters, quota: Quota, arrival: Arrival, overrule: Overrule): Counter | undefined {
-  const id = counterId(quota);
-  const counter = nearest(counters.obeyed, quota, arrival);
-  if (!counter) {
-    const dormant = counters.dormant.find((known) => known.id === id);
-    counters.dormant = counters.dormant.filter((known) => known !== dormant);
-    if (dormant) replace(counters, undefined, dormant);
-    return dormant;
-  }
-  const fork = counters.forks[id];
-  if (!fork) {
-    const begun = arrival.request.number > counter.last.number && forkAt(counter, quota, arrival);
-    if (begun) counters.forks[id] = begun;
-    return counter;
-  }
-  const isReal = followFork(fork, quota, arrival);
-  if (isReal || fork.counters.length > MOST_NODES || fork.replies > 2 * MOST_NODES + arrival.request.beside.requests)
-    delete counters.forks[id];
-  if (!isReal) return counter;
-  const [original] = fork.counters.slice(-1);
-  const forked = counters.obeyed.find(
-    (known) => known.id === id && known.trust.first.nowMs === original?.trust.first.nowMs,
-  );
-  replace(counters, forked, ...fork.counters);
-  shareOut(counters.obeyed.filter((known) => known.id === id));
-  overrule('nodes');
-  return nearest(counters.obeyed, quota, arrival);
-}
-
 function follow(counters: Counters, quota: Quota, arrival: Arrival, overrule: Overrule): Counter | undefined {
-  const wasOverruled = counterId(quota) in counters.overruled;
+  const id = counterId(quota);
+  const index = counters.nodes.findIndex((known) => known.id === id);
+  const nodes = counters.nodes[index];
+  if (nodes) {
+    counters.nodes[index] = followNodes(nodes, id, windowShownBy(quota), {
+      quota,
+      arrival,
+      ...resetInterval(quota, arrival),
+    });
+    return undefined;
+  }
+  const wasOverruled = id in counters.overruled;
   if (staysOverruled(counters, quota)) return undefined;
-  const counter = identify(counters, quota, arrival, overrule);
+  const dormant = counters.dormant.find((known) => known.id === id);
+  if (dormant) {
+    counters.dormant = counters.dormant.filter((known) => known !== dormant);
+    replace(counters, undefined, dormant);
+  }
+  const counter = counters.obeyed.find((known) => known.id === id);
   const reading = counter && readingOf(counter, quota, arrival);
   const isRescaled =
     counter?.reset.scale === 1 &&
-    counters.obeyed.every((other) => other === counter || other.id !== counter.id) &&
+    Math.abs(counter.turns.jumps) < 2 &&
     reading &&
     countsMilliseconds(counter, counter.trust, reading);
   if (!counter || !reading || isRescaled) {
@@ -117,11 +114,16 @@ function follow(counters: Counters, quota: Quota, arrival: Arrival, overrule: Ov
     fresh.trust.hasFallen ||= wasOverruled || counter?.trust.hasFallen === true;
     if (isRescaled) {
       fresh.trust.keepsTime = true;
-      delete counters.forks[fresh.id];
       overrule('milliseconds');
     }
     replace(counters, counter, fresh);
     return fresh;
+  }
+  if (counter.reset.scale === 1 && isSeveral(counter, reading)) {
+    counters.nodes = [followNodes(undefined, id, counter.windowMs, reading), ...counters.nodes].slice(0, MOST_COUNTERS);
+    replace(counters, counter);
+    overrule('nodes');
+    return undefined;
   }
   const isTrialAccepted = !arrival.refused && arrival.request.defies?.includes(counter.id);
   const verdict = isTrialAccepted ? verdictOnTrial(counter, reading) : undefined;
@@ -138,19 +140,17 @@ function follow(counters: Counters, quota: Quota, arrival: Arrival, overrule: Ov
 export function followAll(counters: Counters, quotas: readonly Quota[], arrival: Arrival, overrule: Overrule): void {
   const { request, refused, nowMs } = arrival;
   const shown = counted(quotas).map((quota) => follow(counters, quota, arrival, overrule));
-  // Replies overtake each other, and a balancer need not be even.
-  const mostMissed = MOST_NODES * counters.obeyed.length;
+  const mostMissed = 8 * counters.obeyed.length;
   for (const counter of counters.obeyed) {
     const { id, guard, models, best } = counter;
     if (!shown.includes(counter) && !refused) {
       charge(counter, arrival);
       counter.missed += 1;
-      const isNode = shown.some((other) => other?.id === id);
       const hasEnded = best === 'fixed' && models.fixed.pastEdge > 0;
-      const isGone = counter.missed > mostMissed ? isNode || best !== 'fixed' || request.defies?.includes(id) : false;
-      if (isGone || (hasEnded && !isNode)) {
+      const isGone = counter.missed > mostMissed ? best !== 'fixed' || request.defies?.includes(id) : false;
+      if (isGone || hasEnded) {
         replace(counters, counter);
-        if (!isNode) counters.dormant = [counter, ...counters.dormant].slice(0, MOST_COUNTERS);
+        counters.dormant = [counter, ...counters.dormant].slice(0, MOST_COUNTERS);
       }
     }
     if (isBelieved(counter.trust) && counter.missed <= mostMissed) guard.dueMs = NEVER;
@@ -164,7 +164,7 @@ export function explainsRefusal(counters: Counters, quotas: readonly Quota[], ar
   return counted(quotas).some((quota) => {
     const remaining = quota.remaining ?? 0;
     if (counterId(quota) in counters.overruled) return false;
-    const counter = nearest(counters.obeyed, quota, arrival);
+    const counter = counters.obeyed.find(({ id }) => id === counterId(quota));
     // Okta refuses for concurrency with a limit of 0.
     if (!counter) return remaining < (quota.required ?? 1) && (quota.limit !== null || counters.obeyed.length === 0);
     const amount = Math.max(amountOf(counter, request), quota.required ?? 0);

@@ -1,87 +1,107 @@
-import type { Quota } from '../../signals/signals.js';
-import { type Counter, charge, counterId, newCounter, observe, readingOf } from './counter.js';
-import { correctAll, hasSameReset, leastMisfit, misfit } from './models.js';
-import { setPrice } from './price.js';
-import type { Arrival } from './reading.js';
+import { CLOCK_GRAIN_MS, NEVER } from '../ask.js';
+import { type NodesLimit, windowOver } from '../enforce/window.js';
+import { totalAt } from '../history.js';
+import { jitterMs } from '../traffic.js';
+import type { Counter } from './counter.js';
+import type { Reading } from './reading.js';
 
-/**
- * A count that jumps may be another program's doing, or another node's counter. While that is open, the counter goes on
- * as one, and a fork follows the same replies as if they came from several. If one of those turns up again, it was right.
- */
-export interface Fork {
-  /** The one that was seen last comes first. */
-  readonly counters: Counter[];
-  /** Only a request that left after the jump can show that the count has jumped back. */
-  readonly sinceMs: number;
+/** Watches one counter for jumps back and forth, which no single counter keeps making. */
+export interface Turns {
+  last: Pick<Reading, 'remaining' | 'earliestMs' | 'latestMs'> & { readonly number: number };
+  /** How many jumps in a row have gone by turns up and down. Its sign is that of the last. */
+  jumps: number;
+  /** When the first of them came, and the replies since the last. */
+  sinceMs: number;
   replies: number;
 }
 
-/** A count that is off by this share of the limit, beside two requests, is a jump. */
+/** So many replies in a row are taken to come from all the nodes. */
+const MOST_NODES = 6;
+/** A count or reset that moves by this share of its range, beside what our own requests explain, has jumped. */
 const JUMP_SHARE = 0.1;
-/** More nodes than this are not told apart, and a fork that has not seen one twice in as many replies is dropped. */
-export const MOST_NODES = 8;
+/** Replies that overtake each other at a window's edge make a few jumps, within a round trip or two. */
+const TELLING_JUMPS = 4;
+/** Two nodes make a counter fall by 0.5 for each request. */
+const MOST_SHARED_PRICE = 0.7;
+/** The room of all the nodes is measured when one has spent this share, and is tried this much higher each window. */
+const TELLING_SHARE = 0.75;
+const GROWTH_SHARE = 0.05;
 
-/** How far a reply is from a counter. Over 1 is a jump. */
-function distance(counter: Counter, quota: Quota, arrival: Arrival, isStrict: boolean): number {
-  const reading = readingOf(counter, quota, arrival);
-  const off = (isStrict ? misfit : leastMisfit)(counter, reading);
-  const isOtherWindow = counter.best === 'fixed' && hasSameReset(counter, reading) === false;
-  return Math.abs(off) / (counter.limit * JUMP_SHARE + 2 * reading.amount) + (isOtherWindow ? 2 : 0);
-}
-
-/** The counter that a reply most likely shows. Of those that fit, the one whose turn it is. */
-export function nearest(counters: readonly Counter[], quota: Quota, arrival: Arrival): Counter | undefined {
-  const id = counterId(quota);
-  const alike = counters.filter((counter) => counter.id === id);
-  if (alike.length <= 1) return alike[0];
-  const apart = alike.map(
-    (counter) => distance(counter, quota, arrival, true) - counter.missed / (MOST_NODES * counter.limit),
-  );
-  return alike[apart.indexOf(Math.min(...apart))];
-}
-
-/** A node like this one. Windows have an edge of their own, and the other kinds only a count. */
-function another(counter: Counter, quota: Quota, arrival: Arrival): Counter {
-  const fresh = newCounter(quota, arrival, counter.reset.scale);
-  if (counter.best === 'fixed') return fresh;
-  const twin = { ...structuredClone(counter), trust: fresh.trust, last: fresh.last };
-  correctAll(twin, { ...readingOf(twin, quota, arrival), overlap: 0 });
-  return twin;
-}
-
-/** Begins a fork if the reply is a jump for this counter. Before the counter observes it. */
-export function forkAt(counter: Counter, quota: Quota, arrival: Arrival): Fork | undefined {
-  if (distance(counter, quota, arrival, false) <= 1) return undefined;
-  const counters = [another(counter, quota, arrival), structuredClone(counter)];
-  return { counters, sinceMs: arrival.nowMs, replies: 0 };
-}
-
-/** Follows a reply in the fork. Returns true if that has proved its counters to be real. */
-export function followFork(fork: Fork, quota: Quota, arrival: Arrival): boolean {
-  const { counters, sinceMs } = fork;
-  const fitting = counters.find((counter) => distance(counter, quota, arrival, true) <= 1);
-  // A bucket's reset only moves on, and replies overtake each other. So it takes a later request to show a step back.
-  const isLeftBehind = (other: Counter): boolean => {
-    const reading = readingOf(other, quota, arrival);
-    const isJump =
-      Math.abs(reading.remaining - other.last.remaining) >
-      reading.overlap + other.limit * JUMP_SHARE + 2 * reading.amount;
-    const isEarlier = other.best === 'fixed' && reading.latestMs < other.models.fixed.edge.earliestMs;
-    return (
-      other !== fitting &&
-      arrival.request.sentMs >= other.trust.first.nowMs &&
-      (isEarlier || (isJump && other === counters[0]))
-    );
+export function newTurns({ remaining, earliestMs, latestMs, arrival }: Reading): Turns {
+  return {
+    last: { remaining, earliestMs, latestMs, number: arrival.request.number },
+    jumps: 0,
+    sinceMs: 0,
+    replies: 0,
   };
-  if (fitting && arrival.request.sentMs >= sinceMs && counters.some(isLeftBehind)) return true;
-  fork.replies += 1;
-  for (const counter of counters) if (counter !== fitting && !arrival.refused) charge(counter, arrival);
-  if (fitting) observe(fitting, readingOf(fitting, quota, arrival));
-  else counters.unshift(another(counters.at(-1) as Counter, quota, arrival));
-  return false;
 }
 
-/** Each of several nodes is charged for its share of our requests. */
-export function shareOut(nodes: readonly Counter[]): void {
-  for (const { price } of nodes) setPrice(price, 1 / nodes.length);
+/** In its first window, the count has just fallen, and yet lacks less than we have spent, even if it is a bucket's. */
+function hasFallenShort(
+  { trust, limit, last, windowMs, models }: Counter,
+  { quota, remaining, overlap, arrival }: Reading,
+): boolean {
+  const { history, request, nowMs } = arrival;
+  const tookMs = nowMs - (history.atMs[0] ?? nowMs);
+  if (trust.hasRisen || models.fixed.edge.ended > 0 || remaining >= last.remaining || tookMs > windowMs) return false;
+  const fullInMs = (quota.resetMs ?? 0) - quota.resetStepMs * (quota.resetAtMs === null ? 1 : 2);
+  const refilled = tookMs * (fullInMs > 0 ? (limit - remaining) / fullInMs : limit / windowMs);
+  return totalAt(history, request.sentMs) * request.cost - (limit - remaining) > refilled + overlap / 2 + 1;
+}
+
+/** Whether the counter has proved to be several: it falls too slowly, or it keeps jumping. */
+export function isSeveral(counter: Counter, reading: Reading): boolean {
+  const { turns, price, limit, best, measure, windowMs } = counter;
+  const { last } = turns;
+  const { request, traffic, nowMs } = reading.arrival;
+  if (measure !== 'cost' || windowMs === 0) return false;
+  // Nothing would test a window that is 1,000 times too long.
+  const isClear = counter.trust.keepsTime;
+  if (best === 'fixed' && price.first === 1 && price.each < MOST_SHARED_PRICE && isClear) return true;
+  if (price.first === 1 && reading.quota.limit !== null && hasFallenShort(counter, reading) && isClear) return true;
+  const overtaken = (reading.overlap * jitterMs(traffic)) / (traffic.typicalMs + CLOCK_GRAIN_MS);
+  const rise = (reading.remaining - last.remaining) / limit;
+  const slack = JUMP_SHARE + (overtaken + Math.abs(request.number - last.number) * price.each) / limit;
+  const shift =
+    (Math.max(0, reading.earliestMs - last.latestMs) - Math.max(0, last.earliestMs - reading.latestMs)) / windowMs;
+  const jump =
+    Math.abs(rise) > slack ? Math.sign(rise) : Math.abs(shift) > JUMP_SHARE + Math.abs(rise) ? Math.sign(shift) : 0;
+  turns.last = newTurns(reading).last;
+  turns.replies += 1;
+  if (turns.replies > MOST_NODES) turns.jumps = 0;
+  if (jump === 0 || jump * turns.jumps > 0) return false;
+  if (turns.jumps === 0) turns.sinceMs = nowMs;
+  Object.assign(turns, { jumps: jump - turns.jumps, replies: 0 });
+  return isClear && Math.abs(turns.jumps) >= TELLING_JUMPS && nowMs > turns.sinceMs + 2 * traffic.typicalMs;
+}
+
+/**
+ * Behind a balancer no reply says whose counter it shows, so none is modelled. The last few replies show the node with
+ * least room. And what we sent in the last window, over the share that it took from one node, is the room of them all.
+ */
+export function followNodes(
+  known: NodesLimit | undefined,
+  id: string,
+  shownMs: number,
+  reading: Pick<Reading, 'quota' | 'arrival' | 'earliestMs'>,
+): NodesLimit {
+  const { quota, arrival, earliestMs } = reading;
+  const { history, traffic, request } = arrival;
+  const remaining = quota.remaining ?? 0;
+  const windowMs = Math.max(shownMs, known?.windowMs ?? 0);
+  const sent = totalAt(history, request.sentMs + jitterMs(traffic)) - totalAt(history, request.sentMs - windowMs);
+  const share = quota.limit ? 1 - remaining / quota.limit : Number(remaining === 0);
+  const measured = share >= TELLING_SHARE ? Math.max(1, sent / share) : NEVER;
+  const count = Math.min(measured, known?.isMeasured ? known.count + GROWTH_SHARE : NEVER);
+  const traits = { id, basis: 'advertised', guard: null, count: 1, windowMs } as const;
+  const window = known?.windowMs === windowMs ? known : windowOver(traits, history, -NEVER, traffic);
+  return {
+    ...window,
+    kind: 'nodes',
+    count: count < NEVER ? count : Math.max(1, sent),
+    size: quota.limit ?? Math.max(1, remaining, known?.size ?? 0),
+    isMeasured: count < NEVER,
+    recent: [...(known?.recent ?? []), remaining].slice(-MOST_NODES),
+    spentUntilMs: Math.max(known?.spentUntilMs ?? 0, remaining === 0 ? earliestMs : 0),
+  };
 }

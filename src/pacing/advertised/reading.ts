@@ -1,5 +1,6 @@
 import type { Quota } from '../../signals/signals.js';
 import { clamp, NEVER, SECOND_MS } from '../ask.js';
+import type { History } from '../history.js';
 import type { SentRequest, Traffic } from '../traffic.js';
 import type { Interval } from './edge.js';
 
@@ -13,6 +14,7 @@ export interface ClockOffset {
 export interface Arrival {
   readonly request: SentRequest;
   readonly traffic: Traffic;
+  readonly history: History;
   /** Absent if the reply has no `Date`. */
   readonly offset: ClockOffset | undefined;
   readonly refused: boolean;

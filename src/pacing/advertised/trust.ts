@@ -5,8 +5,8 @@ import type { Reading } from './reading.js';
 
 /** What a counter has shown of its honesty. One that is not believed is obeyed all the same, but under the guard. */
 export interface Trust {
-  /** The first reply. */
-  readonly first: { resetMs: number | null; remaining: number; sentMs: number; nowMs: number };
+  /** The first reply or, until the reset has kept time, the first since the count last rose. */
+  first: { resetMs: number | null; remaining: number; sentMs: number; nowMs: number };
   hasFallen: boolean;
   hasRisen: boolean;
   /** Its reset is an instant, has a unit, or has been seen to run down with the clock. */
@@ -33,8 +33,8 @@ export function newTrust({ quota, remaining, amount, arrival }: Reading): Trust 
 }
 
 /** It is known that the quota comes back, and about when. */
-export function returns({ keepsTime, hasRisen }: Trust): boolean {
-  return keepsTime || hasRisen;
+export function returns({ keepsTime, hasRisen, first }: Trust): boolean {
+  return keepsTime || (hasRisen && first.resetMs === null);
 }
 
 export function isBelieved(trust: Trust): boolean {
@@ -44,7 +44,8 @@ export function isBelieved(trust: Trust): boolean {
 /** Since the first reply, the reset has run down with the clock. A bucket's has also grown with what is used. */
 function hasKeptTime({ first }: Trust, limit: number, { quota, remaining, arrival }: Reading): boolean {
   const { resetMs, resetStepMs } = quota;
-  if (resetMs === null || first.resetMs === null) return false;
+  // A bucket that is kept at one level shows one reset, whatever its unit.
+  if (resetMs === null || first.resetMs === null || remaining === first.remaining) return false;
   return [1, (limit - remaining) / Math.max(1, limit - first.remaining)].some((growth) => {
     const offMs = Math.abs((first.resetMs ?? 0) * growth - (arrival.nowMs - first.nowMs) - resetMs);
     const isTelling = arrival.request.sentMs > first.nowMs + CLOCK_GRAIN_MS * growth;
@@ -56,22 +57,24 @@ function hasKeptTime({ first }: Trust, limit: number, { quota, remaining, arriva
 export function weigh(trust: Trust, limit: number, reading: Reading, before: number, isSurprise: boolean): void {
   const { remaining, overlap, arrival } = reading;
   trust.hasFallen ||= remaining < before && !arrival.refused;
-  trust.hasRisen ||= remaining > before + overlap;
   trust.keepsTime ||= hasKeptTime(trust, limit, reading);
+  if (remaining > before + overlap)
+    Object.assign(trust, { hasRisen: true }, trust.keepsTime || { first: newTrust(reading).first });
   trust.doubts = isSurprise ? Math.min(MOST_DOUBTS, 2 * trust.doubts + 1) : Math.max(0, trust.doubts - 1);
 }
 
 /** A bare number that outlasts the stated window, falls by one each millisecond, or implies a far too slow refill. */
 export function countsMilliseconds(
   { models }: Modelled,
-  { first, keepsTime }: Trust,
+  { first, keepsTime, doubts }: Trust,
   { quota, arrival }: Reading,
 ): boolean {
   if (quota.resetMs === null || quota.resetAtMs !== null || keepsTime) return false;
   if (quota.resetMs > 2 * (quota.windowMs ?? NEVER)) return true;
   const { drift, bucket } = models;
-  if (drift.overMs > SECOND_MS / 4 && drift.refillPerMs > TELLING_FACTOR * (bucket.refillPerMs || NEVER)) return true;
+  if (doubts <= 1 && drift.overMs > SECOND_MS / 4 && drift.refillPerMs > TELLING_FACTOR * (bucket.refillPerMs || NEVER))
+    return true;
   const fall = ((first.resetMs ?? 0) - quota.resetMs) / SECOND_MS;
-  const leastMs = Math.max(TELLING_FACTOR, arrival.request.sentMs - first.nowMs - CLOCK_GRAIN_MS);
-  return fall >= leastMs && fall <= arrival.nowMs - first.sentMs + CLOCK_GRAIN_MS;
+  const leastMs = arrival.request.sentMs - first.nowMs - CLOCK_GRAIN_MS;
+  return leastMs >= TELLING_FACTOR && fall >= leastMs && fall <= arrival.nowMs - first.sentMs + CLOCK_GRAIN_MS;
 }

@@ -3,7 +3,7 @@ import { earliestEndMs, latestEndMs, periodMs } from '../advertised/edge.js';
 import { reopensMs } from '../advertised/fixed.js';
 import { leftAt, modelOf } from '../advertised/models.js';
 import { returns } from '../advertised/trust.js';
-import { type Ask, clamp, isKnown, NEVER, SECOND_MS, TIMER_SLACK_MS, waitUntil } from '../ask.js';
+import { type Ask, clamp, isKnown, NEVER, reserveOf, SECOND_MS, TIMER_SLACK_MS, waitUntil } from '../ask.js';
 import { aloneAtMs, inFlight, leadMs, type Traffic } from '../traffic.js';
 import type { Enforcer } from './enforcer.js';
 
@@ -28,10 +28,7 @@ interface Claim {
   readonly spare: number;
 }
 
-function reserveOf({ measure, limit }: Counter, { rules: { reserve } }: Ask): number {
-  if (reserve === undefined) return 0;
-  return 'count' in reserve ? (measure === 'cost' ? reserve.count : 0) : Math.ceil(reserve.share * limit);
-}
+const reservedOf = ({ limit, measure }: Counter, ask: Ask): number => reserveOf(limit, ask, measure);
 
 function leftNow(counter: Counter, traffic: Traffic, nowMs: number): number {
   return leftAt(counter, nowMs + (counter.best === 'fixed' ? 0 : leadMs(traffic)));
@@ -40,9 +37,9 @@ function leftNow(counter: Counter, traffic: Traffic, nowMs: number): number {
 function claimOf(counter: Counter, traffic: Traffic, ask: Ask): Claim {
   const { measure, price, limit, last } = counter;
   const amount = amountOf(counter, ask);
-  // Where several requests share each step of the counter, as behind a balancer, the step that it shows is not yet spent.
+  // A price that was measured is only a mean. Where requests share a step of the counter, its last is not yet spent.
   const unsure = price.each > 1 || measure === 'tokens' ? Math.min(amount, limit * 0.05) : price.each - 1;
-  const withheld = reserveOf(counter, ask) + Math.floor(counter.margin) + unsure + Math.max(0, last.required - amount);
+  const withheld = reservedOf(counter, ask) + Math.floor(counter.margin) + unsure + Math.max(0, last.required - amount);
   // A reserve that leaves no room for a request would stop the run for good.
   const keep = Math.min(withheld, limit - amount) + inFlight(traffic, measure) * price.each;
   const backlog = Math.max(
@@ -87,7 +84,7 @@ function fixedReadyMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask
   // Until it is known when the quota returns, its last few requests are left to trials.
   const isBlind = !isKnown(opensMs) || !returns(counter.trust);
   const kept = Math.min(MOST_PROBES, counter.limit / amount / 4);
-  if (isBlind) return requestsLeft <= kept && claim.backlog > claim.spare ? NEVER : -NEVER;
+  if (isBlind) return requestsLeft <= kept && claim.backlog > claim.spare ? opensMs : -NEVER;
   const isFar = opensMs - ask.nowMs > ask.rules.maxWaitMs;
   if (isFar || claim.backlog <= claim.spare || requestsLeft > edgeProbes(counter, traffic, claim, ask)) return -NEVER;
   const fromMs = Math.max(earliestEndMs(fixed.edge), traffic.lastSentMs);
@@ -111,7 +108,7 @@ function readyMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask): nu
   // Whatever a model says of others' spending or of the refill, by the reset something is sure to be back.
   const { resetMs, foreign } = counter.models.sliding;
   const mayLook =
-    resetMs > traffic.lastSentMs && (counter.best !== 'sliding' || foreign > 0) && reserveOf(counter, ask) === 0;
+    resetMs > traffic.lastSentMs && (counter.best !== 'sliding' || foreign > 0) && reservedOf(counter, ask) === 0;
   return mayLook ? Math.min(untilMs, resetMs) : untilMs;
 }
 
@@ -129,7 +126,7 @@ function windowGapMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask)
   const gapMs = (leftMs * amount) / Math.max(amount, spare - edgeProbes(counter, traffic, claim, ask) * amount);
   // If the window turns out to slide, each will repeat the timing of the first, and the batch will end where its odd
   // part ended in the first. So that part goes twice as fast.
-  const perWindow = counter.trust.first.remaining + amount - reserveOf(counter, ask);
+  const perWindow = counter.trust.first.remaining + amount - reservedOf(counter, ask);
   const maySlide = fixed.edge.ended === 0;
   const isOddPart = backlog >= WINDOWS_WORTH_A_HEAD_START * perWindow && (backlog % perWindow || perWindow) <= spare;
   return maySlide && isOddPart ? gapMs / 2 : gapMs;
@@ -189,7 +186,7 @@ export const counterEnforcer: Enforcer<Counter> = {
     const { backlog, spare } = claimOf(counter, traffic, ask);
     const shortfall = backlog - Math.max(0, spare);
     if (shortfall <= 0) return 0;
-    const windows = shortfall / Math.max(1, counter.limit - reserveOf(counter, ask));
+    const windows = shortfall / Math.max(1, counter.limit - reservedOf(counter, ask));
     if (counter.best === 'sliding') return windows * counter.windowMs;
     if (counter.best !== 'fixed') return refillPerMs(counter) > 0 ? shortfall / refillPerMs(counter) : 0;
     const endMs = latestEndMs(counter.models.fixed.edge);

@@ -7,10 +7,10 @@ import { type CapLimit, capEnforcer } from './cap.js';
 import { counterEnforcer } from './counter.js';
 import type { Enforcer } from './enforcer.js';
 import { type RateLimit, rateEnforcer } from './rate.js';
-import { type WindowLimit, windowEnforcer } from './window.js';
+import { type NodesLimit, nodesEnforcer, type WindowLimit, windowEnforcer } from './window.js';
 
 /** Advertised, learned or stated: from here on they are all alike. */
-export type Limit = Counter | WindowLimit | RateLimit | CapLimit;
+export type Limit = Counter | WindowLimit | NodesLimit | RateLimit | CapLimit;
 
 /** Some requests, and the limits that hold over them. The strictest wins. */
 export interface Limited {
@@ -18,7 +18,13 @@ export interface Limited {
   readonly limits: readonly Limit[];
 }
 
-const ENFORCERS = { counter: counterEnforcer, window: windowEnforcer, rate: rateEnforcer, cap: capEnforcer };
+const ENFORCERS = {
+  counter: counterEnforcer,
+  window: windowEnforcer,
+  nodes: nodesEnforcer,
+  rate: rateEnforcer,
+  cap: capEnforcer,
+};
 
 function enforcerOf(limit: Limit): Enforcer<Limit> {
   return ENFORCERS[limit.kind];

@@ -1,56 +1,45 @@
 /**
- * Successes earn the right to pass over a refusal, since a few cost less than slowing down would. And some servers
- * refuse a share of requests whatever the pace: once a sprint has shown that, the share is put up with.
+ * Some servers refuse a share of requests whatever the pace. That share is measured on requests that no limit should
+ * have refused, and refusals count as a limit's only when they run well ahead of it.
  */
 export interface Chance {
-  /** The most refusals for each success that are taken for chance. */
-  ceiling: number;
-  /** How many may be passed over now. */
-  credit: number;
-  /** Since the last sprint began. */
-  accepted: number;
-  refusals: number;
+  /** Refusals of such safe requests, and how many safe requests there were. */
+  strays: number;
+  samples: number;
+  /** Recent refusals, less what chance accounts for. The `pending` ones become strays once it is back at 0. */
+  excess: number;
+  pending: number;
 }
 
-/** So many refusals for each success are always put up with, and no more than so many are ever taken for chance. */
-const HARMLESS_SHARE = 0.025;
-const MOST_SHARE = 0.12;
-/** Chance comes in clusters, so each success earns this many times its mean, and this many refusals can be saved up. */
+/** Whether the beliefs rule out a refusal now, foresee one, or know of no limit. */
+export type Outlook = 'safe' | 'expected' | 'unsure';
+
+/** Before anything is measured, one request in this many is taken to be refused by chance. */
+const PRIOR_SAMPLES = 20;
+/** Chance comes in clusters, so it accounts for this many times its mean, but never for more than this share. */
 const ALLOWANCE = 2.5;
-const MOST_CREDIT = 6;
+const MOST_ALLOWED = 0.25;
+/** The excess that shows a limit: this many refusals, and the strays that this many requests bring. */
+const TELLING_EXCESS = 3.5;
+const CLUSTER_REQUESTS = 40;
+/** Each run of refusals may show that the strays were a limit's doing, so this share of the measurement is kept. */
+const KEPT_SHARE = 0.8;
 
-export function newChance(): Chance {
-  return { ceiling: 0, credit: 2, accepted: 1, refusals: 0 };
+export function noteAccepted(chance: Chance, outlook: Outlook): void {
+  // Other requests count a little, so that an old measurement runs out and is made again.
+  chance.samples += outlook === 'safe' ? 1 : 1 / PRIOR_SAMPLES;
+  const share = outlook === 'safe' ? 1 : (chance.strays + chance.pending + 1) / (chance.samples + PRIOR_SAMPLES);
+  chance.excess = Math.max(0, chance.excess - Math.min(MOST_ALLOWED, ALLOWANCE * share));
+  if (chance.excess === 0) Object.assign(chance, { strays: chance.strays + chance.pending, pending: 0 });
 }
 
-function allowanceOf({ ceiling, refusals, accepted }: Chance): number {
-  return ALLOWANCE * Math.min(ceiling, refusals / accepted);
-}
-
-export function earn(chance: Chance, isPaced: boolean): void {
-  chance.accepted += 1;
-  const allowed = allowanceOf(chance);
-  const most = allowed > HARMLESS_SHARE ? MOST_CREDIT : isPaced ? 1 : MOST_CREDIT / 2;
-  chance.credit = Math.min(most, chance.credit + Math.max(HARMLESS_SHARE, allowed));
-}
-
-/** Whether to pass over a refusal. One that was expected is passed over only where chance is known to be at work. */
-export function isPassedOver(chance: Chance, wasExpected: boolean): boolean {
-  const isPassed = chance.credit >= 1 && (!wasExpected || allowanceOf(chance) > HARMLESS_SHARE / 2);
-  if (isPassed) Object.assign(chance, { credit: chance.credit - 1, refusals: chance.refusals + 1 });
-  return isPassed;
-}
-
-/** Takes refusals like the last, which came after `accepted` successes, for chance, until `doubt` says otherwise. */
-export function suppose(chance: Chance, accepted: number, refusals: number): void {
-  Object.assign(chance, { ceiling: MOST_SHARE, accepted, refusals });
-}
-
-export function confirmChance(chance: Chance): void {
-  chance.credit = Math.max(chance.credit, MOST_CREDIT / 2);
-}
-
-/** The allowance has not covered some refusals, so those that were passed over may be a limit's doing too. */
-export function doubt(chance: Chance, isDisproved: boolean): void {
-  chance.ceiling = isDisproved ? 0 : chance.ceiling / 2;
+/** Whether to pass over a refusal. One that was foreseen is passed over only as far as strays have been seen. */
+export function isPassedOver(chance: Chance, outlook: Outlook): boolean {
+  const { strays, samples, pending } = chance;
+  chance.excess += 1;
+  chance.pending += Number(outlook === 'safe' || (outlook === 'unsure' && strays + pending < 2));
+  const telling = TELLING_EXCESS + (CLUSTER_REQUESTS * strays) / (samples + PRIOR_SAMPLES);
+  if (chance.excess <= (outlook === 'expected' ? Math.min(telling, 2 * strays - 1 / 2) : telling)) return true;
+  Object.assign(chance, { pending: 0, strays: strays * KEPT_SHARE, samples: samples * KEPT_SHARE });
+  return false;
 }

@@ -1,94 +1,123 @@
 import type { Backoff } from '../../retry/backoff.js';
-import { NEVER, SECOND_MS } from '../ask.js';
+import { clamp, NEVER, SECOND_MS } from '../ask.js';
+import { record, totalAt } from '../history.js';
 import { jitterMs, type SentRequest, type Traffic } from '../traffic.js';
-import { type Beliefs, confirm, loosen, newBeliefs, revise, slowDown, speedUp } from './beliefs.js';
-import { earn, isPassedOver } from './chance.js';
-import { lastBurstMs, record } from './history.js';
-import { isSurprise } from './pace.js';
-import { addRefusal, episodeOf, newRun, type RefusalRun } from './refusals.js';
-import { ROUND_PERIODS_MS } from './window-fit.js';
+import { type Beliefs, loosen, paceOf, revise, slowDown, speedUp } from './beliefs.js';
+import { type Chance, isPassedOver, noteAccepted, type Outlook } from './chance.js';
+import { ROUND_PERIODS_MS } from './fit.js';
+import { type Company, episodeOf, type RefusalRun } from './refusals.js';
 
 /** Watches for runs of refusals, and has each revise the beliefs once a request has got through again. */
-export interface Learner {
-  beliefs: Beliefs;
+export interface Learner extends Beliefs {
+  chance: Chance;
+  company: Company;
   run: RefusalRun | null;
   /** Requests up to this number left before we knew of the last run. */
   lastUnaware: number;
-  /** When the first request left that has got through since. */
-  sinceMs: number;
+  /** When the first of the refusals that are being passed over left, if no later request has got through. */
+  refusedSinceMs: number;
+  /** When the request left that ended the last run or wait. A window may have begun to fill then. */
+  filledMs: number;
 }
 
 /** With no rate to go by, the first probe comes after this share of `--backoff-base`, or these round trips. */
 const FIRST_PROBE_SHARE = 0.1;
 const FIRST_PROBE_ROUND_TRIPS = 5;
-/** Each later probe waits at most this many times as long as the server has been refusing. */
+/** Later probes wait half as long as the server has been refusing, but at least this, or this many times as long. */
+const LEAST_PROBE_STEP_MS = 250;
 const PROBE_GROWTH = 3;
 
 export function newLearner(): Learner {
-  return { beliefs: newBeliefs(), run: null, lastUnaware: 0, sinceMs: NEVER };
+  const beliefs = { history: { atMs: [], totals: [] }, episodes: [], shapes: [], limits: [], isSettled: false };
+  const chance = { strays: 0, samples: 0, excess: 0, pending: 0 };
+  const company = { counts: [], refusedAt: NEVER };
+  return { ...beliefs, chance, company, run: null, lastUnaware: 0, refusedSinceMs: NEVER, filledMs: 0 };
 }
 
 /** Whether the server seems to be refusing everything, so that only a lone probe should go. */
-export function isClosed({ run }: Learner): boolean {
-  return run !== null && run.overtakers <= run.refusals;
+export const isClosed = ({ run }: Learner): boolean => run !== null && run.balance >= 0;
+
+function outlookOf(learner: Learner): Outlook {
+  const pace = paceOf(learner);
+  // Where the server's bucket holds no more than one request, jitter can empty it at any pace.
+  if (pace && !pace.isGuess) return pace.burst > 1 && pace.accepted < pace.rampLength ? 'safe' : 'expected';
+  return learner.isSettled ? 'safe' : pace ? 'expected' : 'unsure';
 }
 
 export function learnAccepted(learner: Learner, traffic: Traffic, request: SentRequest, nowMs: number): void {
-  const { beliefs, run } = learner;
-  const { number, sentMs, beside } = request;
-  const isAware = number > learner.lastUnaware;
-  const episode = run && isAware ? episodeOf(run, beliefs.history, traffic, learner.sinceMs, sentMs) : undefined;
-  record(beliefs.history, sentMs);
+  const { history, run, company, chance } = learner;
+  const { number, sentMs, beside, defies } = request;
+  if (defies || history.atMs.length === 0) learner.filledMs = sentMs;
+  if (sentMs > learner.refusedSinceMs + jitterMs(traffic)) learner.refusedSinceMs = NEVER;
+  noteAccepted(chance, outlookOf(learner));
+  const episode = run && number > learner.lastUnaware && episodeOf(run, sentMs, history, company, traffic);
+  record(history, sentMs);
   if (episode) {
-    learner.run = null;
-    if (revise(beliefs, episode, nowMs)) learner.sinceMs = NEVER;
-  } else if (run && sentMs >= run.firstMs) run.overtakers += 1;
-  if (isAware) learner.sinceMs = Math.min(learner.sinceMs, sentMs);
-  beliefs.byCompany[beside.requests] = (beliefs.byCompany[beside.requests] ?? 0) + 1;
-  earn(beliefs.chance, beliefs.pace !== null);
-  if (request.defies) loosen(beliefs, request.defies, traffic.typicalMs, nowMs);
-  if (!learner.run) speedUp(beliefs, sentMs);
+    Object.assign(learner, { run: null, filledMs: sentMs });
+    company.counts = [];
+    if (episode.accepted > 0 && (!run.isExplained || run.probes > 1)) revise(learner, episode, traffic);
+  } else if (run && sentMs >= run.firstMs) run.balance -= 1;
+  // A refused request takes no place at the server, so while there are such, the number in flight says nothing.
+  const isCalm = learner.run === null && chance.excess === 0;
+  if (isCalm) company.refusedAt = NEVER;
+  const others = isCalm ? beside.requests : 0;
+  company.counts[others] = (company.counts[others] ?? 0) + 1;
+  if (defies) loosen(learner, defies, traffic, nowMs);
+  const pace = paceOf(learner);
+  if (pace && !learner.run) speedUp(learner, pace, pace.accepted + 1);
 }
 
-/** Returns whether the refusal is news: the first of a run, or a probe's. */
+/** Returns whether the refusal is news: the first of a run, or a probe's. `waitMs` is the wait that it names, or 0. */
 export function learnRefused(
   learner: Learner,
   traffic: Traffic,
-  request: SentRequest,
-  { retryAfterMs, isExplained, nowMs }: { retryAfterMs: number | null; isExplained: boolean; nowMs: number },
+  { number, sentMs, beside, defies }: SentRequest,
+  { waitMs, isExplained, nowMs }: { waitMs: number; isExplained: boolean; nowMs: number },
 ): boolean {
-  const { beliefs } = learner;
-  const { pace, chance, history } = beliefs;
-  const isAware = request.number > learner.lastUnaware;
-  if (request.defies) confirm(beliefs, request.defies, traffic.typicalMs, nowMs);
-  if (learner.run === null) {
-    const wasExpected = pace !== null && !pace.isGuess && !isSurprise(pace);
-    if (!isAware) return false;
-    if (!isExplained && !request.defies && isPassedOver(chance, wasExpected)) return false;
-    learner.run = newRun(history, request, isExplained);
-  } else if (isAware && request.beside.requests === 0) learner.run.probes += 1;
-  addRefusal(learner.run, request, retryAfterMs ?? 0);
-  Object.assign(learner.run, { heardMs: nowMs, sentByThen: traffic.sent.requests });
-  slowDown(beliefs, nowMs);
+  const { history, chance, company } = learner;
+  const isAware = number > learner.lastUnaware;
+  if (learner.run === null && !isAware) return false;
+  company.refusedAt = Math.min(company.refusedAt, beside.requests);
+  const firstMs = Math.min(learner.refusedSinceMs, sentMs);
+  if (!learner.run && !isExplained && !defies && !waitMs && isPassedOver(chance, outlookOf(learner))) {
+    learner.refusedSinceMs = firstMs;
+    // If one refusal set the pace, it may have been a stray like this one.
+    const pace = paceOf(learner);
+    if (pace?.isGuess === false && learner.episodes.at(-1)?.isLone) Object.assign(pace, { isGuess: true, accepted: 0 });
+    return false;
+  }
+  const { closedMs = 0, probes = -1, isTimed = false } = learner.run ?? {};
+  const balance = learner.run?.balance ?? totalAt(history, sentMs) - totalAt(history, NEVER);
+  learner.run = {
+    ...(learner.run ?? { firstMs, isExplained, defied: defies ?? [] }),
+    // A wait of whole seconds has been rounded up.
+    closedMs: Math.max(closedMs, sentMs, sentMs + waitMs - (waitMs % SECOND_MS === 0 ? SECOND_MS : 1)),
+    heardMs: nowMs,
+    sentByThen: traffic.sent.requests,
+    balance: balance + 1,
+    probes: Math.max(0, probes + Number(isAware && beside.requests === 0)),
+    isLone: !learner.run && chance.excess <= 1,
+    isTimed: isTimed || waitMs > 0,
+  };
+  chance.excess = 0;
+  learner.refusedSinceMs = NEVER;
+  slowDown(learner, defies, nowMs);
   if (isAware) learner.lastUnaware = traffic.sent.requests;
   return isAware;
 }
 
 /** When to probe, after a refusal that named no wait. Undefined if nothing has been accepted to go by. */
 export function probeAtMs(learner: Learner, traffic: Traffic, backoff: Backoff, nowMs: number): number | undefined {
-  const { run } = learner;
-  const { pace, closure, history } = learner.beliefs;
-  if (run === null || learner.sinceMs === NEVER) return undefined;
-  if (run.probes === 0) {
-    if (pace && !pace.isGuess) return run.closedMs + 1 / pace.perMs;
-    const guessMs = Math.min(backoff.baseMs * FIRST_PROBE_SHARE, FIRST_PROBE_ROUND_TRIPS * (traffic.typicalMs + 1));
-    return run.closedMs + guessMs;
-  }
-  const stoodMs = nowMs - Math.min(run.probedFromMs, run.closedMs);
-  const longestMs = Math.max(backoff.capMs, (closure?.closedForMs ?? 0) / 10);
-  const stepMs = Math.min(longestMs, PROBE_GROWTH * stoodMs, Math.max(SECOND_MS / 2, stoodMs));
-  // A window that began to fill with this stretch most likely reopens a round period later.
-  const originMs = lastBurstMs(history, closure?.openMs ?? -NEVER) + Math.max(jitterMs(traffic), traffic.typicalMs / 2);
-  const roundMs = ROUND_PERIODS_MS.find((ms) => originMs + ms > nowMs) ?? NEVER;
-  return Math.min(originMs + Math.min(roundMs, Math.max(SECOND_MS, (nowMs - originMs) * 1.5)), run.closedMs + stepMs);
+  const { run, history, episodes, filledMs } = learner;
+  if (run === null || history.atMs.length === 0) return undefined;
+  const pace = paceOf(learner);
+  const guessMs = Math.min(backoff.baseMs * FIRST_PROBE_SHARE, FIRST_PROBE_ROUND_TRIPS * (traffic.typicalMs + 1));
+  if (run.probes === 0) return run.closedMs + (pace?.isGuess === false ? 1 / pace.perMs : guessMs);
+  const stoodMs = nowMs - run.firstMs;
+  const longestMs = Math.max(backoff.capMs, ...episodes.map(({ dryMs }) => dryMs * FIRST_PROBE_SHARE));
+  const stepMs = clamp(stoodMs / 2, LEAST_PROBE_STEP_MS, Math.min(longestMs, PROBE_GROWTH * stoodMs));
+  // A window most likely reopens a round period after it began to fill.
+  const originMs = filledMs + Math.max(jitterMs(traffic), traffic.typicalMs / 2);
+  const roundMs = originMs + (ROUND_PERIODS_MS.find((ms) => originMs + ms > nowMs) ?? NEVER);
+  return roundMs < run.closedMs + 2 * stepMs ? roundMs : run.closedMs + stepMs;
 }

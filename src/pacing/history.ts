@@ -1,4 +1,5 @@
-import { SECOND_MS } from '../ask.js';
+import { TIME_SLACK_MS } from '../limits/algorithm.js';
+import { firstIndex } from '../limits/sliding-window.js';
 
 /** When accepted requests were sent: the running total at some of those times, oldest first. */
 export interface History {
@@ -7,37 +8,18 @@ export interface History {
 }
 
 /** Keeps the state to a few kilobytes, however long the run. */
-const MOST_MARKS = 400;
+const MOST_MARKS = 300;
 
-/** The last index whose time is at most `ms`, or -1. */
-function lastUpTo({ atMs }: History, ms: number): number {
-  return atMs.findLastIndex((markMs) => markMs <= ms);
+/** How many had been sent by then. Those whose marks were dropped are taken to have gone evenly. */
+export function totalAt({ atMs, totals }: History, ms: number): number {
+  const next = firstIndex(atMs, (markMs) => markMs > ms);
+  if (next === 0) return 0;
+  const [fromMs, total] = [atMs[next - 1] as number, totals[next - 1] as number];
+  if (next === atMs.length) return total;
+  return total + Math.floor((((totals[next] as number) - total) * (ms - fromMs)) / ((atMs[next] as number) - fromMs));
 }
 
-/** How many had been sent by then. */
-export function totalAt(history: History, ms: number): number {
-  return history.totals[lastUpTo(history, ms)] ?? 0;
-}
-
-/** When the last of those was sent, if any was. */
-export function lastSentBy(history: History, ms: number): number | undefined {
-  return history.atMs[lastUpTo(history, ms)];
-}
-
-/** When sending last began again after a real pause, at `fromMs` or later. */
-export function lastBurstMs({ atMs }: History, fromMs: number): number {
-  const recent = atMs.filter((ms) => ms >= fromMs);
-  const gaps = recent.map((ms, index) => ms - (recent[index - 1] ?? ms));
-  const longestMs = Math.max(SECOND_MS / 2, ...gaps);
-  return (
-    recent[
-      Math.max(
-        0,
-        gaps.findLastIndex((ms) => ms > longestMs / 2),
-      )
-    ] ?? fromMs
-  );
-}
+export const totalBefore = (history: History, ms: number): number => totalAt(history, ms - TIME_SLACK_MS);
 
 /** Drops each mark whose neighbours are closer together than `share` of their age. So the ends of pauses stay. */
 function thin({ atMs, totals }: History, share: number): void {
@@ -63,5 +45,5 @@ export function record(history: History, sentMs: number): void {
   atMs[index] = sentMs;
   totals[index] = (totals[index - 1] ?? 0) + 1;
   if (atMs.length < MOST_MARKS) return;
-  for (let share = 1 / MOST_MARKS; atMs.length > MOST_MARKS * 0.7; share *= 2) thin(history, share);
+  for (let share = 1 / MOST_MARKS; atMs.length > MOST_MARKS / 2; share *= Math.SQRT2) thin(history, share);
 }
