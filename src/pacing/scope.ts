@@ -1,6 +1,7 @@
 import type { Signals } from '../signals/signals.js';
 import { type Ask, NEVER, type Rules, SECOND_MS, type Wait } from './ask.js';
 import { settleUnder, spendUnder } from './enforce/limits.js';
+import { unlearnRefusal } from './learned/learner.js';
 import type { Feedback } from './pacer.js';
 import { holdPool, limitsOf, newPool, type Outcome, type Pool, settlePool } from './pool.js';
 import { COMMON_POOL, type Destination, poolKeyOf, poolOfReply, type Routing, type Ticket } from './routing.js';
@@ -124,7 +125,9 @@ export function settleScope(
 ): ScopePause | undefined {
   const { route } = ticket.destination;
   if (typeof feedback === 'string') {
-    settleUnder(limitsOf(poolAt(state, ticket.pool)), ticket.request, feedback === 'lost', nowMs);
+    const pool = poolAt(state, ticket.pool);
+    settleUnder(limitsOf(pool), ticket.request, feedback === 'lost', nowMs);
+    if (feedback === 'row-at-fault') unlearnRefusal(pool.learner, ticket.request);
     noteAnswer(state, route, null, nowMs);
     return undefined;
   }

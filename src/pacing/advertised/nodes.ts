@@ -46,7 +46,9 @@ function hasFallenShort(
   if (trust.hasRisen || models.fixed.edge.ended > 0 || remaining >= last.remaining || tookMs > windowMs) return false;
   const fullInMs = (quota.resetMs ?? 0) - quota.resetStepMs * (quota.resetAtMs === null ? 1 : 2);
   const refilled = tookMs * (fullInMs > 0 ? (limit - remaining) / fullInMs : limit / windowMs);
-  return totalAt(history, request.sentMs) * request.cost - (limit - remaining) > refilled + overlap / 2 + 1;
+  return (
+    totalAt(history, request.sentMs) * request.cost - (limit - remaining) / MOST_SHARED_PRICE > refilled + overlap / 2
+  );
 }
 
 /** Whether the counter has proved to be several: it falls too slowly, or it keeps jumping. */

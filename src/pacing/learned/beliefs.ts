@@ -30,7 +30,7 @@ export interface Pace extends RateLimit {
 const MOST_EPISODES = 8;
 /** A limit is tested about once in this many requests, or in this share of all so far. */
 const REQUESTS_PER_TRIAL = 100;
-const TRIAL_SHARE_OF_TOTAL = 0.15;
+const TRIAL_SHARE_OF_TOTAL = 0.25;
 /** A trial that costs a pause is put off until the pause is 1/30 of the time, about 3%. */
 const TIME_PER_TIME_LOST = 30;
 /** A refusal takes a round trip to be seen, so a ramp lasts at least this many. */

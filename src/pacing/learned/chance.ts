@@ -9,6 +9,9 @@ export interface Chance {
   /** Recent refusals, less what chance accounts for. The `pending` ones become strays once it is back at 0. */
   excess: number;
   pending: number;
+  /** The lowest rate of successes between two recent episodes, and how often in a row it has fallen far. */
+  lowPerMs: number;
+  falls: number;
 }
 
 /** Whether the beliefs rule out a refusal now, foresee one, or know of no limit. */
@@ -25,11 +28,27 @@ const CLUSTER_REQUESTS = 40;
 /** Each run of refusals may show that the strays were a limit's doing, so this share of the measurement is kept. */
 const KEPT_SHARE = 0.8;
 
+/** Under a limit the rate settles. If it falls to this share so often in a row, going slower does not help. */
+const FALL_SHARE = 0.7;
+const TELLING_FALLS = 4;
+
+/** Takes in the rate between the last two episodes. Returns true if that shows them all to have been chance. */
+export function isAllChance(chance: Chance, perMs: number): boolean {
+  const hasFallen = perMs < FALL_SHARE * chance.lowPerMs && chance.falls < TELLING_FALLS;
+  if (hasFallen || FALL_SHARE * perMs > chance.lowPerMs || chance.falls >= TELLING_FALLS)
+    Object.assign(chance, { lowPerMs: perMs, falls: hasFallen ? chance.falls + 1 : 0 });
+  if (chance.falls >= TELLING_FALLS) Object.assign(chance, { strays: CLUSTER_REQUESTS, samples: CLUSTER_REQUESTS });
+  return chance.falls >= TELLING_FALLS;
+}
+
 export function noteAccepted(chance: Chance, outlook: Outlook): void {
   // Other requests count a little, so that an old measurement runs out and is made again.
   chance.samples += outlook === 'safe' ? 1 : 1 / PRIOR_SAMPLES;
   const share = outlook === 'safe' ? 1 : (chance.strays + chance.pending + 1) / (chance.samples + PRIOR_SAMPLES);
-  chance.excess = Math.max(0, chance.excess - Math.min(MOST_ALLOWED, ALLOWANCE * share));
+  chance.excess = Math.max(
+    0,
+    chance.excess - Math.min(chance.falls < TELLING_FALLS ? MOST_ALLOWED : ALLOWANCE, ALLOWANCE * share),
+  );
   if (chance.excess === 0) Object.assign(chance, { strays: chance.strays + chance.pending, pending: 0 });
 }
 

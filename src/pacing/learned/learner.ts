@@ -3,7 +3,7 @@ import { clamp, NEVER, SECOND_MS } from '../ask.js';
 import { record, totalAt } from '../history.js';
 import { jitterMs, type SentRequest, type Traffic } from '../traffic.js';
 import { type Beliefs, loosen, paceOf, revise, slowDown, speedUp } from './beliefs.js';
-import { type Chance, isPassedOver, noteAccepted, type Outlook } from './chance.js';
+import { type Chance, isAllChance, isPassedOver, noteAccepted, type Outlook } from './chance.js';
 import { ROUND_PERIODS_MS } from './fit.js';
 import { type Company, episodeOf, type RefusalRun } from './refusals.js';
 
@@ -29,7 +29,7 @@ const PROBE_GROWTH = 3;
 
 export function newLearner(): Learner {
   const beliefs = { history: { atMs: [], totals: [] }, episodes: [], shapes: [], limits: [], isSettled: false };
-  const chance = { strays: 0, samples: 0, excess: 0, pending: 0 };
+  const chance = { strays: 0, samples: 0, excess: 0, pending: 0, lowPerMs: 0, falls: 0 };
   const company = { counts: [], refusedAt: NEVER };
   return { ...beliefs, chance, company, run: null, lastUnaware: 0, refusedSinceMs: NEVER, filledMs: 0 };
 }
@@ -45,7 +45,7 @@ function outlookOf(learner: Learner): Outlook {
 }
 
 export function learnAccepted(learner: Learner, traffic: Traffic, request: SentRequest, nowMs: number): void {
-  const { history, run, company, chance } = learner;
+  const { history, run, company, chance, filledMs } = learner;
   const { number, sentMs, beside, defies } = request;
   if (defies || history.atMs.length === 0) learner.filledMs = sentMs;
   if (sentMs > learner.refusedSinceMs + jitterMs(traffic)) learner.refusedSinceMs = NEVER;
@@ -55,7 +55,10 @@ export function learnAccepted(learner: Learner, traffic: Traffic, request: SentR
   if (episode) {
     Object.assign(learner, { run: null, filledMs: sentMs });
     company.counts = [];
+    const meanPerMs = episode.accepted / (sentMs - filledMs);
     if (episode.accepted > 0 && (!run.isExplained || run.probes > 1)) revise(learner, episode, traffic);
+    if (!run.isTimed && !run.isExplained && isAllChance(chance, meanPerMs))
+      Object.assign(learner, { limits: [], episodes: [], shapes: [] });
   } else if (run && sentMs >= run.firstMs) run.balance -= 1;
   // A refused request takes no place at the server, so while there are such, the number in flight says nothing.
   const isCalm = learner.run === null && chance.excess === 0;
@@ -104,6 +107,12 @@ export function learnRefused(
   slowDown(learner, defies, nowMs);
   if (isAware) learner.lastUnaware = traffic.sent.requests;
   return isAware;
+}
+
+/** A row at fault has gone first after a named wait. So the lone refusal that named it was most likely its own. */
+export function unlearnRefusal(learner: Learner, { number }: SentRequest): void {
+  const { run, lastUnaware } = learner;
+  if (run?.isTimed && run.isLone && number === lastUnaware + 1) learner.run = null;
 }
 
 /** When to probe, after a refusal that named no wait. Undefined if nothing has been accepted to go by. */
