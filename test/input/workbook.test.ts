@@ -206,6 +206,8 @@ describe('a workbook is refused, with the cause, if it is', () => {
       /1,000 times the file's size/,
     ],
     ['too long', () => withRows(rowsOf(['a']).replace('<row>', '<row r="2000000000">')), /over 1,048,576 rows/],
+    ['empty rows without end', () => withRows('<row/>'.repeat(1_048_577)), /over 1,048,576 rows/],
+    ['empty cells without end', () => withRows(`<row>${'<c/>'.repeat(16_385)}</row>`), /cell in no column/],
     ['too wide for its length', () => withRows(farCells.join('')), /16,384 columns wide/],
     ['encrypted', () => compoundFile('EncryptedPackage'), /password/],
     ['an .xls', () => compoundFile('Workbook'), /\.xls\..*save it as \.xlsx/],

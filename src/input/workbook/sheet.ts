@@ -85,6 +85,7 @@ export class SheetWriter implements XmlListener {
       this.#hasFormula = false;
     } else if (element === 'row') {
       this.#row = attributes.r === undefined ? this.#row + 1 : Number(attributes.r);
+      if (this.#row > MAX_ROWS) this.#refuse(`the sheet has over ${formatCount(MAX_ROWS)} rows`);
       this.#isRowHidden = isTrue(attributes.hidden);
       this.#column = -1;
     }
@@ -107,8 +108,8 @@ export class SheetWriter implements XmlListener {
     const cell = this.#cellOf(attributes);
     this.#cell = undefined;
     if (this.#hasFormula) this.areFormulasZero = this.areFormulasZero !== false && this.#value === '0';
-    if (cell === '') return;
     if (!(this.#column >= 0 && this.#column < MAX_COLUMNS)) throw new Error(`row ${this.#row} has a cell in no column`);
+    if (cell === '') return;
     this.#rowLength += cell.length;
     if (this.#rowLength > MAX_RECORD_BYTES) this.#refuse(`row ${this.#row} is over the limit of 16 MiB`);
     while (this.#cells.length < this.#column) this.#cells.push('');
@@ -147,7 +148,6 @@ export class SheetWriter implements XmlListener {
     this.#rowLength = 0;
     if (cells.every((cell) => typeof cell === 'string' && isBlank(cell))) return;
     if (!(Number.isInteger(this.#row) && this.#row > this.#linesWritten)) throw new Error('the rows are out of order');
-    if (this.#row > MAX_ROWS) this.#refuse(`the sheet has over ${formatCount(MAX_ROWS)} rows`);
     this.width = Math.max(this.width, cells.length);
     if (++this.#rowsWritten * this.width > MAX_CELLS) {
       this.#refuse(`the sheet is ${formatCount(this.width)} columns wide, and over ${formatCount(MAX_CELLS)} cells`);
