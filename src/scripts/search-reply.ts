@@ -2,7 +2,9 @@ import type { Reply } from '../exchange.js';
 
 // What can be told from the reply to a search, whatever API it comes from.
 
-const MORE_NAME = /^(@odata\.)?(next|has_?(more|next)|more$|incomplete|timed_?out|(is_?)?truncated)/i;
+const MORE_NAME =
+  /^(@odata\.)?(next|has_?(more|next)|more$|continuation|lastEvaluatedKey|incomplete|timed_?out|(is_?)?truncated)/i;
+const PAGE_COUNT_NAME = /^((total|nb|num)_?pages|pages|page_?count|last_?page)$/i;
 const LIST_NAME = /^(data|results|records|hits)$/;
 const TOTAL_NAME =
   /^(@odata\.)?(total(_?(count|size|items|results|records|entries|elements|hits))?|count|estimatedTotalHits|numFound)$/i;
@@ -22,6 +24,7 @@ export function hasNextPage({ headers }: Reply, value: unknown, hasNextLink: boo
   const members = membersOutsideLists(value, MAX_DEPTH);
   if (hasNextLink || isFilled(headers['x-next-page'])) return true;
   if (members.some(([name, member]) => MORE_NAME.test(name) && isFilled(member))) return true;
+  if (members.some(([name, count]) => PAGE_COUNT_NAME.test(name) && Number(count) > 1)) return true;
   const lists = [value, ...members.map(([, member]) => member)].filter(Array.isArray);
   const shownCount = Math.max(0, ...lists.map((list) => list.filter(isObject).length));
   const totals = members

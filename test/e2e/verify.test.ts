@@ -116,6 +116,7 @@ describe('a write that was made is not made again where the search', () => {
     ['has a Link', hiding({ headers: { link: '</p2>; rel="next"' }, body: { data: [] } }), /next page/],
     ['has more', hiding({ body: { data: [], has_more: true } }), /next page/],
     ['has a cursor', hiding({ body: { data: [], paging: { next: { after: 'x' } } } }), /next page/],
+    ['counts more pages', hiding({ body: { data: [], page: 1, total_pages: 2 } }), /next page/],
     ['states a higher total', hiding({ body: { data: [], meta: { total_count: 1 } } }), /next page/],
   ])('%s', async (_, search, why) => {
     const { w, refunds, verify } = await bank({ paid: ['b'], search });

@@ -12,7 +12,7 @@ import { seeded } from '../support/random.js';
 import { VirtualClock } from '../support/virtual-clock.js';
 import { CrashableFile } from './crash-disk.js';
 import { JOBS, type Job } from './crash-jobs.js';
-import type { Reply } from './crash-replies.js';
+import type { Mishap, Reply } from './crash-replies.js';
 import { PAGES, SEARCHES, UnreliableApi } from './crash-server.js';
 
 interface Row {
@@ -25,6 +25,8 @@ interface Row {
 export interface Faults {
   readonly syncs?: boolean;
   readonly flags?: Flags;
+  /** In place of the whole table. */
+  readonly mishaps?: readonly Mishap[];
 }
 
 /** One batch's life: a user who runs it, edits the file and settles doubts, on a machine that keeps dying. */
@@ -49,7 +51,7 @@ export class Schedule {
   constructor(
     readonly seed: number,
     readonly folder: string,
-    { syncs = true, flags }: Faults = {},
+    { syncs = true, flags, mishaps }: Faults = {},
   ) {
     const random = seeded(`crash ${seed}`);
     const kinds = Object.keys(JOBS);
@@ -60,7 +62,7 @@ export class Schedule {
     this.#flags = { ...this.#job.flags(found), ...flags, baseUrl: 'https://api.test', out: join(folder, 'run') };
     this.#input = join(folder, 'refunds.csv');
     this.#file = new CrashableFile(random, syncs);
-    this.#api = new UnreliableApi(this.#clock, random, this.#job);
+    this.#api = new UnreliableApi(this.#clock, random, this.#job, mishaps);
     this.events = this.#api.met;
     for (let count = random.int(2, 16); count > 0; count--) this.#addRow();
   }

@@ -48,6 +48,7 @@ export class UnreliableApi {
     readonly clock: VirtualClock,
     readonly random,
     readonly manners: Manners,
+    readonly mishaps = MISHAPS,
   ) {}
 
   recordsOf(kind: string, refund: number) {
@@ -84,7 +85,7 @@ export class UnreliableApi {
   #drawMishap(): Mishap | undefined {
     if (!this.random.chance(this.troubleShare)) return undefined;
     const seenThrough = { 'needs-json': this.manners.needsJson, 'after-json': this.hasSpokenJson };
-    return this.random.pick(MISHAPS.filter(({ only }) => !only || seenThrough[only]));
+    return this.random.pick(this.mishaps.filter(({ only }) => !only || seenThrough[only]));
   }
 
   #read({ origin, path }: Request): Success {

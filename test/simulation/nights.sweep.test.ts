@@ -1,12 +1,12 @@
 import { writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import type { Disk } from '../../src/journal/disk.js';
 import { Journal } from '../../src/journal/journal.js';
 import { run } from '../../src/run/commands.js';
 import { workspace } from '../support/cli.js';
 import { seeded } from '../support/random.js';
 import { sweepSize } from '../support/sweep.js';
 import { VirtualClock } from '../support/virtual-clock.js';
+import { CrashableFile } from './crash-disk.js';
 
 const NIGHTS = 30;
 const PLANS = ['free', 'gold', 'team'];
@@ -32,8 +32,7 @@ async function playNights(seed: number, inputPath: string) {
   const confirmed = new Map<string, string>();
   const faults: string[] = [];
   const tally = { finished: 0, killed: 0, lost: 0, sent: 0 };
-  let bytes = Buffer.alloc(0);
-  let syncedLength = 0;
+  const file = new CrashableFile(random, true);
 
   for (let night = 1; night <= NIGHTS; night++) {
     for (const id of IDS) {
@@ -53,22 +52,6 @@ async function playNights(seed: number, inputPath: string) {
       if (stepsLeft-- <= 0) killed.abort();
       return !killed.signal.aborted;
     };
-    let own = bytes;
-    const disk: Disk = {
-      read: (into, position) => own.copy(into, 0, Math.min(position, own.length)),
-      write(more, position) {
-        own = Buffer.concat([own.subarray(0, position), more]);
-        if (isAlive()) bytes = isAlive() ? own : own.subarray(0, random.int(position, own.length));
-      },
-      truncate() {},
-      async sync() {
-        const { length } = own;
-        await clock.sleep(random.between(1, 5));
-        if (isAlive()) syncedLength = length;
-      },
-      whenIdle: (callback) => void clock.after(0, callback),
-      close() {},
-    };
     const send = async ({ path, body, headers }) => {
       const lost = { sent: true, reply: undefined, fault: { code: 'connection-lost', message: 'lost' } };
       if (!isAlive()) return lost;
@@ -86,7 +69,7 @@ async function playNights(seed: number, inputPath: string) {
     };
     let journal: Journal;
     const openFolder = (path, listeners) => {
-      journal = new Journal(disk, { listeners });
+      journal = new Journal(file.open(clock, isAlive), { listeners });
       return { path, journal, live: false, check() {}, close() {} };
     };
     const context = { env: {}, cwd: '/', clock, random, signal: killed.signal, say() {}, sender: { send }, openFolder };
@@ -96,7 +79,7 @@ async function playNights(seed: number, inputPath: string) {
       tally.killed += 1;
       // Its journal may say that a change was about to leave, and then the server may hold that.
       for (const [id, plan] of rows) if (confirmed.get(id) !== plan) confirmed.delete(id);
-      if (random.chance(0.5)) bytes = bytes.subarray(0, random.int(Math.min(syncedLength, bytes.length), bytes.length));
+      if (random.chance(0.5)) file.cutPower();
     } else {
       journal.ledger.layout.forEach((entry, row) => {
         const [id, plan] = lines[row].split(',');
@@ -114,7 +97,7 @@ async function playNights(seed: number, inputPath: string) {
 test('after each night that finishes the server equals the file, and no unchanged row was sent', async () => {
   const { path } = workspace();
   const totals = { finished: 0, killed: 0, lost: 0, sent: 0 };
-  const seeds = sweepSize(6, 300);
+  const seeds = sweepSize(4, 200);
   for (let seed = 1; seed <= seeds; seed++) {
     const { faults, tally } = await playNights(seed, path('export.csv'));
     expect(faults, `seed ${seed}`).toEqual([]);

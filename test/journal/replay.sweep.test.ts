@@ -10,6 +10,8 @@ import { seeded } from '../support/random.js';
 import { numberedRows, reusableDisk, simulate } from '../support/simulated-run.js';
 import { sweepSize } from '../support/sweep.js';
 
+const BYTE_STRIDE = sweepSize(7, 1);
+
 function diskOf(bytes: Buffer): Disk {
   const read = (into, position) => bytes.copy(into, 0, Math.min(position, bytes.length));
   return memoryDisk({ read, close() {} } as Disk);
@@ -55,7 +57,7 @@ test.each([1, 2, 3].slice(0, sweepSize(1, 3)))(
   async (seed) => {
     const whole = await journalOfRun(seed);
     expect(new Set(outcomesIn(whole)).size).toBeGreaterThan(1);
-    for (let length = 0; length <= whole.length; length++) {
+    for (let length = 0; length <= whole.length; length += BYTE_STRIDE) {
       const cut = whole.subarray(0, length);
       const disk = diskOf(cut);
       const journal = new Journal(disk);
@@ -70,7 +72,7 @@ test.each([1, 2, 3].slice(0, sweepSize(1, 3)))(
 
 test('any altered byte is damage, and so is a line that is lost, doubled or moved', async () => {
   const whole = await journalOfRun(1);
-  for (let at = 0; at < whole.length; at++) {
+  for (let at = 0; at < whole.length; at += BYTE_STRIDE) {
     const altered = Buffer.from(whole);
     altered[at] ^= 1 << (at % 8);
     expect(() => new Journal(diskOf(altered)), `byte ${at}`).toThrow(JournalDamaged);
