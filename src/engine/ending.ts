@@ -9,13 +9,11 @@ const NONE: readonly FailedRows[] = [];
 
 /** What a task's last attempt and its answers say of the host. */
 export function endingOf(active: ActiveTask, { exchange, serial }: Attempt, answers: readonly Answer[]): Ending {
-  const { hop, task } = active;
+  const { hop } = active;
   const error = answers.every(({ outcome }) => outcome !== 'ok') ? answers[0]?.error : undefined;
   const reason = error && rejectionReason(exchange);
   // A write that was answered with a bare error is the only one that counts as made and yet may be the account's fault.
   const mayBeUndone = reason !== undefined && hop.request.effect !== 'read';
-  const stepEntries = hop.entries.filter((entry) => !error || !task.entries.includes(entry));
-  const failed = answers.filter(({ outcome, applied }) => outcome === 'failed' && (!applied || mayBeUndone));
   return {
     lane: active.homeLane,
     lastSerial: serial,
@@ -23,10 +21,18 @@ export function endingOf(active: ActiveTask, { exchange, serial }: Attempt, answ
     endedMs: exchange.endedMs,
     isCreate: (hop.redirectedFrom ?? hop.request).effect === 'create',
     gaveUp: exchange.fault !== undefined,
-    failed: error ? failed.map(({ entries }) => ({ entries, stepEntries })) : NONE,
+    failed: error ? failedRows(active, answers, mayBeUndone) : NONE,
     doubt: answers.find(({ outcome }) => outcome === 'unknown')?.error,
     rejection: error && reason && { reason, fault: error, canRenewToken: active.token !== undefined },
   };
+}
+
+function failedRows({ hop, task }: ActiveTask, answers: readonly Answer[], mayBeUndone: boolean): FailedRows[] {
+  const rowEntries = new Set(task.entries);
+  const stepEntries = hop.entries.filter((entry) => !rowEntries.has(entry));
+  return answers
+    .filter(({ outcome, applied }) => outcome === 'failed' && (!applied || mayBeUndone))
+    .map(({ entries }) => ({ entries, stepEntries }));
 }
 
 function rejectionReason({

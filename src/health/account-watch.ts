@@ -127,6 +127,6 @@ export class AccountWatch {
 }
 
 /** Equal for faults that say the same. A login page's message names an address, which may differ by row. */
-export function signatureOf({ code, message }: Fault): string {
+function signatureOf({ code, message }: Fault): string {
   return code === 'login-page' ? code : `${code} ${message.replace(SERIAL_WORD, '')}`;
 }
