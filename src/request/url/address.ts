@@ -31,10 +31,8 @@ export function parseAddress(text: string, where: string): Address {
   if (!hasScheme(text))
     throw refuse('does not begin with http:// or https://. Add that, or give a --base-url that does');
   if (!/^https?:/i.test(text)) throw refuse('has a scheme other than http or https, which cannot be sent');
-  if (!/^https?:\/\/[^/\\]/i.test(text) || !URL.canParse(text)) {
-    throw refuse('has no valid host or port. Write it like https://example.com/path');
-  }
-  const url = new URL(text);
+  const url = /^https?:\/\/[^/\\]/i.test(text) && URL.parse(text);
+  if (!url) throw refuse('has no valid host or port. Write it like https://example.com/path');
   lastOrigin = url.origin;
   const login = url.username || url.password ? percentDecoded(`${url.username}:${url.password}`) : undefined;
   return { origin: lastOrigin, path: url.pathname + url.search, login };
