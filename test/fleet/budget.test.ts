@@ -151,6 +151,21 @@ describe('processes that share a budget', () => {
     expect(busiest(1000)).toBeLessThanOrEqual(21);
   });
 
+  it('take turns with release 0.1, whose state they cannot read, and keep what it stored', async () => {
+    const first = setUp();
+    await first.finish(first.start('a', 1, {}));
+    const [key] = first.stored.keys();
+    const { start, finish, arrivals, stored, clock } = setUp();
+    const theirs = { steppedMs: clock.epochMs, scope: { pools: { '': 'theirs' }, pauses: [] } };
+    stored.set(key, { version: 'theirs', json: JSON.stringify(theirs) });
+    await finish(start('a', 1, { limit: ['10/min'] }));
+
+    expect(arrivals[0].atMs).toBeGreaterThanOrEqual(60_000);
+    const { scope } = JSON.parse(stored.get(key).json);
+    expect(scope.pools).toEqual(theirs.scope.pools);
+    expect(scope.pauses[0].untilMs - clock.epochMs).toBeGreaterThanOrEqual(120_000);
+  });
+
   it('work through more budgets than they have slots', async () => {
     const { start, finish, arrivals, link } = setUp();
     await finish(

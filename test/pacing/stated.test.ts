@@ -89,6 +89,14 @@ describe('--pace', () => {
 describe('--only-between', () => {
   const at = (hour: number, minute = 0) => new VirtualClock(new Date(2027, 0, 12, hour, minute).getTime());
 
+  test('follows the wall clock through a jump', async () => {
+    const clock = at(12);
+    clock.after(60_000, () => Object.assign(clock, { epochMs: clock.epochMs + 11 * HOUR_MS }));
+    const { server, visits } = recording();
+    await simulate({ rows: numberedRows(1), server, flags: { onlyBetween: '23:00-01:00' }, clock });
+    expect(lastMs(visits)).toBeLessThan(62_000);
+  });
+
   test('waits for the hours, however long, and stops when they end', async () => {
     const clock = at(12);
     const { server, visits } = recording();

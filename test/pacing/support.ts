@@ -1,4 +1,8 @@
 import type { Request } from '../../src/exchange.js';
+import { createPacer } from '../../src/pacing/create-pacer.js';
+import type { PacingOptions, StatedLimits } from '../../src/pacing/pacer.js';
+import { readSignals } from '../../src/signals/read-signals.js';
+import { seeded } from '../support/random.js';
 import type { SimulatedReply } from '../support/simulated-run.js';
 import type { VirtualClock } from '../support/virtual-clock.js';
 
@@ -56,3 +60,44 @@ export function peak(visits: Visit[], spanMs: number, weigh: (visit: Visit) => n
 
 export const lastMs = (visits: Visit[], part = '') =>
   visits.findLast(({ origin, path }) => (origin + path).includes(part))?.atMs;
+
+/** One lane's pacer, asked directly, with more work waiting than any quota holds. */
+export function pacerAlone(options: Partial<PacingOptions> = {}, stated: Partial<StatedLimits> = {}) {
+  const notices: string[] = [];
+  let nowMs = 0;
+  const clock = { nowMs: () => nowMs, wallMs: () => Date.UTC(2027, 0, 1) + nowMs, after: () => () => {} };
+  const pacer = createPacer(
+    {
+      statedFor: () => ({ qps: undefined, burst: 1, limits: [], tokenLimits: [], concurrency: undefined, ...stated }),
+      concurrency: 1,
+      pace: 'burst',
+      reserve: undefined,
+      onlyBetween: undefined,
+      backoff: { jitter: 'full', baseMs: 1000, capMs: 30_000 },
+      pauses: [],
+      onPause() {},
+      onNotice: (message) => notices.push(message),
+      ...options,
+    },
+    clock,
+    seeded(1),
+  );
+  const backlog = { requests: 1e6, cost: 1e6, tokens: 1e6 };
+  const place = { origin: 'https://api.test', host: 'api.test', scope: 'a', keyed: false, route: 'GET /', model: '' };
+  const demand = { lane: { ...place, cap: undefined, backlog, scopeBacklog: backlog }, cost: 1, tokens: 0 };
+
+  /** Sends one request after another, each as soon as it may go. Returns when each left, and its status. */
+  function send(count: number, answer: (nth: number, nowMs: number) => Exclude<SimulatedReply, string> = () => ({})) {
+    return Array.from({ length: count }, (_, nth) => {
+      for (let hold = pacer.hold(demand, nowMs); hold; hold = pacer.hold(demand, nowMs)) nowMs = hold.untilMs;
+      const [atMs, permit] = [nowMs, pacer.take(demand, nowMs)];
+      const { status = 200, headers = {} } = answer(nth, nowMs + LATENCY_MS / 2);
+      nowMs += LATENCY_MS;
+      const texts = Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, String(value)]));
+      const reply = { status, headers: texts, body: Buffer.alloc(0), truncated: false };
+      permit.settle({ status, signals: readSignals(reply, clock.wallMs()) }, nowMs);
+      return { atMs, status };
+    });
+  }
+  return { send, notices, limits: () => pacer.limits(nowMs) };
+}

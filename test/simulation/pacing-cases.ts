@@ -170,7 +170,7 @@ const HARD: Record<string, Partial<typeof BLIND>> = {
   'one 503 in ten by chance': { efficiency: 0.6 },
 };
 
-export const TWISTED_SERVERS = CASES.map(([name, rows, dialect, limiters, more]) => {
+export const NAMED_SERVERS = CASES.map(([name, rows, dialect, limiters, more]) => {
   const usual = { latencyMs: [20, 60], concurrency: 16, skewMs: 437 } satisfies Partial<ServerSpec>;
   const spec: ServerSpec = { name, rows, dialect, limiters, ...usual, ...more };
   const { efficiency, refused } = { ...(isBlind(spec) ? BLIND : INFORMED), ...HARD[name] };

@@ -1,61 +1,80 @@
 import { describe, expect, test } from 'vitest';
-import { TWISTED_SERVERS } from './pacing-cases.js';
-import { drawServer } from './pacing-draw.js';
+import { sweepSize } from '../support/sweep.js';
+import { NAMED_SERVERS } from './pacing-cases.js';
+import { drawServer, drawTwistedServer } from './pacing-draw.js';
 import { play, type Score } from './pacing-play.js';
+import type { ServerSpec } from './pacing-server.js';
 
-/** PACING_SERVERS=FIRST-LAST draws others. */
+/** The constants were tuned on seeds 1 to 600. PACING_SERVERS=FIRST-LAST draws others. */
 const [FIRST_SEED, LAST_SEED] = (process.env.PACING_SERVERS ?? '5001-5200').split('-').map(Number);
+const SEEDS = Array.from({ length: LAST_SEED - FIRST_SEED + 1 }, (_, index) => FIRST_SEED + index);
+/** The quick form plays only short batches, in which the refusals that learning costs are a larger share. */
+const MOST_ROWS = sweepSize(250, Number.POSITIVE_INFINITY);
+const IS_FULL = MOST_ROWS === Number.POSITIVE_INFINITY;
 
-const percent = (share: number) => `${(share * 100).toFixed(1)}%`;
+const percent = (share: number) => `${(share * 100).toFixed(2)}%`;
 const sum = (scores: Score[], key: 'efficiency' | 'refusals' | 'requests' | 'early') =>
   scores.reduce((total, score) => total + score[key], 0);
-const summed = (scores: Score[]) => ({
-  efficiency: sum(scores, 'efficiency') / scores.length,
-  worst: Math.min(...scores.map(({ efficiency }) => efficiency)),
-  refused: sum(scores, 'refusals') / sum(scores, 'requests'),
-});
 
-function report(groups: Record<string, Score[]>) {
-  const totals = Object.entries(groups).map(([name, scores]) => {
-    const { efficiency, worst, refused } = summed(scores);
-    return `${scores.length} ${name}: mean ${percent(efficiency)}, worst ${percent(worst)}, ${percent(refused)} refused`;
-  });
-  const worstTen = Object.values(groups)
-    .flat()
-    .sort((one, other) => one.efficiency - other.efficiency)
-    .slice(0, 10)
-    .map(
-      ({ name, efficiency, refusals, requests }) => `${percent(efficiency)}  ${name}, ${refusals}/${requests} refused`,
+function summed(title: string, scores: Score[]) {
+  const efficiency = sum(scores, 'efficiency') / scores.length;
+  const refused = sum(scores, 'refusals') / sum(scores, 'requests');
+  const worst = scores.toSorted((one, other) => one.efficiency - other.efficiency).slice(0, 5);
+  const lines = worst.map((score) => `${percent(score.efficiency)}  ${score.name}, ${score.refusals} refused`);
+  if (IS_FULL)
+    console.log(
+      [`${scores.length} ${title}: mean ${percent(efficiency)}, ${percent(refused)} refused`, ...lines].join('\n'),
     );
-  return [...totals, ...worstTen].join('\n');
+  return { efficiency, refused, worst: worst[0].efficiency };
 }
 
-test('servers drawn at random are served near the ideal, and seldom refuse', { timeout: 900_000 }, async () => {
+async function playAll(specs: ServerSpec[]) {
   const scores: Score[] = [];
-  for (let seed = FIRST_SEED; seed <= LAST_SEED; seed++) scores.push(await play(drawServer(seed)));
-  const informed = scores.filter(({ isBlind }) => !isBlind);
-  const blind = scores.filter(({ isBlind }) => isBlind);
-  console.log(report({ 'with quota headers': informed, without: blind }));
+  for (const spec of specs) if (spec.rows <= MOST_ROWS) scores.push(await play(spec));
+  return scores;
+}
 
-  expect(summed(informed).efficiency).toBeGreaterThan(0.97);
-  expect(summed(informed).refused).toBeLessThan(0.002);
-  expect(summed(blind).efficiency).toBeGreaterThan(0.9);
-  expect(summed(blind).refused).toBeLessThan(0.02);
-  expect(summed(scores).worst).toBeGreaterThan(0.7);
+test('honest servers are served near the ideal, and seldom refuse', { timeout: 900_000 }, async () => {
+  const scores = await playAll(SEEDS.map(drawServer));
+  const informed = summed(
+    'with quota headers',
+    scores.filter(({ isBlind }) => !isBlind),
+  );
+  const blind = summed(
+    'without',
+    scores.filter(({ isBlind }) => isBlind),
+  );
+
+  expect(informed.efficiency).toBeGreaterThan(IS_FULL ? 0.99 : 0.97);
+  expect(informed.refused).toBeLessThan(IS_FULL ? 0.001 : 0.01);
+  expect(blind.efficiency).toBeGreaterThan(IS_FULL ? 0.97 : 0.95);
+  expect(blind.refused).toBeLessThan(IS_FULL ? 0.012 : 0.2);
+  expect(Math.min(informed.worst, blind.worst)).toBeGreaterThan(0.7);
   expect(sum(scores, 'early')).toBe(0);
+  expect(scores.flatMap(({ notices }) => notices)).toEqual([]);
+});
+
+test('servers with one or two twists hold no batch to a crawl', { timeout: 900_000 }, async () => {
+  const { efficiency, refused, worst } = summed('twisted', await playAll(SEEDS.map(drawTwistedServer)));
+
+  expect(efficiency).toBeGreaterThan(IS_FULL ? 0.93 : 0.9);
+  expect(refused).toBeLessThan(IS_FULL ? 0.03 : 0.1);
+  expect(worst).toBeGreaterThan(0.7);
 });
 
 describe('in a short run against', () => {
-  test.each(TWISTED_SERVERS)('$name', async ({ expected, ...spec }) => {
-    const { efficiency, refused, early } = await play(spec);
-    console.log(`${percent(efficiency)} of ideal, ${percent(refused)} refused`);
-    expect(efficiency).toBeGreaterThan(expected.efficiency);
-    expect(refused).toBeLessThan(expected.refused);
-    expect(early).toBe(0);
-  });
+  test.each(NAMED_SERVERS.filter((_, index) => index % sweepSize(6, 1) === 0))(
+    '$name',
+    async ({ expected, ...spec }) => {
+      const { efficiency, refused, early } = await play(spec);
+      expect(efficiency).toBeGreaterThan(expected.efficiency);
+      expect(refused).toBeLessThan(expected.refused);
+      expect(early).toBe(0);
+    },
+  );
 });
 
-test.each([2, 5, 7])('refusals by chance do not keep a long run slow, with seed %i', async (seed) => {
+test.runIf(IS_FULL).each([2, 5, 7])('refusals by chance do not keep a long run slow, with seed %i', async (seed) => {
   const spec = { rows: 30_000, limiters: [], latencyMs: [20, 60], concurrency: 16, strays: 0.03 };
   const { efficiency } = await play({ ...spec, name: `three 429s in a hundred by chance${seed}`, dialect: 'silent' });
   expect(efficiency).toBeGreaterThan(0.82);

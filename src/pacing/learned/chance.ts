@@ -9,6 +9,8 @@ export interface Chance {
   /** Recent refusals, less what chance accounts for. The `pending` ones become strays once it is back at 0. */
   excess: number;
   pending: number;
+  /** The strays that are older than the last episode. */
+  older: number;
   /** The lowest rate of successes between two recent episodes, and how often in a row it has fallen far. */
   lowPerMs: number;
   falls: number;
@@ -59,6 +61,8 @@ export function isPassedOver(chance: Chance, outlook: Outlook): boolean {
   chance.pending += Number(outlook === 'safe' || (outlook === 'unsure' && strays + pending < 2));
   const telling = TELLING_EXCESS + (CLUSTER_REQUESTS * strays) / (samples + PRIOR_SAMPLES);
   if (chance.excess <= (outlook === 'expected' ? Math.min(telling, 2 * strays - 1 / 2) : telling)) return true;
-  Object.assign(chance, { pending: 0, strays: strays * KEPT_SHARE, samples: samples * KEPT_SHARE });
+  // If none has come since the last episode, those before it were most likely that limit's.
+  const older = strays > chance.older ? strays * KEPT_SHARE : strays * (1 - KEPT_SHARE);
+  Object.assign(chance, { pending: 0, strays: older, older, samples: samples * KEPT_SHARE });
   return false;
 }

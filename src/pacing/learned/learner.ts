@@ -29,7 +29,7 @@ const PROBE_GROWTH = 3;
 
 export function newLearner(): Learner {
   const beliefs = { history: { atMs: [], totals: [] }, episodes: [], shapes: [], limits: [], isSettled: false };
-  const chance = { strays: 0, samples: 0, excess: 0, pending: 0, lowPerMs: 0, falls: 0 };
+  const chance = { strays: 0, samples: 0, excess: 0, pending: 0, older: 0, lowPerMs: 0, falls: 0 };
   const company = { counts: [], refusedAt: NEVER };
   return { ...beliefs, chance, company, run: null, lastUnaware: 0, refusedSinceMs: NEVER, filledMs: 0 };
 }
