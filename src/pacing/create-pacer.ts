@@ -20,7 +20,7 @@ const NOTICES: Record<Overruling, string> = {
   belied:
     'it accepted requests that its rate limit headers had no room for, so the pace was set by its refusals instead',
   milliseconds: 'its rate limit reset counts milliseconds, not seconds, and was read that way',
-  nodes: 'its replies take turns among several rate limit counters, so each was given its own room',
+  nodes: 'its rate limit counter behaved like several that take turns, so each was given its own room',
 };
 
 /** All that a pacer knows of one budget, for a caller that keeps it somewhere else. */

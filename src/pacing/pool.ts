@@ -118,7 +118,8 @@ export function settlePool(pool: Pool, request: SentRequest, outcome: Outcome): 
   const arrival = { request, traffic, history: pool.learner.history, offset, refused, retryAfterMs, nowMs };
   if (!refused) {
     learnAccepted(pool.learner, traffic, request, nowMs);
-    if (quotas.length + counters.obeyed.length > 0) followAll(counters, quotas, arrival, outcome.overrule);
+    if (quotas.length + counters.obeyed.length + counters.nodes.length > 0)
+      followAll(counters, quotas, arrival, outcome.overrule);
     // No pace cures an empty balance.
   } else if (!signals.outOfCredit) settleRefused(pool, arrival, outcome);
   for (const { unit, limit } of quotas) {

@@ -3,6 +3,7 @@ import { clamp, NEVER, SECOND_MS, type Weight } from '../ask.js';
 import type { LimitBase } from '../enforce/enforcer.js';
 import { type Guard, newGuard } from '../guard.js';
 import { measuredBucketModel } from './bucket.js';
+import type { Interval } from './edge.js';
 import { hasResetMoved, isStraggler, reopensMs } from './fixed.js';
 import {
   chargeAll,
@@ -14,9 +15,8 @@ import {
   newModelled,
   score,
 } from './models.js';
-import { newTurns, type Turns } from './nodes.js';
 import { newPrice, type Price, samplePrice, setPrice } from './price.js';
-import { type Arrival, type Reading, resetInterval } from './reading.js';
+import { type Arrival, type Reading, resetInterval, windowShownBy } from './reading.js';
 import { newTrust, type Trust, weigh } from './trust.js';
 
 /** Our copy of one advertised counter. Amounts are in the server's units. */
@@ -30,7 +30,8 @@ export interface Counter extends LimitBase, Modelled {
   readonly measure: keyof Weight;
   readonly price: Price;
   readonly trust: Trust;
-  readonly turns: Turns;
+  /** The reply that came last, and the jumps up and down by turns: how many, signed as the last, and since when. */
+  readonly turns: Interval & { remaining: number; number: number; jumps: number; sinceMs: number; replies: number };
   /** Resets are multiplied by `scale`, which is 1/1000 if they count milliseconds, and put off by `lateMs`. */
   readonly reset: { readonly scale: number; lateMs: number };
   /** The reply to the latest-sent request so far. */
@@ -88,12 +89,6 @@ export function readingOf(
   return { arrival, quota, remaining: quota.remaining ?? 0, amount, earliestMs, latestMs, overlap, isNewest };
 }
 
-/** Against a `Date` header, a whole window looks up to a second longer than it is. */
-export function windowShownBy({ windowMs, resetMs, resetAtMs, resetStepMs }: Quota): number {
-  if (windowMs !== null || resetMs === null || resetAtMs === null) return windowMs ?? resetMs ?? 0;
-  return Math.max(1, Math.floor((resetMs - (resetStepMs === SECOND_MS ? 1 : 0)) / SECOND_MS)) * SECOND_MS;
-}
-
 export function newCounter(quota: Quota, arrival: Arrival, resetScale = 1): Counter {
   const { request, refused, nowMs } = arrival;
   const { name, unit, required = 0 } = quota;
@@ -109,6 +104,7 @@ export function newCounter(quota: Quota, arrival: Arrival, resetScale = 1): Coun
   } as const;
   const reading = readingOf(known, quota, arrival);
   const modelled = newModelled({ limit, windowMs: windowShownBy(reading.quota) }, reading, reading.amount);
+  const { earliestMs, latestMs } = reading;
   const traits = { kind: 'counter', id: counterId(quota), basis: 'advertised', name, unit } as const;
   return {
     ...traits,
@@ -116,7 +112,7 @@ export function newCounter(quota: Quota, arrival: Arrival, resetScale = 1): Coun
     ...modelled,
     guard: newGuard(nowMs),
     trust: newTrust(reading),
-    turns: newTurns(reading),
+    turns: { earliestMs, latestMs, remaining, number: request.number, jumps: 0, sinceMs: 0, replies: 0 },
     missed: 0,
     margin: 0,
     dueMs: -NEVER,
@@ -157,22 +153,16 @@ function knownRefill({ best, models }: Counter, { quota }: Reading): number | nu
 export function observe(counter: Counter, reading: Reading): void {
   const { arrival, remaining, quota, isNewest, amount } = reading;
   const { request, refused, nowMs } = arrival;
-  const { last, best, price } = counter;
-  const isTelling = isNewest && !(best === 'fixed' && isStraggler(counter.models.fixed, reading));
+  const { last, best, price, models, trust } = counter;
+  const isTelling = isNewest && !(best === 'fixed' && isStraggler(models.fixed, reading));
   const isStill = remaining === last.remaining && !refused;
   const off = misfit(counter, reading);
   const leastOff = off === 0 ? 0 : leastMisfit(counter, reading);
-  // A count that should have moved and has not is stale or stuck. Either way it says nothing of the models.
-  const isOldCount =
-    counter.trust.doubts > 1 &&
-    best === 'fixed' &&
-    !refused &&
-    remaining <= last.remaining &&
-    hasResetMoved(counter.models.fixed, reading);
-  const isBehind =
-    isOldCount ||
-    (isStill && (leastOff > 0 || (off > 0 && best !== 'bucket' && hasSameReset(counter, reading) === true)));
-  if (isTelling) weigh(counter.trust, counter.limit, reading, last.remaining, isStill ? off !== 0 : leastOff > amount);
+  // A count that should have moved and has not, or that outlives its window, is stale or stuck, and shows no model wrong.
+  const isOld = best === 'fixed' && !refused && remaining <= last.remaining && hasResetMoved(models.fixed, reading);
+  const isOff = leastOff > 0 || (off > 0 && best !== 'bucket' && hasSameReset(counter, reading) === true);
+  const isBehind = (isStill && isOff) || (isOld && trust.doubts > 1);
+  if (isTelling) weigh(trust, counter.limit, reading, last.remaining, isStill ? off !== 0 : leastOff > amount);
   if (isTelling && !isBehind && !refused) score(counter, reading);
   // What came back unforeseen has made the price look lower than it is.
   if (counter.best !== best && (counter.best === 'bucket' || counter.best === 'drift') && price.each < price.first)
@@ -181,7 +171,7 @@ export function observe(counter: Counter, reading: Reading): void {
   else charge(counter, arrival);
   counter.missed = 0;
   if (isBehind) {
-    measuredBucketModel.correct(counter.models.drift, counter, reading);
+    measuredBucketModel.correct(models.drift, counter, reading);
     return;
   }
   if (isTelling) samplePrice(price, counter.limit, reading, knownRefill(counter, reading));

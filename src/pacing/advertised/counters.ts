@@ -2,21 +2,11 @@ import type { Quota } from '../../signals/signals.js';
 import { NEVER, SECOND_MS } from '../ask.js';
 import { CONCURRENCY_UNIT } from '../enforce/cap.js';
 import type { NodesLimit } from '../enforce/window.js';
-import {
-  amountOf,
-  type Counter,
-  charge,
-  counterId,
-  hasMisled,
-  newCounter,
-  observe,
-  readingOf,
-  windowShownBy,
-} from './counter.js';
+import { amountOf, type Counter, charge, counterId, hasMisled, newCounter, observe, readingOf } from './counter.js';
 import { latestEndMs } from './edge.js';
 import { leastMisfit, leftAt, misfit } from './models.js';
 import { followNodes, isSeveral } from './nodes.js';
-import { type Arrival, type Reading, resetInterval } from './reading.js';
+import { type Arrival, type Reading, windowShownBy } from './reading.js';
 import { countsMilliseconds, isBelieved } from './trust.js';
 
 /** The counters that one pool's replies have shown. */
@@ -42,6 +32,8 @@ const MOST_COUNTERS = 16;
 const NEARLY_SPENT_SHARE = 0.25;
 /** A counter that has moved before may be one that is brought up to date only this often. */
 const LONGEST_STALE_MS = 3000;
+/** A server may show only its tightest counter, so each is given this many replies in a row to turn up. */
+const MISSES_TO_DOUBT = 8;
 /** It takes this many doubts, or three surprises in a row, to overrule a counter that moves. */
 const DOUBTS_TO_OVERRULE = 7;
 
@@ -85,16 +77,7 @@ function staysOverruled({ overruled }: Counters, quota: Quota): boolean {
 
 function follow(counters: Counters, quota: Quota, arrival: Arrival, overrule: Overrule): Counter | undefined {
   const id = counterId(quota);
-  const index = counters.nodes.findIndex((known) => known.id === id);
-  const nodes = counters.nodes[index];
-  if (nodes) {
-    counters.nodes[index] = followNodes(nodes, id, windowShownBy(quota), {
-      quota,
-      arrival,
-      ...resetInterval(quota, arrival),
-    });
-    return undefined;
-  }
+  if (counters.nodes.some((known) => known.id === id)) return undefined;
   const wasOverruled = id in counters.overruled;
   if (staysOverruled(counters, quota)) return undefined;
   const dormant = counters.dormant.find((known) => known.id === id);
@@ -119,8 +102,8 @@ function follow(counters: Counters, quota: Quota, arrival: Arrival, overrule: Ov
     replace(counters, counter, fresh);
     return fresh;
   }
-  if (counter.reset.scale === 1 && isSeveral(counter, reading)) {
-    counters.nodes = [followNodes(undefined, id, counter.windowMs, reading), ...counters.nodes].slice(0, MOST_COUNTERS);
+  if (isSeveral(counter, reading)) {
+    counters.nodes.push(followNodes(quota, arrival, counter.windowMs));
     replace(counters, counter);
     overrule('nodes');
     return undefined;
@@ -139,15 +122,22 @@ function follow(counters: Counters, quota: Quota, arrival: Arrival, overrule: Ov
 /** Brings the counters up to date with a success, or with a refusal that they explain. */
 export function followAll(counters: Counters, quotas: readonly Quota[], arrival: Arrival, overrule: Overrule): void {
   const { request, refused, nowMs } = arrival;
+  // Nodes that replies no longer show are forgotten, as one by one their readings run out.
+  if (counters.nodes.length > 0)
+    counters.nodes = counters.nodes.flatMap((known) => {
+      const quota = counted(quotas).find((each) => counterId(each) === known.id);
+      if (quota) return followNodes(quota, arrival, windowShownBy(quota), known);
+      return known.recent.length > 1 ? { ...known, recent: known.recent.slice(1) } : [];
+    });
   const shown = counted(quotas).map((quota) => follow(counters, quota, arrival, overrule));
-  const mostMissed = 8 * counters.obeyed.length;
+  const mostMissed = MISSES_TO_DOUBT * counters.obeyed.length;
   for (const counter of counters.obeyed) {
     const { id, guard, models, best } = counter;
     if (!shown.includes(counter) && !refused) {
       charge(counter, arrival);
       counter.missed += 1;
       const hasEnded = best === 'fixed' && models.fixed.pastEdge > 0;
-      const isGone = counter.missed > mostMissed ? best !== 'fixed' || request.defies?.includes(id) : false;
+      const isGone = counter.missed > mostMissed && (best !== 'fixed' || request.defies?.includes(id));
       if (isGone || hasEnded) {
         replace(counters, counter);
         counters.dormant = [counter, ...counters.dormant].slice(0, MOST_COUNTERS);

@@ -2,18 +2,8 @@ import { CLOCK_GRAIN_MS, NEVER } from '../ask.js';
 import { type NodesLimit, windowOver } from '../enforce/window.js';
 import { totalAt } from '../history.js';
 import { jitterMs } from '../traffic.js';
-import type { Counter } from './counter.js';
-import type { Reading } from './reading.js';
-
-/** Watches one counter for jumps back and forth, which no single counter keeps making. */
-export interface Turns {
-  last: Pick<Reading, 'remaining' | 'earliestMs' | 'latestMs'> & { readonly number: number };
-  /** How many jumps in a row have gone by turns up and down. Its sign is that of the last. */
-  jumps: number;
-  /** When the first of them came, and the replies since the last. */
-  sinceMs: number;
-  replies: number;
-}
+import { type Counter, counterId } from './counter.js';
+import { type Arrival, type Reading, resetInterval } from './reading.js';
 
 /** So many replies in a row are taken to come from all the nodes. */
 const MOST_NODES = 6;
@@ -27,54 +17,41 @@ const MOST_SHARED_PRICE = 0.7;
 const TELLING_SHARE = 0.75;
 const GROWTH_SHARE = 0.05;
 
-export function newTurns({ remaining, earliestMs, latestMs, arrival }: Reading): Turns {
-  return {
-    last: { remaining, earliestMs, latestMs, number: arrival.request.number },
-    jumps: 0,
-    sinceMs: 0,
-    replies: 0,
-  };
-}
-
-/** In its first window, the count has just fallen, and yet lacks less than we have spent, even if it is a bucket's. */
-function hasFallenShort(
-  { trust, limit, last, windowMs, models }: Counter,
-  { quota, remaining, overlap, arrival }: Reading,
-): boolean {
-  const { history, request, nowMs } = arrival;
-  const tookMs = nowMs - (history.atMs[0] ?? nowMs);
-  if (trust.hasRisen || models.fixed.edge.ended > 0 || remaining >= last.remaining || tookMs > windowMs) return false;
+/** The count falls by less than we spend. In its first window that shows at once, even if it may be a bucket's. */
+function fallsShort({ trust, limit, last, windowMs, models, price, best }: Counter, reading: Reading): boolean {
+  const { quota, remaining, overlap, arrival } = reading;
+  if (best === 'fixed' && price.each < MOST_SHARED_PRICE) return true;
+  const tookMs = arrival.nowMs - (arrival.history.atMs[0] ?? 0);
+  const isFirstWindow = !trust.hasRisen && models.fixed.edge.ended === 0 && tookMs <= windowMs;
+  // A stale count has caught up only at the moment that it falls.
+  if (!isFirstWindow || quota.limit === null || remaining >= last.remaining) return false;
   const fullInMs = (quota.resetMs ?? 0) - quota.resetStepMs * (quota.resetAtMs === null ? 1 : 2);
   const refilled = tookMs * (fullInMs > 0 ? (limit - remaining) / fullInMs : limit / windowMs);
-  return (
-    totalAt(history, request.sentMs) * request.cost - (limit - remaining) / MOST_SHARED_PRICE > refilled + overlap / 2
-  );
+  const spent = totalAt(arrival.history, arrival.request.sentMs) * arrival.request.cost;
+  return spent - (limit - remaining) / MOST_SHARED_PRICE > refilled + overlap / 2;
 }
 
-/** Whether the counter has proved to be several: it falls too slowly, or it keeps jumping. */
-export function isSeveral(counter: Counter, reading: Reading): boolean {
-  const { turns, price, limit, best, measure, windowMs } = counter;
-  const { last } = turns;
-  const { request, traffic, nowMs } = reading.arrival;
-  if (measure !== 'cost' || windowMs === 0) return false;
-  // Nothing would test a window that is 1,000 times too long.
-  const isClear = counter.trust.keepsTime;
-  if (best === 'fixed' && price.first === 1 && price.each < MOST_SHARED_PRICE && isClear) return true;
-  if (price.first === 1 && reading.quota.limit !== null && hasFallenShort(counter, reading) && isClear) return true;
-  const overtaken = (reading.overlap * jitterMs(traffic)) / (traffic.typicalMs + CLOCK_GRAIN_MS);
-  const rise = (reading.remaining - last.remaining) / limit;
-  const slack = JUMP_SHARE + (overtaken + Math.abs(request.number - last.number) * price.each) / limit;
-  const shift =
-    (Math.max(0, reading.earliestMs - last.latestMs) - Math.max(0, last.earliestMs - reading.latestMs)) / windowMs;
-  const jump =
-    Math.abs(rise) > slack ? Math.sign(rise) : Math.abs(shift) > JUMP_SHARE + Math.abs(rise) ? Math.sign(shift) : 0;
-  turns.last = newTurns(reading).last;
-  turns.replies += 1;
-  if (turns.replies > MOST_NODES) turns.jumps = 0;
+/** Counts jumps that go up and down by turns, which no single counter keeps making. */
+function keepsJumping({ turns, price, limit, windowMs }: Counter, reading: Reading): boolean {
+  const { remaining, earliestMs, latestMs, overlap, arrival } = reading;
+  const { request, traffic, nowMs } = arrival;
+  const overtaken = (overlap * jitterMs(traffic)) / (traffic.typicalMs + CLOCK_GRAIN_MS);
+  const slack = JUMP_SHARE + (overtaken + Math.abs(request.number - turns.number) * price.each) / limit;
+  const rise = (remaining - turns.remaining) / limit;
+  const shift = (Math.max(0, earliestMs - turns.latestMs) - Math.max(0, turns.earliestMs - latestMs)) / windowMs;
+  const jump = Math.sign(Math.abs(rise) > slack ? rise : Math.abs(shift) > JUMP_SHARE + Math.abs(rise) ? shift : 0);
+  Object.assign(turns, { remaining, earliestMs, latestMs, number: request.number });
+  if (++turns.replies > MOST_NODES) turns.jumps = 0;
   if (jump === 0 || jump * turns.jumps > 0) return false;
-  if (turns.jumps === 0) turns.sinceMs = nowMs;
-  Object.assign(turns, { jumps: jump - turns.jumps, replies: 0 });
-  return isClear && Math.abs(turns.jumps) >= TELLING_JUMPS && nowMs > turns.sinceMs + 2 * traffic.typicalMs;
+  Object.assign(turns, { sinceMs: turns.jumps ? turns.sinceMs : nowMs, jumps: jump - turns.jumps, replies: 0 });
+  return Math.abs(turns.jumps) >= TELLING_JUMPS && nowMs > turns.sinceMs + 2 * traffic.typicalMs;
+}
+
+export function isSeveral(counter: Counter, reading: Reading): boolean {
+  const { measure, windowMs, reset, price, trust } = counter;
+  if (measure !== 'cost' || windowMs === 0 || reset.scale !== 1) return false;
+  // The reset must have kept time, since nothing would test a window that is 1,000 times too long.
+  return (keepsJumping(counter, reading) || (price.first === 1 && fallsShort(counter, reading))) && trust.keepsTime;
 }
 
 /**
@@ -82,28 +59,26 @@ export function isSeveral(counter: Counter, reading: Reading): boolean {
  * least room. And what we sent in the last window, over the share that it took from one node, is the room of them all.
  */
 export function followNodes(
-  known: NodesLimit | undefined,
-  id: string,
+  quota: Reading['quota'],
+  arrival: Arrival,
   shownMs: number,
-  reading: Pick<Reading, 'quota' | 'arrival' | 'earliestMs'>,
+  known?: NodesLimit,
 ): NodesLimit {
-  const { quota, arrival, earliestMs } = reading;
   const { history, traffic, request } = arrival;
   const remaining = quota.remaining ?? 0;
   const windowMs = Math.max(shownMs, known?.windowMs ?? 0);
   const sent = totalAt(history, request.sentMs + jitterMs(traffic)) - totalAt(history, request.sentMs - windowMs);
   const share = quota.limit ? 1 - remaining / quota.limit : Number(remaining === 0);
-  const measured = share >= TELLING_SHARE ? Math.max(1, sent / share) : NEVER;
+  const measured = share >= TELLING_SHARE ? sent / share : NEVER;
   const count = Math.min(measured, known?.isMeasured ? known.count + GROWTH_SHARE : NEVER);
-  const traits = { id, basis: 'advertised', guard: null, count: 1, windowMs } as const;
-  const window = known?.windowMs === windowMs ? known : windowOver(traits, history, -NEVER, traffic);
+  const traits = { id: counterId(quota), basis: 'advertised', guard: null, count: 1, windowMs } as const;
   return {
-    ...window,
+    ...(known?.windowMs === windowMs ? known : windowOver(traits, history, -NEVER, traffic)),
     kind: 'nodes',
-    count: count < NEVER ? count : Math.max(1, sent),
+    count: Math.max(1, count < NEVER ? count : sent),
     size: quota.limit ?? Math.max(1, remaining, known?.size ?? 0),
     isMeasured: count < NEVER,
     recent: [...(known?.recent ?? []), remaining].slice(-MOST_NODES),
-    spentUntilMs: Math.max(known?.spentUntilMs ?? 0, remaining === 0 ? earliestMs : 0),
+    spentUntilMs: Math.max(known?.spentUntilMs ?? 0, remaining ? 0 : resetInterval(quota, arrival).earliestMs),
   };
 }

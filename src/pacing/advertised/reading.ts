@@ -59,3 +59,9 @@ export function resetInterval(quota: Quota, arrival: Arrival): Interval {
   const earliestMs = (offset ? resetAtMs - offset.mostMs : nowMs + resetMs) - resetStepMs;
   return { earliestMs: Math.max(request.sentMs, earliestMs), latestMs };
 }
+
+/** Against a `Date` header, a whole window looks up to a second longer than it is. */
+export function windowShownBy({ windowMs, resetMs, resetAtMs, resetStepMs }: Quota): number {
+  if (windowMs !== null || resetMs === null || resetAtMs === null) return windowMs ?? resetMs ?? 0;
+  return Math.max(1, Math.floor((resetMs - (resetStepMs === SECOND_MS ? 1 : 0)) / SECOND_MS)) * SECOND_MS;
+}

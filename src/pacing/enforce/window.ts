@@ -109,7 +109,7 @@ export const windowEnforcer: Enforcer<AnyWindow> = {
     return {
       name: '',
       unit: limit.measure === 'cost' ? 'requests' : 'tokens',
-      limit: limit.count,
+      limit: limit.kind === 'nodes' ? Math.round(limit.count) : limit.count,
       windowMs: limit.windowMs,
       remaining: Math.floor(Math.max(0, slidingWindow.remaining(limit, limit.log, nowMs) - travelling)),
       resetMs: null,
