@@ -117,8 +117,9 @@ export class ThrottleBlame {
     // With no fresh proof, a limit that has shown itself may be closed again.
     const isProven = isOvertaken || this.#recoveries === 0 || overtakings >= OVERTAKINGS_OF_BAD_ROW;
     // A wait that is wrongly put down to the row is broken by all the others, so a named one takes more proof.
+    const isWaitOwn = this.#recoveries === 0 || this.#badRows > this.#unluckyRows || (isUnluckiest && overtakings > 1);
     const atFault = namesWait
-      ? failedAfterWait && (isOvertaken || (this.#hasBlamedRows && isOpen))
+      ? failedAfterWait && isWaitOwn && (isOvertaken || (this.#hasBlamedRows && isOpen))
       : isOpen && (isSuspect || (isUnluckiest && isProven));
     this.#rowsAtFault += Number(atFault) - Number(before?.atFault ?? false);
     this.#hasBlamedRows ||= atFault && isOvertaken;

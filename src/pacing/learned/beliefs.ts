@@ -108,7 +108,10 @@ function revisePace(beliefs: Beliefs, fits: readonly Fit[], episode: Episode, tr
   const isExplained = fits.some(({ explained }) => explained.includes(episode));
   const fitted = bucket ? perMsOf(bucket) : Math.max(isExplained ? 0 : meanPerMs, ...fits.map(perMsOf));
   // Too fast a pace is refused in its safe part, and more than once. So a lone refusal is no reason to go slower.
-  const perMs = episode.isLone && !isTimed && before && before.burst > 1 ? Math.max(fitted, before.perMs) : fitted;
+  const kept = episode.isLone && !isTimed && before && before.burst > 1 ? before.perMs : 0;
+  // Nor is any limit lower than what still got through while it was being met.
+  const overtakers = totalAt(history, episode.openMs) - episode.firstTotal - LEAST_SUCCESSES;
+  const perMs = Math.max(fitted, kept, overtakers / (episode.openMs - episode.firstMs + jitterMs(traffic)));
   const spanned = Math.max(accepted, closedTotal - (bucket?.explained[0] ?? episode).closedTotal);
   const isSteady = fitted < (1 + SWING) * meanPerMs && episode.perMs < 2 * meanPerMs;
   const isFound =
