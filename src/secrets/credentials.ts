@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
 
-/** A shorter value cannot be told from data. */
+/** A shorter value, such as `true`, `2024` or `v1.0`, cannot be told from data unless it mixes letters and digits. */
 const MIN_SECRET_LENGTH = 6;
+const SHORT_SECRET = /^(?=.*\d)(?=.*[a-z])[a-z\d]{4,}$/i;
 /** An API's address is often kept in a variable, and stands in every link that the API gives. */
 const WHOLE_ORIGIN = /^https?:\/\/[^/?#@\s]+\/?$/i;
 
@@ -68,7 +69,9 @@ export function quotaOwnerOf(inHeaders: readonly string[], others: readonly stri
 /** The texts to mask for these credentials. */
 export function secretsOf(credentials: readonly string[]): string[] {
   const pieces = new Set(credentials.flatMap(piecesOf));
-  return [...pieces].filter((piece) => piece.length >= MIN_SECRET_LENGTH && !WHOLE_ORIGIN.test(piece));
+  return [...pieces].filter((piece) =>
+    piece.length >= MIN_SECRET_LENGTH ? !WHOLE_ORIGIN.test(piece) : SHORT_SECRET.test(piece),
+  );
 }
 
 /** A credential and the parts of it that are secret by themselves. */

@@ -57,3 +57,7 @@ test('a credential is masked under up to three escapes, and nothing around it is
     { seed: 1, numRuns: 500 },
   );
 });
+
+test('a value under six characters is a secret only if it could hardly be data', () => {
+  expect(secretsOf(['ab12x', 'true', '2024', 'v1.0', 'v2'])).toEqual(['ab12x']);
+});
