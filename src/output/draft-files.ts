@@ -2,7 +2,8 @@ import { closeSync, openSync, renameSync, rmSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path';
 import { codeOf } from '../errors.js';
 
-const BUFFER_LENGTH = 64 * 1024;
+/** Longer text would have left the CPU's cache by the time that its pieces are joined. */
+const BUFFER_LENGTH = 16 * 1024;
 const MAX_BYTES_PER_CHARACTER = 3;
 /** What Windows says when another program has the file open. */
 const HELD_OPEN = ['EPERM', 'EBUSY', 'EACCES'];
