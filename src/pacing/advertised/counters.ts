@@ -130,6 +130,7 @@ export function followAll(counters: Counters, quotas: readonly Quota[], arrival:
       return known.recent.length > 1 ? { ...known, recent: known.recent.slice(1) } : [];
     });
   const shown = counted(quotas).map((quota) => follow(counters, quota, arrival, overrule));
+  if (!refused) for (const counter of counters.dormant) charge(counter, arrival);
   const mostMissed = MISSES_TO_DOUBT * counters.obeyed.length;
   for (const counter of counters.obeyed) {
     const { id, guard, models, best } = counter;

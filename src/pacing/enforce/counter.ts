@@ -96,7 +96,9 @@ function readyMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask): nu
   if (counter.best === 'fixed') return fixedReadyMs(counter, traffic, claim, ask);
   // The cushion is spent as the batch ends.
   const room = Math.max(0, counter.limit - keep - amount);
-  const cushion = counter.best === 'sliding' ? 0 : Math.min(room * CUSHION_SHARE, (backlog - amount) / 2);
+  // A measured refill may be a window whose old count fades, and that gives back less when less is used.
+  const share = counter.best === 'drift' && counter.trust.first.resetMs !== null ? CUSHION_SHARE / 3 : CUSHION_SHARE;
+  const cushion = counter.best === 'sliding' ? 0 : Math.min(room * share, (backlog - amount) / 2);
   if (amount + keep > counter.limit + refillPerMs(counter) * Math.min(leadMs(traffic), ask.nowMs - traffic.busySinceMs))
     return NEVER;
   const untilMs = modelOf(counter.best).readyMs(

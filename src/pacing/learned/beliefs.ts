@@ -40,7 +40,7 @@ const SWING = 0.1;
 /** Fewer successes than this between episodes do not show a rate. */
 const LEAST_SUCCESSES = 5;
 /** A window is filled this many times as fast as its mean rate, at first. */
-const FILL_SPEED = 4;
+const FILL_SPEED = 3;
 /** A pace that has sped up this much has met no limit. */
 const FREE_SPEED = 30;
 const CAP_GROWTH = 1.25;
@@ -103,12 +103,13 @@ function revisePace(beliefs: Beliefs, fits: readonly Fit[], episode: Episode, tr
   const latencyMs = Math.max(1, traffic.typicalMs);
   const meanPerMs = (closedTotal - last.closedTotal) / Math.max(latencyMs, closedMs - last.closedMs);
   const perMsOf = ({ shape, capacity }: Fit): number =>
-    shape.kind === 'rate' ? shape.perMs : capacity / (shape.kind === 'cap' ? latencyMs : shape.windowMs / FILL_SPEED);
+    shape.kind === 'rate' ? shape.perMs : shape.kind === 'cap' ? meanPerMs : (FILL_SPEED * capacity) / shape.windowMs;
   const bucket = fits.find(({ shape }) => shape.kind === 'rate');
   const isExplained = fits.some(({ explained }) => explained.includes(episode));
   const fitted = bucket ? perMsOf(bucket) : Math.max(isExplained ? 0 : meanPerMs, ...fits.map(perMsOf));
-  // Too fast a pace is refused in its safe part, and more than once. So a lone refusal is no reason to go slower.
-  const kept = episode.isLone && !isTimed && before && before.burst > 1 ? before.perMs : 0;
+  // Too fast a pace is refused in its safe part, and more than once. So a lone refusal is little reason to go slower.
+  const kept =
+    episode.isLone && !isTimed && before?.isGuess === false ? before.perMs * (before.burst > 1 ? 1 : 1 - SWING / 2) : 0;
   // Nor is any limit lower than what still got through while it was being met.
   const overtakers = totalAt(history, episode.openMs) - episode.firstTotal - LEAST_SUCCESSES;
   const perMs = Math.max(fitted, kept, overtakers / (episode.openMs - episode.firstMs + jitterMs(traffic)));
@@ -169,6 +170,6 @@ export function loosen(beliefs: Beliefs, ids: readonly string[], traffic: Traffi
     if (limit.kind !== 'window') continue;
     Object.assign(beliefs, { isSettled: false, limits: beliefs.limits.filter((other) => other !== limit) });
     if (paceOf(beliefs)?.isGuess !== false)
-      setPace(beliefs, traffic, (FILL_SPEED * limit.count) / limit.windowMs, 2 * limit.count, 0, 0, nowMs);
+      setPace(beliefs, traffic, (2 * limit.count) / limit.windowMs, 2 * limit.count, 0, 0, nowMs);
   }
 }

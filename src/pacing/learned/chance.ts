@@ -60,7 +60,8 @@ export function isPassedOver(chance: Chance, outlook: Outlook): boolean {
   chance.excess += 1;
   chance.pending += Number(outlook === 'safe' || (outlook === 'unsure' && strays + pending < 2));
   const telling = TELLING_EXCESS + (CLUSTER_REQUESTS * strays) / (samples + PRIOR_SAMPLES);
-  if (chance.excess <= (outlook === 'expected' ? Math.min(telling, 2 * strays - 1 / 2) : telling)) return true;
+  const byStrays = 2 * strays + (outlook === 'expected' ? -1 / 2 : samples > CLUSTER_REQUESTS ? 2 : telling);
+  if (chance.excess <= Math.min(telling, byStrays)) return true;
   // If none has come since the last episode, those before it were most likely that limit's.
   const older = strays > chance.older ? strays * KEPT_SHARE : strays * (1 - KEPT_SHARE);
   Object.assign(chance, { pending: 0, strays: older, older, samples: samples * KEPT_SHARE });

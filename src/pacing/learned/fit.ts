@@ -164,8 +164,9 @@ function bucketFit(evidence: Evidence, last: Episode): Fit | undefined {
   const [best, measured] = [bestOf(fits), bestOf(fits.slice(0, between.length))];
   if (!best) return undefined;
   const { score } = best;
-  if (measured && measured.explained.length > 1 && measured.score > MEASURED_SHARE * score)
-    return { ...measured, score };
+  // No bucket holds more than it took before its first refusal. One that seems to has overflowed.
+  const isWhole = measured && measured.explained.length > 1 && measured.capacity <= (episodes[0] ?? last).closedTotal;
+  if (isWhole && measured.score > MEASURED_SHARE * score) return { ...measured, score };
   const tied = fits.filter((fit) => fit.score > score - TIE_SCORE).map(perMsOf);
   const middle = fitAt((Math.min(...tied) + Math.max(...tied)) / 2);
   return middle.score > Math.max(0, score - 1) ? { ...middle, score } : best;

@@ -48,8 +48,8 @@ export function episodeOf(run: RefusalRun, openMs: number, history: History, com
     /** Successes since the run before, and how fast the last of them went. */
     accepted: sum(company.counts),
     perMs: (totalAt(history, firstMs) - totalAt(history, fromMs) + 1) / (firstMs - fromMs),
-    /** The fewest requests in flight beside a refused one, and how many of the successes had as many. */
-    company: company.refusedAt,
+    /** The fewest in flight beside a refused request, if one fewer got through, and the successes that had as many. */
+    company: company.counts[company.refusedAt - 1] ? company.refusedAt : 0,
     crowded: sum(company.counts.slice(probes > 0 ? 0 : company.refusedAt)),
   };
 }
