@@ -155,7 +155,7 @@ const INFORMED = { efficiency: 0.89, refused: 0.005 };
 /** The first wall refuses all that is in flight, and in so short a run that alone is over 1%. */
 const BLIND = { efficiency: 0.82, refused: 0.04 };
 
-/** The kinds that fall short of those, which docs/pacing.md lists. These bounds keep them from getting worse. */
+/** The kinds that fall short of those. These bounds keep them from getting worse. */
 const HARD: Record<string, Partial<typeof BLIND>> = {
   'silent burst and sustained limits': { refused: 0.08 },
   'burst and sustained limits with Retry-After': { refused: 0.08 },

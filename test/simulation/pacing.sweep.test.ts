@@ -5,8 +5,8 @@ import { drawServer, drawTwistedServer } from './pacing-draw.js';
 import { play, type Score } from './pacing-play.js';
 import type { ServerSpec } from './pacing-server.js';
 
-/** The constants were tuned on seeds 1 to 600. PACING_SERVERS=FIRST-LAST draws others. */
-const [FIRST_SEED, LAST_SEED] = (process.env.PACING_SERVERS ?? '5001-5200').split('-').map(Number);
+/** The pacer was tuned on seeds 1 to 600 and 5001 to 5200. PACING_SERVERS=FIRST-LAST draws others. */
+const [FIRST_SEED, LAST_SEED] = (process.env.PACING_SERVERS ?? '7001-7200').split('-').map(Number);
 const SEEDS = Array.from({ length: LAST_SEED - FIRST_SEED + 1 }, (_, index) => FIRST_SEED + index);
 /** The quick form plays only short batches, in which the refusals that learning costs are a larger share. */
 const MOST_ROWS = sweepSize(250, Number.POSITIVE_INFINITY);

@@ -49,7 +49,8 @@ function keepsJumping({ turns, price, limit, windowMs }: Counter, reading: Readi
 
 export function isSeveral(counter: Counter, reading: Reading): boolean {
   const { measure, windowMs, reset, price, trust } = counter;
-  if (measure !== 'cost' || windowMs === 0 || reset.scale !== 1) return false;
+  // A refusal's count is fresh where the others may be stale, and would look like a jump.
+  if (measure !== 'cost' || windowMs === 0 || reset.scale !== 1 || reading.arrival.refused) return false;
   // The reset must have kept time, since nothing would test a window that is 1,000 times too long.
   return (keepsJumping(counter, reading) || (price.first === 1 && fallsShort(counter, reading))) && trust.keepsTime;
 }
