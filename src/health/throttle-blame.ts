@@ -38,7 +38,7 @@ export interface Refused {
 
 export interface Finding {
   readonly blame: Blame;
-  /** The row waits alone, but keeps this attempt: it is not yet less lucky than rows that got through in the end. */
+  /** The row waits alone, but keeps this attempt: it is not yet far less lucky than rows that got through in the end. */
   readonly isPardoned: boolean;
   readonly refusal: Refusal;
   /** For how long nothing has got through. */
@@ -95,47 +95,28 @@ export class ThrottleBlame {
     if (last.atFault) this.#rowsAtFault -= 1;
   }
 
-  refused(
-    { lane, serial, sendsBefore, namesWait, rowsLeft }: Refused,
-    before: Refusal | undefined,
-    nowMs: number,
-  ): Finding {
+  refused(refused: Refused, before: Refusal | undefined, nowMs: number): Finding {
+    const { lane, serial, sendsBefore, namesWait, rowsLeft } = refused;
     const history = this.#lanes.get(lane) ?? { servedSerial: 0, refusals: 0, rowRefusals: 0, drySinceMs: undefined };
     this.#lanes.set(lane, history);
     const hasOthers = rowsLeft - this.#rowsAtFault >= MANY_ROWS;
     const isOvertaken = before !== undefined && history.servedSerial > before.serial;
-    const isOpen = history.refusals < REFUSALS_TO_CLOSE;
+    const isSingledOut = isOvertaken && history.refusals < REFUSALS_TO_CLOSE;
+    const overtakings = (before?.overtakings ?? 0) + Number(isSingledOut);
+    if (isSingledOut && overtakings === OVERTAKINGS_OF_BAD_ROW) this.#badRows += 1;
     const wentFirst = before?.namedWait === true && sendsBefore === before.sends;
     const failedAfterWait = namesWait && (wentFirst || before?.failedAfterWait === true);
-    const overtakings = (before?.overtakings ?? 0) + Number(isOvertaken && isOpen);
-    if (isOvertaken && isOpen && overtakings === OVERTAKINGS_OF_BAD_ROW) this.#badRows += 1;
-    // Where a second refusal has mostly meant a bad row, it is enough. Elsewhere the row must outdo all the unlucky ones.
-    const isLikelyBad = this.#unluckyRows <= 2 * this.#badRows && history.rowRefusals <= REFUSALS_TO_CLOSE;
-    const isSuspect = before !== undefined && isLikelyBad && (isOvertaken || (hasOthers && history.servedSerial > 0));
-    const isUnluckiest =
-      overtakings > Math.min(this.#mostOvertakings, OVERTAKINGS_OF_BAD_ROW) && this.#served > this.#rowsAtFault * 2;
-    // With no fresh proof, a limit that has shown itself may be closed again.
-    const isProven = isOvertaken || this.#recoveries === 0 || overtakings >= OVERTAKINGS_OF_BAD_ROW;
-    // A wait that is wrongly put down to the row is broken by all the others, so a named one takes more proof.
-    const isWaitOwn = this.#recoveries === 0 || this.#badRows > this.#unluckyRows || (isUnluckiest && overtakings > 1);
     const atFault = namesWait
-      ? failedAfterWait && isWaitOwn && (isOvertaken || (this.#hasBlamedRows && isOpen))
-      : isOpen && (isSuspect || (isUnluckiest && isProven));
+      ? failedAfterWait && this.#isWaitOwn(history, overtakings, isOvertaken)
+      : before !== undefined && this.#isAtFault(history, overtakings, isOvertaken, hasOthers);
+    const isUnluckiest = this.#isUnluckiest(overtakings);
     this.#rowsAtFault += Number(atFault) - Number(before?.atFault ?? false);
     this.#hasBlamedRows ||= atFault && isOvertaken;
     if (atFault && !before?.atFault) this.#sends -= 1;
-    const sinceMs = before?.sinceMs ?? nowMs;
-    const refusal = {
-      sinceMs,
-      serial,
-      sends: this.#sends,
-      overtakings,
-      failedAfterWait,
-      namedWait: namesWait,
-      atFault,
-    };
+    const counts = { serial, sends: this.#sends, overtakings };
+    const refusal = { ...counts, sinceMs: before?.sinceMs ?? nowMs, failedAfterWait, namedWait: namesWait, atFault };
     if (atFault) {
-      const isPardoned = hasOthers && !namesWait && (!isOvertaken || overtakings <= this.#mostOvertakings);
+      const isPardoned = !namesWait && (isOvertaken ? this.#isWithinLuck(overtakings) : hasOthers);
       // The pacer hears none of these, so after two an untried row goes, or a closed quota could go unnoticed. After
       // only one, a limit that takes every other request would let all the untried rows through, and no others.
       return { blame: 'row', isPardoned, refusal, dryMs: 0, probeDepth: ++history.rowRefusals > 1 ? 0 : undefined };
@@ -154,5 +135,33 @@ export class ThrottleBlame {
       dryMs: nowMs - Math.min(this.#drySinceMs, history.drySinceMs),
       probeDepth: goesFirst ? undefined : Number(history.refusals % PROBES_PER_FAR_ONE === 0),
     };
+  }
+
+  #isWithinLuck(overtakings: number): boolean {
+    return overtakings <= 2 * this.#mostOvertakings;
+  }
+
+  /** It has been overtaken more often than any row that got through, and bad rows would still be the minority. */
+  #isUnluckiest(overtakings: number): boolean {
+    const isRecord = overtakings > Math.min(this.#mostOvertakings, OVERTAKINGS_OF_BAD_ROW);
+    return isRecord && this.#served > 2 * this.#rowsAtFault;
+  }
+
+  /** For a row that has been refused before, and is told no wait. */
+  #isAtFault(history: LaneHistory, overtakings: number, isOvertaken: boolean, hasOthers: boolean): boolean {
+    if (history.refusals >= REFUSALS_TO_CLOSE) return false;
+    // Where a second refusal has mostly meant a bad row, it is enough.
+    const isLikelyBad = this.#unluckyRows <= 2 * this.#badRows && history.rowRefusals <= REFUSALS_TO_CLOSE;
+    if (isLikelyBad && (isOvertaken || (hasOthers && history.servedSerial > 0))) return true;
+    // With no fresh proof, a limit that has shown itself may be closed again.
+    const isKnownBad = overtakings >= OVERTAKINGS_OF_BAD_ROW && !this.#isWithinLuck(overtakings);
+    return this.#isUnluckiest(overtakings) && (isOvertaken || this.#recoveries === 0 || isKnownBad);
+  }
+
+  /** A wait that is wrongly put down to the row is broken by all the others, so a named one takes more proof. */
+  #isWaitOwn(history: LaneHistory, overtakings: number, isOvertaken: boolean): boolean {
+    const areRowsBad = this.#recoveries === 0 || this.#badRows > this.#unluckyRows;
+    const isSingledOut = isOvertaken || (this.#hasBlamedRows && history.refusals < REFUSALS_TO_CLOSE);
+    return isSingledOut && (areRowsBad || (overtakings > 1 && this.#isUnluckiest(overtakings)));
   }
 }
