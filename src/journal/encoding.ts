@@ -63,7 +63,7 @@ export function decodeRecord(line: string): JournalRecord {
     case 'intent':
       return fromIntent(list);
     case 'body':
-      return withReply(list[1], (reply) => ({ ...reply, json }));
+      return withReply(list[1], (reply) => Object.assign(reply, { json }));
     case 'shared':
       return fromShared(list);
     default: {

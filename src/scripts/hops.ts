@@ -60,6 +60,8 @@ export class Hops {
       key,
       idempotent: prepared.idempotent,
       foreign: prepared.foreign || undefined,
+      // A copy that only changes a member is far quicker than one that adds it.
+      token: undefined,
     };
   }
 

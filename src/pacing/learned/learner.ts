@@ -31,7 +31,8 @@ export function newLearner(): Learner {
   const beliefs = { history: { atMs: [], totals: [] }, episodes: [], shapes: [], limits: [], isSettled: false };
   const chance = { strays: 0, samples: 0, excess: 0, pending: 0, older: 0, lowPerMs: 0, falls: 0 };
   const company = { counts: [], refusedAt: NEVER };
-  return { ...beliefs, chance, company, run: null, lastUnaware: 0, refusedSinceMs: NEVER, filledMs: 0 };
+  // With the spread first, V8 would make a new map for each of these.
+  return { chance, company, run: null, lastUnaware: 0, refusedSinceMs: NEVER, filledMs: 0, ...beliefs };
 }
 
 /** Whether the server seems to be refusing everything, so that only a lone probe should go. */
