@@ -119,7 +119,10 @@ function revisePace(beliefs: Beliefs, fits: readonly Fit[], episode: Episode, tr
     episodes.length > 1 && spanned >= LEAST_SUCCESSES && ((bucket?.explained.length ?? 0) > 1 || isSteady);
   const size = isFound ? Math.min(accepted, bucket?.capacity ?? 1) : 0;
   const overflowed = isTimed ? (episode.openMs - episode.firstMs) * perMs - size : 0;
-  const longest = isFound ? Math.max(requestsPerTrial(beliefs), TIME_PER_TIME_LOST * overflowed) / 2 : NEVER;
+  // An estimate that has just fallen may rest on chance, so its test is not put off as the run grows.
+  const hasFallen = before !== undefined && perMs < before.perMs * (1 - SWING / 2);
+  const perTrial = hasFallen ? REQUESTS_PER_TRIAL : requestsPerTrial(beliefs);
+  const longest = isFound ? Math.max(perTrial, TIME_PER_TIME_LOST * overflowed) / 2 : NEVER;
   const owed = traffic.sent.requests - episode.sentByThen;
   const ramp = Math.min(2 * spanned, longest);
   if (perMs > 0) setPace(beliefs, traffic, perMs, ramp, size, owed, Math.max(closedMs, episode.heardMs));
