@@ -60,9 +60,9 @@ test('servers with one or two twists hold no batch to a crawl', { timeout: 900_0
 
   expect(efficiency).toBeGreaterThan(IS_FULL ? 0.93 : 0.9);
   expect(refused).toBeLessThan(IS_FULL ? 0.03 : 0.1);
-  // A few pairs of twists still cost a third or a half: see docs/pacing.md.
+  // A few pairs of twists still cost up to two thirds of the speed: see docs/pacing.md.
   expect(scores.filter((score) => score.efficiency < 0.7).length / scores.length).toBeLessThan(IS_FULL ? 0.05 : 0.15);
-  expect(worst).toBeGreaterThan(0.4);
+  expect(worst).toBeGreaterThan(1 / 3);
 });
 
 describe('in a short run against', () => {

@@ -66,13 +66,14 @@ export function weigh(trust: Trust, limit: number, reading: Reading, before: num
 /** A bare number that outlasts the stated window, falls by one each millisecond, or implies a far too slow refill. */
 export function countsMilliseconds(
   { models }: Modelled,
-  { first, keepsTime, doubts }: Trust,
+  { first, keepsTime, hasRisen }: Trust,
   { quota, arrival }: Reading,
 ): boolean {
   if (quota.resetMs === null || quota.resetAtMs !== null || keepsTime) return false;
   if (quota.resetMs > 2 * (quota.windowMs ?? NEVER)) return true;
+  // A stale count looks like a refill too, but never rises.
   const { drift, bucket } = models;
-  if (doubts <= 1 && drift.overMs > SECOND_MS / 4 && drift.refillPerMs > TELLING_FACTOR * (bucket.refillPerMs || NEVER))
+  if (hasRisen && drift.overMs > SECOND_MS / 4 && drift.refillPerMs > TELLING_FACTOR * (bucket.refillPerMs || NEVER))
     return true;
   const fall = ((first.resetMs ?? 0) - quota.resetMs) / SECOND_MS;
   const leastMs = arrival.request.sentMs - first.nowMs - CLOCK_GRAIN_MS;
