@@ -3,6 +3,7 @@ export interface Blame {
   readonly code?: string | undefined;
   readonly option?: string | undefined;
   readonly step?: string | undefined;
+  readonly column?: string | undefined;
 }
 
 /** A problem that the user can mend. Its message names the cause and the fix, and is shown with no stack trace. */
@@ -14,12 +15,15 @@ export class RatebatchError extends Error {
   readonly option: string | undefined;
   /** The step whose option it is. */
   readonly step: string | undefined;
+  /** The column that a placeholder names, and the input lacks. */
+  readonly column: string | undefined;
 
-  constructor(message: string, { code, option = leadingOption(message), step }: Blame = {}) {
+  constructor(message: string, { code, option = leadingOption(message), step, column }: Blame = {}) {
     super(message);
     this.code = code ?? (option ? 'bad-option' : 'refused');
     this.option = option;
     this.step = step;
+    this.column = column;
   }
 }
 
@@ -37,6 +41,7 @@ export function blamed(error: unknown, { prefix = '', ...blame }: Prefixed): unk
     code: error.code === 'refused' ? blame.code : error.code,
     option: error.option ?? blame.option,
     step: error.step ?? blame.step,
+    column: error.column,
   });
 }
 

@@ -65,6 +65,7 @@ export function refuseMissing({ missing, cells }: Header, advice = ''): void {
   if (missing.length === 0) return;
   throw new RatebatchError(
     `${missingColumns(missing, cells)} The header must be among the first ${HEADER_ROWS} rows.${advice}`,
+{ column: missing[0] },
   );
 }
 

@@ -18,7 +18,9 @@ export function readJobFile(path: string, shownPath = path): JobFile {
   return {
     flags,
     locate(error, given) {
-      const { option = '', step, code } = error;
+      const { option = '', step, code, column } = error;
+      const columnLine = column && file.lineOfPlaceholder(column);
+      if (columnLine) return new RatebatchError(`${columnLine}: ${error.message}`, error);
       const index = given.steps ? -1 : (flags.steps?.findLastIndex(({ name }) => name === step) ?? -1);
       const isOwn = option in (flags.steps?.[index] ?? {});
       const isTop = !isOwn && option in flags && !(option in given);

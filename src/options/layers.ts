@@ -32,7 +32,7 @@ export function placed<T extends Flags>(flags: T, folder: string): T {
 
 /** One set of options over another. Headers and variables are merged by name, and any other list is replaced whole. */
 export function overlay(under: Flags, over: Flags): Flags {
-  const merged = overlayRequest(without(under, turnedOffWith(over)), over);
+  const merged = overlayRequest(without(under, turnedOffWith(over, under)), over);
   return {
     ...merged,
     ...(under.var && over.var && { var: mergedByName(under.var, over.var) }),
@@ -64,10 +64,11 @@ export function without<T extends object>(flags: T, names: readonly string[]): T
 }
 
 /** What `--no-SWITCH` takes with it: the options that would do nothing without that switch. */
-function turnedOffWith(flags: Flags): string[] {
+function turnedOffWith(flags: Flags, under: Flags): string[] {
   const off = Object.keys(flags).filter((name) => flags[name as OptionName] === false);
   for (const [name, { needs }] of Object.entries(TABLE)) {
-    if (needs?.every((needed) => off.includes(needed))) off.push(name);
+    const isIdle = (needed: string): boolean => off.includes(needed) || !(isOn(flags, needed) || isOn(under, needed));
+    if (needs?.some((needed) => off.includes(needed)) && needs.every(isIdle)) off.push(name);
   }
   return off;
 }

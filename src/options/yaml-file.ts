@@ -39,6 +39,8 @@ export interface OptionsFile<T> {
   readonly flags: FlagsOf<T>;
   /** `job.yaml, line 7`: where a value stands, or else its nearest parent. */
   lineOf(keys: Keys): string;
+  /** The first line with a placeholder of this name. */
+  lineOfPlaceholder(name: string): string | undefined;
 }
 
 /** Reads a YAML file of a table's options. Every value is read as it was typed, so `007` stays `007`. */
@@ -53,7 +55,13 @@ export function readOptionsFile<T extends Table>(table: T, path: string, shownPa
 
   const lineOf = (keys: Keys): string => lineAt(offsetOf(document, keys));
   const placeOf = (keys: Keys): string => [lineOf(keys), fieldOf(keys)].filter(Boolean).join(': ');
-  return { flags: checkOptions(table, dataOf(document, shownPath), { spell: dashed, placeOf }), lineOf };
+  const lineOfPlaceholder = (name: string): string | undefined => {
+    const placeholders = source.replace(/^ *#.*/gm, (comment) => ' '.repeat(comment.length)).matchAll(/\{\{([^{}|]*)/g);
+    const found = [...placeholders].find(([, typed]) => typed?.trim() === name);
+    return found && lineAt(found.index);
+  };
+  const flags = checkOptions(table, dataOf(document, shownPath), { spell: dashed, placeOf });
+  return { flags, lineOf, lineOfPlaceholder };
 }
 
 function syntaxFault(document: Document, source: string): { offset: number; advice: string } | undefined {

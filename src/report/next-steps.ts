@@ -81,7 +81,7 @@ function stepsToGoOn({ rows, state, causes }: Report, command: string): NextStep
   return steps;
 }
 
-function stepsOutOfDoubt({ rows, problemRows, steps }: Report, folder: string): NextStep[] {
+function stepsOutOfDoubt({ rows, problemRows, steps, unsettled }: Report, folder: string): NextStep[] {
   if (rows.unknown === 0) return [];
   const numbers = problemRows.listed.filter(({ outcome }) => outcome === 'unknown').map(({ row }) => row);
   const ranges = rangesOf(numbers).slice(0, MAX_RANGES);
@@ -102,7 +102,7 @@ function stepsOutOfDoubt({ rows, problemRows, steps }: Report, folder: string): 
       command: `${settle} --done ROWS`,
     },
     { text: 'Name those that did not, for the next resume to send:', command: `${settle} --not-done ROWS` },
-    { text: `To have ratebatch ask the API, ${verify}.` },
+    ...(unsettled.length > 0 ? [] : [{ text: `To have ratebatch ask the API, ${verify}.` }]),
     {
       text:
         'If the API honours the Idempotency-Key header, resume with --idempotent. ' +
