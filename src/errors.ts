@@ -1,5 +1,5 @@
 /** What an error says of itself besides its message. */
-export interface Blame {
+export interface ErrorFacts {
   readonly code?: string | undefined;
   readonly option?: string | undefined;
   readonly step?: string | undefined;
@@ -18,7 +18,7 @@ export class RatebatchError extends Error {
   /** The column that a placeholder names, and the input lacks. */
   readonly column: string | undefined;
 
-  constructor(message: string, { code, option = leadingOption(message), step, column }: Blame = {}) {
+  constructor(message: string, { code, option = leadingOption(message), step, column }: ErrorFacts = {}) {
     super(message);
     this.code = code ?? (option ? 'bad-option' : 'refused');
     this.option = option;
@@ -32,7 +32,7 @@ function leadingOption(message: string): string | undefined {
   return /^--([a-z-]+)/.exec(message)?.[1]?.replace(/-(.)/g, (_, letter: string) => letter.toUpperCase());
 }
 
-type Prefixed = Blame & { readonly prefix?: string };
+type Prefixed = ErrorFacts & { readonly prefix?: string };
 
 /** Adds to a RatebatchError what it does not say itself. */
 export function blamed(error: unknown, { prefix = '', ...blame }: Prefixed): unknown {

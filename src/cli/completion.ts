@@ -1,5 +1,5 @@
 import { Argument, type Command, type Option } from 'commander';
-import { OPTIONS, type Table } from '../options/table.js';
+import { OPTIONS, type OptionTable } from '../options/table.js';
 import { HELP_TOPICS } from './help.js';
 import type { Io } from './io.js';
 
@@ -49,7 +49,7 @@ function describeCommand(command: Command): Subcommand {
 }
 
 function describeFlag(option: Option): Flag {
-  const takes = (OPTIONS as Table)[option.attributeName()]?.takes;
+  const takes = (OPTIONS as OptionTable)[option.attributeName()]?.takes;
   const takesPath = /<(file|folder|path)>/.test(option.flags) || option.long === '--upload-file';
   return {
     names: [option.short, option.long].filter((name) => name !== undefined),

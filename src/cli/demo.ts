@@ -2,7 +2,7 @@ import { mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import type { Answer, SandboxRequest } from '../sandbox/options.js';
+import type { SandboxAnswer, SandboxRequest } from '../sandbox/options.js';
 import { startSandbox } from '../sandbox/server.js';
 import { showRun } from './commands.js';
 import type { Io } from './io.js';
@@ -13,7 +13,7 @@ const STUMBLING_PATH = '/contacts/1042';
 
 export async function demo(io: Io, out: string | undefined): Promise<void> {
   let hasStumbled = false;
-  const respond = ({ path, body }: SandboxRequest): Answer => {
+  const respond = ({ path, body }: SandboxRequest): SandboxAnswer => {
     if (path !== STUMBLING_PATH || hasStumbled) return { status: 200, body: { updated: true, ...JSON.parse(body) } };
     hasStumbled = true;
     return { status: 503, headers: { 'retry-after': 1 }, body: { message: 'Briefly down for maintenance.' } };

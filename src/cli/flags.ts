@@ -1,8 +1,8 @@
 import { type Command, Option } from 'commander';
-import { dashed, isSwitch, syntaxOf, type Table } from '../options/table.js';
+import { dashed, isSwitch, type OptionTable, syntaxOf } from '../options/table.js';
 
 /** Gives a command the flags of a table. None has a default here, or it would beat the saved options and the job file. */
-export function withFlags(command: Command, table: Table): Command {
+export function withFlags(command: Command, table: OptionTable): Command {
   for (const [name, spec] of Object.entries(table)) {
     if (spec.noFlag) continue;
     const { help, repeats, fallback } = spec;

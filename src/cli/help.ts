@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { RatebatchError } from '../errors.js';
-import { dashed, OPTIONS, type Option, STEP_OPTIONS, syntaxOf, type Table, TOPICS } from '../options/table.js';
+import { dashed, OPTIONS, type Option, type OptionTable, STEP_OPTIONS, syntaxOf, TOPICS } from '../options/table.js';
 import { nearest } from '../text/spelling.js';
 import type { Io } from './io.js';
 
@@ -21,9 +21,9 @@ const FIRST_JOB = `A first job:
   ratebatch run contacts.job.yaml --max-rows 1        try one row
   ratebatch run contacts.job.yaml                     send the rest`;
 
-type Line = readonly [term: string, meaning: string];
+type HelpLine = readonly [term: string, meaning: string];
 
-const PLACEHOLDERS: readonly Line[] = [
+const PLACEHOLDERS: readonly HelpLine[] = [
   ['{{Column}}', "the row's cell, escaped for its place; {{user.tags[0]}} in JSON rows"],
   ['{{env.NAME}}', 'an environment variable, masked in every file and message'],
   ['{{var.NAME}}', 'a value of --var'],
@@ -57,10 +57,10 @@ export function defineHelp(program: Command, io: Io): void {
 
 function shortHelp(command: Command): string {
   const common = Object.entries<Option>(OPTIONS).filter(([, option]) => option.common);
-  const targets = command.registeredArguments.map((target): Line => [target.name(), target.description]);
+  const targets = command.registeredArguments.map((target): HelpLine => [target.name(), target.description]);
   const sections = [
     `Usage: ratebatch ${command.name()} ${command.usage()}\n${wrap(command.description(), WIDTH).join('\n')}`,
-    columns([...targets, ...common.map(([name, option]): Line => [syntaxOf(name, option), option.help])]),
+    columns([...targets, ...common.map(([name, option]): HelpLine => [syntaxOf(name, option), option.help])]),
     RUN_EXAMPLES,
     EXIT_CODES,
     topicList(),
@@ -79,7 +79,7 @@ async function topicHelp(asked: string): Promise<string> {
   if (asked === 'templates' || asked === 'filters') {
     const { FILTERS } = await import('../request/filters/table.js');
     const filters = Object.entries(FILTERS).map(
-      ([name, { takes = [], help }]): Line => [[name, ...takes].join(':'), help],
+      ([name, { takes = [], help }]): HelpLine => [[name, ...takes].join(':'), help],
     );
     return `Placeholders:\n${columns(PLACEHOLDERS)}\n\nFilters, as in {{Age|trim|number}}:\n${columns(filters)}`;
   }
@@ -93,23 +93,26 @@ async function topicHelp(asked: string): Promise<string> {
   );
 }
 
-function linesOf(options: Table, indent = ''): Line[] {
-  return Object.entries(options).flatMap(([name, option]): Line[] => {
+function linesOf(options: OptionTable, indent = ''): HelpLine[] {
+  return Object.entries(options).flatMap(([name, option]): HelpLine[] => {
     const { help, repeats, fallback, noFlag, listOf, mapOf } = option;
     const meaning = `${help}${repeats ? '; repeatable' : ''}${fallback ? ` (default: ${fallback})` : ''}`;
     if (indent) return [[`${indent}${dashed(name)}:`, meaning]];
     if (!noFlag) return [[syntaxOf(name, option), meaning]];
     const inner = Object.entries(listOf ?? mapOf ?? {}).filter(([, each]) => !(listOf && each.step));
-    const lines: Line[] = [[`${dashed(name)}: (job file only)`, meaning], ...linesOf(Object.fromEntries(inner), '  ')];
+    const lines: HelpLine[] = [
+      [`${dashed(name)}: (job file only)`, meaning],
+      ...linesOf(Object.fromEntries(inner), '  '),
+    ];
     return listOf === STEP_OPTIONS
       ? [...lines, ['  url:, pick: ...', 'any flag about one request or its reply']]
       : lines;
   });
 }
 
-function columns(lines: readonly Line[]): string {
+function columns(lines: readonly HelpLine[]): string {
   const margin = ' '.repeat(TERM_WIDTH);
-  const format = ([term, meaning]: Line): string => {
+  const format = ([term, meaning]: HelpLine): string => {
     const start = `  ${term} `.length > TERM_WIDTH ? `  ${term}\n${margin}` : `  ${term}`.padEnd(TERM_WIDTH);
     return start + wrap(meaning, WIDTH - TERM_WIDTH).join(`\n${margin}`);
   };

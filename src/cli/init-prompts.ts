@@ -1,11 +1,11 @@
 import { type CANCEL_SYMBOL, isCancel, type Option, select, text } from '@clack/prompts';
 import { RatebatchError } from '../errors.js';
-import type { Asker, Choice } from '../init/interview.js';
+import type { Choice, Prompter } from '../init/interview.js';
 import type { Io } from './io.js';
 
 const MAX_SHOWN_CHOICES = 12;
 
-export function terminalAsker({ stdin: input, stdout: output }: Io): Asker {
+export function terminalAsker({ stdin: input, stdout: output }: Io): Prompter {
   return {
     async choose<Value>(message: string, choices: readonly Choice<Value>[], initialValue?: Value): Promise<Value> {
       const options = choices as Option<Value>[];

@@ -2,7 +2,7 @@ import { Command, CommanderError, Option } from 'commander';
 import { codeOf, messageOf, RatebatchError } from '../errors.js';
 import { curlHint } from '../init/curl-options.js';
 import type { Flags, FlagsOf } from '../options/flags.js';
-import { OPTIONS, SETTLE_OPTIONS, type Table } from '../options/table.js';
+import { OPTIONS, type OptionTable, SETTLE_OPTIONS } from '../options/table.js';
 import { VERSION } from '../run/version.js';
 import { EXIT } from './exit-codes.js';
 import { withFlags } from './flags.js';
@@ -33,7 +33,7 @@ export async function main(args: readonly string[], io: Io = processIo()): Promi
 /** Given the arguments, it only lists the larger commands that they do not name, which keeps --help quick. */
 export async function createProgram(io: Io = processIo(), args?: readonly string[]): Promise<Command> {
   const isNeeded = (name: string): boolean => !args || args.includes(name) || args.includes('completion');
-  const flagsOf = (name: string): Table => (isNeeded(name) ? OPTIONS : {});
+  const flagsOf = (name: string): OptionTable => (isNeeded(name) ? OPTIONS : {});
   const program = new Command('ratebatch')
     .description('Send a file of HTTP requests to rate-limited APIs: as fast as they allow, and never twice.')
     .version(VERSION)

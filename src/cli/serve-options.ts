@@ -1,5 +1,5 @@
 import type { FlagsOf } from '../options/flags.js';
-import type { Table } from '../options/table.js';
+import type { OptionTable } from '../options/table.js';
 import { DIALECT_NAMES } from '../sandbox/dialects.js';
 import { ALGORITHM_NAMES, FAIL_MODES } from '../sandbox/options.js';
 
@@ -15,6 +15,6 @@ export const SERVE_OPTIONS = {
   dropRate: { takes: 'share', zero: true, help: 'share of requests that take effect, then lose their connection' },
   redis: { takes: 'url', help: 'keep the counters in Redis' },
   fail: { takes: FAIL_MODES, help: 'let requests through, or answer 503, while Redis is down (default: open)' },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 export type ServeFlags = FlagsOf<typeof SERVE_OPTIONS> & { readonly config?: string };

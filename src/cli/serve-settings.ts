@@ -1,5 +1,5 @@
 import { RatebatchError } from '../errors.js';
-import type { Table } from '../options/table.js';
+import type { OptionTable } from '../options/table.js';
 import { readValues } from '../options/values.js';
 import { readOptionsFile } from '../options/yaml-file.js';
 import type { SandboxOptions } from '../sandbox/options.js';
@@ -8,12 +8,12 @@ import { SERVE_OPTIONS, type ServeFlags } from './serve-options.js';
 const TIER = {
   keys: { takes: 'name', help: 'its API keys', repeats: true, required: true },
   limit: { ...SERVE_OPTIONS.limit, required: true },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 const ROUTE = {
   cost: { takes: 'n', zero: true, most: '1000000000', help: 'what such a request counts as' },
   fail: SERVE_OPTIONS.fail,
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 const IN_FILE = {
   ...SERVE_OPTIONS,
@@ -21,7 +21,7 @@ const IN_FILE = {
   globalLimit: SERVE_OPTIONS.limit,
   tiers: { mapOf: TIER, help: 'keys with limits of their own' },
   routes: { mapOf: ROUTE, help: 'cost and failure mode by path' },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 export function serveOptions({ config, ...flags }: ServeFlags): SandboxOptions {
   const all = { ...(config === undefined ? {} : readOptionsFile(IN_FILE, config).flags), ...flags };

@@ -1,6 +1,6 @@
 import type { Fault } from '../exchange.js';
 import type { HostHealth } from '../health/host-health.js';
-import type { Verdict } from '../health/observations.js';
+import type { HealthVerdict } from '../health/observations.js';
 import { longWait } from '../health/stops.js';
 import { withCookiesOf } from '../http/cookies.js';
 import type { Answer, Savings, Stop } from '../journal/records.js';
@@ -229,7 +229,7 @@ export class ActiveTasks {
     if (sequel.answers.length > 0) journal.append({ type: 'answers', atMs: clock.wallMs(), answers: sequel.answers });
   }
 
-  #apply(verdict: Verdict, lane: WorkLane, token: Hop['token']): Promise<void> | undefined {
+  #apply(verdict: HealthVerdict, lane: WorkLane, token: Hop['token']): Promise<void> | undefined {
     const { probeDepth, stop, reset, next } = verdict;
     const { source, journal, clock } = this.ports;
     const { queues, health } = this;

@@ -1,6 +1,6 @@
 import type { Request } from '../exchange.js';
 import type { HostHealth } from '../health/host-health.js';
-import type { Ticket, Verdict } from '../health/observations.js';
+import type { HealthTicket, HealthVerdict } from '../health/observations.js';
 import type { SendResult } from '../http/sender.js';
 import type { AttemptRecord } from '../journal/records.js';
 import { assess } from '../judge/assess.js';
@@ -17,11 +17,11 @@ const PATIENCE_WITH_THROTTLES_MS = 120_000;
 /** Leave to send, from the pacer and the watch on the host. */
 export interface SendPermit {
   readonly permit: Permit;
-  readonly ticket: Ticket;
+  readonly ticket: HealthTicket;
 }
 
 /** A request that has been sent, and has come back. */
-export interface Sent extends SendPermit {
+export interface SentRequest extends SendPermit {
   readonly request: Request;
   readonly result: SendResult;
   /** When the sender was given it. */
@@ -32,7 +32,7 @@ export interface Sent extends SendPermit {
 export interface Attempt {
   readonly exchange: Exchange & { readonly sentMs: number; readonly endedMs: number };
   readonly serial: number;
-  readonly verdict: Verdict;
+  readonly verdict: HealthVerdict;
   readonly decision: Decision;
   /** Lacks only what the script will make of it. */
   readonly record: { -readonly [Key in keyof AttemptRecord]: AttemptRecord[Key] };
@@ -41,7 +41,7 @@ export interface Attempt {
 /** Reads what an attempt brought, tells the pacer and the watch on the host, and decides what is next. */
 export function review(
   active: ActiveTask,
-  { request, result, permit, ticket, handedMs, lacksProbeRows }: Sent,
+  { request, result, permit, ticket, handedMs, lacksProbeRows }: SentRequest,
   { clock, random, journal }: EnginePorts,
   health: HostHealth,
   options: EngineOptions,

@@ -1,5 +1,5 @@
 import type { FailedRows } from '../health/account-watch.js';
-import type { Ending } from '../health/observations.js';
+import type { TaskEnding } from '../health/observations.js';
 import type { Answer } from '../journal/records.js';
 import type { Exchange } from '../scripts/task.js';
 import type { ActiveTask } from './active-task.js';
@@ -8,7 +8,7 @@ import type { Attempt } from './attempt.js';
 const NONE: readonly FailedRows[] = [];
 
 /** What a task's last attempt and its answers say of the host. */
-export function endingOf(active: ActiveTask, { exchange, serial }: Attempt, answers: readonly Answer[]): Ending {
+export function endingOf(active: ActiveTask, { exchange, serial }: Attempt, answers: readonly Answer[]): TaskEnding {
   const { hop } = active;
   const error = answers.every(({ outcome }) => outcome !== 'ok') ? answers[0]?.error : undefined;
   const reason = error && rejectionReason(exchange);
@@ -39,7 +39,7 @@ function rejectionReason({
   reply,
   fault,
   assessment,
-}: Exchange): NonNullable<Ending['rejection']>['reason'] | undefined {
+}: Exchange): NonNullable<TaskEnding['rejection']>['reason'] | undefined {
   if (assessment?.kind === 'out-of-credit') return 'out-of-credit';
   if (fault) return undefined;
   if (reply?.status === 401) return 'unauthorized';

@@ -8,7 +8,7 @@ import type { ActiveTask } from './active-task.js';
 import { ActiveTasks } from './active-tasks.js';
 import { review, type SendPermit } from './attempt.js';
 import { Intents } from './intents.js';
-import { type Hold, isBusy, type LaneQueue, LaneQueues, OPEN_TASKS } from './lane-queues.js';
+import { isBusy, type LaneHold, type LaneQueue, LaneQueues, OPEN_TASKS } from './lane-queues.js';
 import type { EngineOptions, EnginePorts } from './ports.js';
 import { Sampler } from './sampler.js';
 import type { RunStatus } from './status.js';
@@ -31,10 +31,10 @@ const LANES_COUNTED_PER_MS = 50;
 /** How soon a write that gave way to a safer probe looks again. */
 const GIVE_WAY_MS = 1000;
 const FOREVER = Number.POSITIVE_INFINITY;
-const STOPPED: Hold = { owner: '', gate: 'stopped', untilMs: FOREVER, source: undefined };
-const TOO_MANY_OPEN: Hold = { owner: OPEN_TASKS, gate: 'max-open', untilMs: FOREVER, source: undefined };
+const STOPPED: LaneHold = { owner: '', gate: 'stopped', untilMs: FOREVER, source: undefined };
+const TOO_MANY_OPEN: LaneHold = { owner: OPEN_TASKS, gate: 'max-open', untilMs: FOREVER, source: undefined };
 
-type Backlog = Pick<RunStatus, 'queued' | 'timeNeededMs'> & { readonly staleAtMs: number };
+type BacklogCount = Pick<RunStatus, 'queued' | 'timeNeededMs'> & { readonly staleAtMs: number };
 
 /** Sends each request when there is a slot for it and nothing holds it. */
 export class Engine {
@@ -50,7 +50,7 @@ export class Engine {
   #crash: { readonly error: unknown } | undefined;
   #finish: (() => void) | undefined;
   #timer: { readonly atMs: number; readonly cancel: () => void } | undefined;
-  #backlog: Backlog | undefined;
+  #backlog: BacklogCount | undefined;
   #outsideHolds = 0;
   #typicalBodyBytes = 0;
 
@@ -127,7 +127,7 @@ export class Engine {
     };
   }
 
-  #countBacklog(nowMs: number): Backlog {
+  #countBacklog(nowMs: number): BacklogCount {
     const { source, pacer } = this.#ports;
     if (this.#backlog && nowMs < this.#backlog.staleAtMs) return this.#backlog;
     const open = source.lanes.filter((lane) => lane.backlog.requests > 0 && this.#queues.of(lane).state !== 'closed');
@@ -218,7 +218,7 @@ export class Engine {
   }
 
   /** Sends the next request of a lane, or returns what holds it. */
-  readonly #offer = (queue: LaneQueue): Hold | undefined => {
+  readonly #offer = (queue: LaneQueue): LaneHold | undefined => {
     const { lane, waiting } = queue;
     const nowMs = this.#ports.clock.nowMs();
     if (this.#tasks.isStopped(lane)) return void this.#queues.close([lane]);
@@ -246,7 +246,7 @@ export class Engine {
   };
 
   /** Reads the lane's next row, if it has no open task or needs a probe. Returns what keeps it from having either. */
-  #readRow(queue: LaneQueue, nowMs: number): Hold | undefined {
+  #readRow(queue: LaneQueue, nowMs: number): LaneHold | undefined {
     const { source } = this.#ports;
     const { lane, waiting, probeDepth } = queue;
     const hasUntriedHead = waiting.length > 0 && waiting[0]?.history.firstSerial === 0;
@@ -266,7 +266,7 @@ export class Engine {
     return undefined;
   }
 
-  #newRowHold({ lane, unopened }: LaneQueue, isProbe: boolean, nowMs: number): Hold | undefined {
+  #newRowHold({ lane, unopened }: LaneQueue, isProbe: boolean, nowMs: number): LaneHold | undefined {
     const queues = this.#queues;
     const { restingBytes } = queues.loadOf(lane.site);
     const share = restingBytes > 0 && !isProbe ? 1 - SHARE_FOR_PROBES : 1;
@@ -277,7 +277,7 @@ export class Engine {
     return asksFirst ? this.#pacerHold({ lane, cost: 1, tokens: 0 }, nowMs) : undefined;
   }
 
-  #healthHold(lane: WorkLane, nowMs: number): Hold | undefined {
+  #healthHold(lane: WorkLane, nowMs: number): LaneHold | undefined {
     const untilMs = this.#health.nextMs(lane, nowMs);
     const owner = lane.origin;
     if (untilMs > nowMs) return { owner, gate: `probing ${lane.keyed ? '' : lane.scope}`, untilMs, source: 'breaker' };
@@ -288,7 +288,7 @@ export class Engine {
   }
 
   /** Also closes a lane that the server would hold for longer than `--max-wait`. */
-  #pacerHold(demand: { lane: WorkLane; cost: number; tokens: number }, nowMs: number): Hold | undefined {
+  #pacerHold(demand: { lane: WorkLane; cost: number; tokens: number }, nowMs: number): LaneHold | undefined {
     const hold = this.#ports.pacer.hold(demand, nowMs);
     const waitMs = hold?.source === 'retry-after' || hold?.source === 'reset' ? hold.untilMs - nowMs : 0;
     if (waitMs > this.#options.maxWaitMs && waitMs < FOREVER) this.#tasks.stopForLongWait(demand.lane, waitMs);
@@ -304,7 +304,7 @@ export class Engine {
 
   async #commit(queue: LaneQueue, active: ActiveTask): Promise<SendPermit | undefined> {
     const { lane } = queue;
-    const holdOf = (nowMs: number): Hold | undefined =>
+    const holdOf = (nowMs: number): LaneHold | undefined =>
       this.#stopping || queue.state === 'closed'
         ? STOPPED
         : (this.#healthHold(lane, nowMs) ?? this.#ports.pacer.hold(active.hop, nowMs));

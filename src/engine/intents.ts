@@ -2,7 +2,7 @@ import type { Clock } from '../clock.js';
 import type { Journal } from '../journal/journal.js';
 import { needsExactTimer, type WaitSource } from '../waits.js';
 import type { ActiveTask } from './active-task.js';
-import type { Hold } from './lane-queues.js';
+import type { LaneHold } from './lane-queues.js';
 
 /** For timers that fire late. */
 const SLACK_MS = 2;
@@ -10,7 +10,7 @@ const MAX_LEAD_MS = 100;
 /** A kill turns an open intent into an `unknown` row, so none is left open for longer than this past its sync. */
 const MAX_LINGER_MS = 30;
 
-interface Pipeline {
+interface OpenIntents {
   open: number;
   /** How many intents may be open at once. It grows only while the sync, and not the quota, is what holds rows back. */
   depth: number;
@@ -19,7 +19,7 @@ interface Pipeline {
 
 /** Puts a write's intent on disk just before its turn comes, and withdraws it if the turn does not come after all. */
 export class Intents {
-  readonly #pipelines = new Map<string, Pipeline>();
+  readonly #pipelines = new Map<string, OpenIntents>();
   #syncMs = 1;
 
   constructor(
@@ -29,7 +29,7 @@ export class Intents {
   ) {}
 
   /** What keeps an intent from being written now, given what holds its request. */
-  hold({ hop: { lane } }: ActiveTask, hold: Hold | undefined, nowMs: number): Hold | undefined {
+  hold({ hop: { lane } }: ActiveTask, hold: LaneHold | undefined, nowMs: number): LaneHold | undefined {
     if (hold && hold.untilMs - this.#leadMs > nowMs) return { ...hold, untilMs: hold.untilMs - this.#leadMs };
     const pipeline = this.#pipelines.get(lane.scope);
     if (!pipeline || pipeline.open < pipeline.depth) return undefined;
@@ -39,7 +39,7 @@ export class Intents {
   /** Writes the intent, and once it is safe on disk and `holdOf` finds nothing, calls `takePermit`. Else withdraws it. */
   async commit<SendPermit>(
     active: ActiveTask,
-    holdOf: (nowMs: number) => Hold | undefined,
+    holdOf: (nowMs: number) => LaneHold | undefined,
     takePermit: (nowMs: number) => SendPermit,
   ): Promise<SendPermit | undefined> {
     const { journal, clock } = this;

@@ -1,11 +1,11 @@
 import { Heap } from '../collections/heap.js';
 import type { Site, WorkLane } from '../lanes/lanes.js';
-import type { Hold as PacerHold } from '../pacing/pacer.js';
+import type { Hold } from '../pacing/pacer.js';
 import { WAIT_SOURCES, type WaitSource } from '../waits.js';
 import type { ActiveTask } from './active-task.js';
 
 /** A pacer's hold, or one of the engine's own. One without a source is not counted as a wait. */
-export type Hold = Omit<PacerHold, 'source'> & { readonly source: WaitSource | undefined };
+export type LaneHold = Omit<Hold, 'source'> & { readonly source: WaitSource | undefined };
 
 /** The owner of the holds that end when any task does. */
 export const OPEN_TASKS = 'open-tasks';
@@ -34,7 +34,7 @@ export class LaneQueue {
 
 /** The lanes under one hold. Only the first is tried again, so a reply never sets off a scan of them all. */
 interface Gate {
-  hold: Hold;
+  hold: LaneHold;
   host: string;
   /** One that is no longer its queue's `state` is passed over. */
   readonly parkings: Heap<Parking>;
@@ -129,7 +129,7 @@ export class LaneQueues {
   }
 
   /** Gives the next ready lane to `offer`, which returns what holds it, if anything. */
-  tryNext(offer: (queue: LaneQueue) => Hold | undefined): void {
+  tryNext(offer: (queue: LaneQueue) => LaneHold | undefined): void {
     const queue = this.#ready.pop();
     if (!queue) return;
     const { cameFrom } = queue;
@@ -215,7 +215,7 @@ export class LaneQueues {
     return undefined;
   }
 
-  #park(queue: LaneQueue, hold: Hold, cameFrom: Gate | undefined): Gate {
+  #park(queue: LaneQueue, hold: LaneHold, cameFrom: Gate | undefined): Gate {
     const gates = this.#gates.get(hold.owner) ?? new Map<string, Gate>();
     const gate = gates.get(hold.gate) ?? {
       hold,

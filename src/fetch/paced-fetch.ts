@@ -23,13 +23,13 @@ const THROTTLES_TO_BLAME = 3;
 /** After a healthy start, and with no `maxAttempts` given, a block is sat out for this long. */
 const PATIENCE_MS = 120_000;
 
-type Attempt = Verdict & { readonly signals?: Signals; readonly hopeless: boolean } & (
+type FetchAttempt = Verdict & { readonly signals?: Signals; readonly hopeless: boolean } & (
     | { readonly response: Response }
     | { readonly response?: undefined; readonly error: unknown }
   );
 
 /** What has become of one call so far. */
-interface History {
+interface CallHistory {
   failures: number;
   waitMs: number;
   firstFailureMs?: number;
@@ -78,8 +78,8 @@ class PacedCalls {
 
   async call(input: FetchInput, call: FetchCall): Promise<Response> {
     const demand = this.#demandOf(call);
-    const history: History = { failures: 0, waitMs: 0, singledOut: 0, servedBefore: 0 };
-    for (let last: Attempt | undefined; ; ) {
+    const history: CallHistory = { failures: 0, waitMs: 0, singledOut: 0, servedBefore: 0 };
+    for (let last: FetchAttempt | undefined; ; ) {
       const turn = await this.#awaitTurn(demand, history.waitMs, call.signal);
       if ('hold' in turn)
         return last ? outcomeOf(last) : Promise.reject(longWait(call, turn.hold.untilMs - this.clock.nowMs()));
@@ -121,7 +121,7 @@ class PacedCalls {
     }
   }
 
-  async #attempt(input: FetchInput, call: FetchCall): Promise<Attempt> {
+  async #attempt(input: FetchInput, call: FetchCall): Promise<FetchAttempt> {
     const { clock, settings } = this;
     const { request, url } = call;
     const sentMs = clock.nowMs();
@@ -151,7 +151,7 @@ class PacedCalls {
   }
 
   /** Tells the pacer what came of an attempt, and decides what is next. */
-  #decide(attempt: Attempt, { request }: FetchCall, history: History, permit: Permit): Decision {
+  #decide(attempt: FetchAttempt, { request }: FetchCall, history: CallHistory, permit: Permit): Decision {
     const { clock, settings } = this;
     const { kind, signals, response, hopeless } = attempt;
     const nowMs = clock.nowMs();
@@ -179,7 +179,7 @@ class PacedCalls {
   }
 }
 
-function outcomeOf(attempt: Attempt): Response {
+function outcomeOf(attempt: FetchAttempt): Response {
   if (attempt.response) return attempt.response;
   throw attempt.error;
 }

@@ -6,14 +6,14 @@ import type { Blame } from '../retry/decide.js';
 import { type AccountAction, AccountWatch, type FailedRows, type Rejection } from './account-watch.js';
 import { Breaker, type BreakerOptions } from './breaker.js';
 import { RecentDoubts } from './doubt.js';
-import type { Ending, Observation, RowHistory, Ticket, Verdict } from './observations.js';
+import type { HealthTicket, HealthVerdict, Observation, RowHistory, TaskEnding } from './observations.js';
 import * as stops from './stops.js';
 import { ThrottleBlame } from './throttle-blame.js';
 
 /** Each new write that probes a dead host falls into doubt, so only the first 4 of every 20 probes are new ones. */
 const [NEW_WRITES_PER_ROUND, PROBES_PER_ROUND] = [4, 20];
 const GOLDEN_RATIO = 0.618;
-const NOTHING: Verdict = {};
+const NOTHING: HealthVerdict = {};
 
 export interface HealthOptions extends BreakerOptions {
   readonly maxWaitMs: number;
@@ -66,7 +66,7 @@ export class HostHealth {
     return waitsForAccount || nowMs >= breaker.giveUpMs ? Number.POSITIVE_INFINITY : breaker.nextMs;
   }
 
-  leaving(lane: WorkLane, row: RowHistory): Ticket {
+  leaving(lane: WorkLane, row: RowHistory): HealthTicket {
     const { breaker } = this.#hostOf(lane);
     const serial = ++this.#serial;
     row.firstSerial ||= serial;
@@ -75,12 +75,12 @@ export class HostHealth {
   }
 
   /** The request did not leave after all. */
-  withdrawn(lane: WorkLane, { isProbe }: Ticket): void {
+  withdrawn(lane: WorkLane, { isProbe }: HealthTicket): void {
     if (isProbe) this.#hostOf(lane).breaker.probing = false;
   }
 
   /** An attempt has ended, and no longer counts as in flight. */
-  attempted(seen: Observation, row: RowHistory, nowMs: number): Verdict {
+  attempted(seen: Observation, row: RowHistory, nowMs: number): HealthVerdict {
     const { lane, ticket, kind, status, fault } = seen;
     const host = this.#hostOf(lane);
     if (ticket.isProbe) host.breaker.probing = false;
@@ -117,7 +117,7 @@ export class HostHealth {
   }
 
   /** Rows have got their outcomes. */
-  ended(ending: Ending, row: RowHistory): Verdict {
+  ended(ending: TaskEnding, row: RowHistory): HealthVerdict {
     const { lane, rejection, doubt } = ending;
     const host = this.#hostOf(lane);
     if (ending.gaveUp && row.hasFailed && host.breaker.connected) host.failedInOutage.push(...ending.failed);
@@ -132,7 +132,7 @@ export class HostHealth {
   }
 
   /** The read that `control` asked for has ended, or there is none. */
-  controlled(lane: WorkLane, isOk: boolean): Verdict {
+  controlled(lane: WorkLane, isOk: boolean): HealthVerdict {
     const watch = this.#accounts.get(lane.account);
     return watch ? accountVerdict(lane, watch, watch.controlled(isOk)) : NOTHING;
   }
@@ -142,7 +142,7 @@ export class HostHealth {
     this.#accounts.get(lane.account)?.renewed(this.#serial);
   }
 
-  #failed(seen: Observation, fault: Fault, row: RowHistory, nowMs: number): Verdict {
+  #failed(seen: Observation, fault: Fault, row: RowHistory, nowMs: number): HealthVerdict {
     const { lane, sentMs, permanent, lacksProbeRows } = seen;
     const host = this.#hostOf(lane);
     const { breaker } = host;
@@ -177,7 +177,12 @@ export class HostHealth {
     return finding;
   }
 
-  #rejected(lane: WorkLane, row: RowHistory, ending: Ending, found: NonNullable<Ending['rejection']>): Verdict {
+  #rejected(
+    lane: WorkLane,
+    row: RowHistory,
+    ending: TaskEnding,
+    found: NonNullable<TaskEnding['rejection']>,
+  ): HealthVerdict {
     const watch = this.#accounts.get(lane.account) ?? new AccountWatch();
     const rejection: Rejection = {
       ...found,
@@ -193,14 +198,14 @@ export class HostHealth {
     return accountVerdict(lane, watch, action);
   }
 
-  #notRejected({ lane, gaveUp, lastSerial }: Ending): Verdict {
+  #notRejected({ lane, gaveUp, lastSerial }: TaskEnding): HealthVerdict {
     const watch = gaveUp ? undefined : this.#accounts.get(lane.account);
     watch?.served(lastSerial);
     if (watch?.isClear) this.#accounts.delete(lane.account);
     return NOTHING;
   }
 
-  #stopHost(lane: WorkLane, why: Stop, fault: Fault): Verdict {
+  #stopHost(lane: WorkLane, why: Stop, fault: Fault): HealthVerdict {
     return { stop: { account: lane.site, why }, reset: { rows: this.#hostOf(lane).failedInOutage.splice(0), fault } };
   }
 
@@ -215,7 +220,7 @@ export class HostHealth {
   }
 }
 
-function accountVerdict(lane: WorkLane, watch: AccountWatch, action: AccountAction | undefined): Verdict {
+function accountVerdict(lane: WorkLane, watch: AccountWatch, action: AccountAction | undefined): HealthVerdict {
   if (!action || !watch.last) return NOTHING;
   if (action === 'probe') return { probeDepth: spreadDepth(watch.failedProbes) };
   if (action === 'control') return { next: action };

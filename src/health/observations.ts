@@ -20,7 +20,7 @@ export interface RowHistory {
 }
 
 /** Given to a request as it leaves. */
-export interface Ticket {
+export interface HealthTicket {
   /** Numbers the run's requests, from 1. */
   readonly serial: number;
   readonly isProbe: boolean;
@@ -30,7 +30,7 @@ export interface Ticket {
 /** One attempt. */
 export interface Observation {
   readonly lane: WorkLane;
-  readonly ticket: Ticket;
+  readonly ticket: HealthTicket;
   readonly sentMs: number;
   readonly isCreate: boolean;
   /** It is no row's own request, so its failure spends no row and says little of the host. */
@@ -47,7 +47,7 @@ export interface Observation {
 }
 
 /** How a task ended. */
-export interface Ending {
+export interface TaskEnding {
   readonly lane: WorkLane;
   readonly lastSerial: number;
   readonly sentMs: number;
@@ -63,7 +63,7 @@ export interface Ending {
 }
 
 /** What the engine is to do about the lane that it has told of. */
-export interface Verdict {
+export interface HealthVerdict {
   /** Absent when it is unclear, or nothing went wrong. */
   readonly blame?: Blame | undefined;
   /** The attempt is not counted against the row, whoever is blamed. */

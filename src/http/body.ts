@@ -8,7 +8,7 @@ import type { SendFault } from './sender.js';
 /** Of a download, enough is kept to see whether it is really a refusal. */
 const DOWNLOAD_HEAD_BYTES = 64 * 1024;
 
-interface Source {
+interface Pausable {
   pause(): void;
   resume(): void;
 }
@@ -17,7 +17,7 @@ interface Source {
 export class BodyReader {
   truncated = false;
   readonly #chunks: Buffer[] = [];
-  readonly #source: Source;
+  readonly #source: Pausable;
   readonly #codings: readonly string[];
   /** One for each coding, made at its first byte, because an empty body may still name codings. */
   readonly #decoders: Transform[] = [];
@@ -26,7 +26,7 @@ export class BodyReader {
   #file: WriteStream | undefined;
 
   /** `done` is called when the body is all in, over the limit or at fault. Only its first call counts. */
-  constructor(source: Source, codings: readonly string[], limitBytes: number, done: (fault?: SendFault) => void) {
+  constructor(source: Pausable, codings: readonly string[], limitBytes: number, done: (fault?: SendFault) => void) {
     this.#source = source;
     this.#codings = codings;
     this.#roomBytes = limitBytes;
@@ -77,7 +77,7 @@ export class BodyReader {
     file.destroy();
   }
 
-  #feeding(depth: number): Source {
+  #feeding(depth: number): Pausable {
     return this.#decoders[depth - 1] ?? this.#source;
   }
 

@@ -9,7 +9,7 @@ import { readTextFile } from '../text/text-file.js';
 import { type SampledColumn, sampleColumns } from './columns.js';
 import { withVariables } from './credentials.js';
 import { readCurl } from './curl.js';
-import { type Asker, askFields, askRecipe, askUrl } from './interview.js';
+import { askFields, askRecipe, askUrl, type Prompter } from './interview.js';
 import { columnsOf } from './job-request.js';
 import { jobText } from './job-text.js';
 import type { RecipeName } from './recipe-names.js';
@@ -34,7 +34,7 @@ export interface NewJob {
 }
 
 /** Writes `NAME.job.yaml` beside a file of rows. With an `asker`, it asks what the options leave open. */
-export async function init(file: string, options: InitOptions, cwd: string, asker?: Asker): Promise<NewJob> {
+export async function init(file: string, options: InitOptions, cwd: string, asker?: Prompter): Promise<NewJob> {
   const { recipe: givenRecipe, curl: command, ...reading } = options;
   const path = jobPathFor(file, cwd);
   const folder = resolve(cwd, dirname(file));

@@ -18,18 +18,18 @@ export interface Choice<Value> {
 }
 
 /** A person at a terminal. */
-export interface Asker {
+export interface Prompter {
   choose<Value>(question: string, choices: readonly Choice<Value>[], suggested?: Value): Promise<Value>;
   /** `objection` says what is wrong with an answer, if anything. */
   type(question: string, suggested: string, objection: (answer: string) => string | undefined): Promise<string>;
 }
 
-export function askRecipe(asker: Asker): Promise<RecipeName> {
+export function askRecipe(asker: Prompter): Promise<RecipeName> {
   const choices = Object.entries(RECIPE_TITLES).map(([value, label]) => ({ value: value as RecipeName, label }));
   return asker.choose('What should the job do?', choices);
 }
 
-export function askUrl(asker: Asker, suggested: string, columns: readonly SampledColumn[]): Promise<string> {
+export function askUrl(asker: Prompter, suggested: string, columns: readonly SampledColumn[]): Promise<string> {
   const names = columns.map(({ name }) => name);
   const keys = names.map(columnKey);
   return asker.type('Where does each row go? {{Column}} stands for its cell.', suggested, (url) => {
@@ -46,7 +46,7 @@ export function askUrl(asker: Asker, suggested: string, columns: readonly Sample
 
 /** Puts columns in the place of an example's values. */
 export async function askFields(
-  asker: Asker,
+  asker: Prompter,
   request: JobRequest,
   columns: readonly SampledColumn[],
 ): Promise<JobRequest> {
@@ -93,7 +93,7 @@ function changeFields(request: JobRequest, change: ChangeLeaf): JobRequest {
   };
 }
 
-export function askEffect(asker: Asker, method: string | undefined): Promise<Effect> {
+export function askEffect(asker: Prompter, method: string | undefined): Promise<Effect> {
   const choices: Choice<Effect>[] = [
     { value: 'create', label: 'No, or not sure: it may create, send or charge a second time' },
     { value: 'set', label: 'Yes: it sets the same values again' },
@@ -102,14 +102,14 @@ export function askEffect(asker: Asker, method: string | undefined): Promise<Eff
   return asker.choose('If a reply is lost, is it harmless to send that request again?', choices);
 }
 
-export function askRecurs(asker: Asker): Promise<boolean> {
+export function askRecurs(asker: Prompter): Promise<boolean> {
   return asker.choose('Will the job run again and again, as from cron?', [
     { value: false, label: 'No, once' },
     { value: true, label: 'Yes' },
   ]);
 }
 
-export function askIdColumn(asker: Asker, columns: readonly SampledColumn[]): Promise<string> {
+export function askIdColumn(asker: Prompter, columns: readonly SampledColumn[]): Promise<string> {
   const choices = columns.map(({ name }) => ({ value: name, label: plainText(name) }));
   return asker.choose(
     'Which column tells the rows apart from one run to the next?',

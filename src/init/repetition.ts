@@ -1,6 +1,6 @@
 import type { Effect } from '../exchange.js';
 import type { SampledColumn } from './columns.js';
-import { type Asker, askEffect, askIdColumn, askRecurs } from './interview.js';
+import { askEffect, askIdColumn, askRecurs, type Prompter } from './interview.js';
 import type { JobRequest } from './job-request.js';
 import type { Entry } from './job-text.js';
 import type { RecipeName } from './recipe-names.js';
@@ -24,7 +24,7 @@ export async function repetitionEntries(
   recipe: RecipeName | undefined,
   { method, url }: JobRequest,
   columns: readonly SampledColumn[],
-  asker: Asker | undefined,
+  asker: Prompter | undefined,
 ): Promise<Entry[]> {
   const holdsOwnWrites = url === undefined && columns.some(({ name }) => /^(method|body)$/i.test(name));
   const isRead = !holdsOwnWrites && /^(GET|HEAD|OPTIONS)$/i.test(method ?? 'GET');
@@ -45,7 +45,7 @@ export async function repetitionEntries(
 async function recurringEntries(
   effect: Effect | undefined,
   columns: readonly SampledColumn[],
-  asker: Asker | undefined,
+  asker: Prompter | undefined,
 ): Promise<Entry[]> {
   if (!asker || !(await askRecurs(asker))) return [];
   if (effect === 'read') {

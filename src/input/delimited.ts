@@ -2,17 +2,17 @@ import { RatebatchError } from '../errors.js';
 import { counted } from '../text/units.js';
 import { joinCells, splitCells, unwrapText, wasTrimmed } from './cells.js';
 import {
+  type ChosenHeader,
   findHeader,
   HEAD_BYTES,
   HEAD_ROWS,
-  type Header,
   type HeadRow,
   refuseMissing,
   repeatedHeader,
 } from './header.js';
 import { LINES, lineError, quotedLines, readRecords, UNCLOSED_QUOTE } from './records.js';
 import { brokenRow, type Format, isBlank, linesFrame, type Row, Shape } from './row.js';
-import type { Source } from './source.js';
+import type { TextSource } from './source.js';
 
 const DELIMITERS = [',', ';', '\t', '|'];
 const CR = 13;
@@ -24,7 +24,7 @@ const SWALLOWING_QUOTE =
 
 /** CSV or TSV under its header. `head` is the file's beginning. */
 export function tableFormat(
-  source: Source,
+  source: TextSource,
   head: Buffer,
   statedDelimiter: string | undefined,
   needs: readonly string[] | undefined,
@@ -109,12 +109,12 @@ export function tableFormat(
 }
 
 function readHeader(
-  source: Source,
+  source: TextSource,
   head: Buffer,
   start: number,
   delimiter: string | undefined,
   needs: readonly string[] | undefined,
-): Header {
+): ChosenHeader {
   const readings = (delimiter === undefined ? DELIMITERS : [delimiter]).map((each) => headRows(head, start, each));
   const header = findHeader(readings, needs);
   if (!header) {
@@ -154,7 +154,7 @@ function wrongCount(count: number, width: number, delimiter: string): string {
 }
 
 /** A URL on each line, with no header. A line that begins with `#` is a comment. */
-export function urlListFormat(source: Source): Format {
+export function urlListFormat(source: TextSource): Format {
   const shape = new Shape(['url']);
 
   function parse(text: string): Row | undefined {

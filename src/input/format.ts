@@ -7,7 +7,7 @@ import { jsonArrayFormat, ndjsonFormat } from './json-rows.js';
 import { missingColumns } from './missing-columns.js';
 import { notUtf8 } from './records.js';
 import { columnKey, type Format } from './row.js';
-import type { Source } from './source.js';
+import type { TextSource } from './source.js';
 
 export interface FormatOptions {
   readonly inputFormat?: string;
@@ -58,7 +58,7 @@ function misfit(option: string, reason: string, flag: string): RatebatchError {
 
 /** Decided by the flags, or else by the content: a file's extension is often wrong, and standard input has none. */
 export function chooseFormat(
-  source: Source,
+  source: TextSource,
   name: string,
   options: FormatOptions,
   needs: readonly string[] | undefined,

@@ -17,7 +17,7 @@ export interface HeadRow {
   readonly delimiter: string;
 }
 
-export interface Header extends HeadRow {
+export interface ChosenHeader extends HeadRow {
   readonly linesAbove: number;
   /** The cells of the first rows below it. */
   readonly sample: readonly (readonly string[])[];
@@ -32,9 +32,9 @@ export interface Header extends HeadRow {
 export function findHeader(
   readings: readonly (readonly HeadRow[])[],
   needs: readonly string[] | undefined,
-): Header | undefined {
+): ChosenHeader | undefined {
   const candidates = readings.flatMap((rows) =>
-    rows.slice(0, HEADER_ROWS).map((row, linesAbove): Header => {
+    rows.slice(0, HEADER_ROWS).map((row, linesAbove): ChosenHeader => {
       const keys = new Set(row.cells.map(columnKey));
       const sample = rows.slice(linesAbove + 1).map(({ cells }) => cells);
       return { ...row, linesAbove, sample, missing: (needs ?? []).filter((name) => !keys.has(columnKey(name))) };
@@ -46,10 +46,10 @@ export function findHeader(
 }
 
 /** The row that was meant as the header: by the names that it nearly has, or else by naming the cells below it. */
-function nearest(rows: readonly Header[], needs: readonly string[]): Header | undefined {
+function nearest(rows: readonly ChosenHeader[], needs: readonly string[]): ChosenHeader | undefined {
   const filled = (cells: readonly string[]): string[] =>
     cells.slice(0, MAX_COMPARED_NAMES).filter((cell) => !isBlank(cell));
-  const score = ({ cells, sample }: Header): number => {
+  const score = ({ cells, sample }: ChosenHeader): number => {
     const names = filled(cells);
     const namesNearlyAll = sample.every((row) => 4 * names.length >= 3 * filled(row).length);
     const alike = sample.filter((row) => row.length === cells.length || row.length === cells.length + 1);
@@ -61,11 +61,11 @@ function nearest(rows: readonly Header[], needs: readonly string[]): Header | un
 }
 
 /** `advice` follows the list of columns. */
-export function refuseMissing({ missing, cells }: Header, advice = ''): void {
+export function refuseMissing({ missing, cells }: ChosenHeader, advice = ''): void {
   if (missing.length === 0) return;
   throw new RatebatchError(
     `${missingColumns(missing, cells)} The header must be among the first ${HEADER_ROWS} rows.${advice}`,
-{ column: missing[0] },
+    { column: missing[0] },
   );
 }
 

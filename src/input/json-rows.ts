@@ -3,7 +3,7 @@ import { compact, isJson, isTooDeep, MAX_DEPTH, membersOf, textOfValue } from '.
 import { CHUNK_BYTES } from './bytes.js';
 import { LINES, lineError, type RawRecord, readRecords, type Syntax } from './records.js';
 import { brokenRow, type Format, linesFrame, type Row, Shape } from './row.js';
-import type { Source } from './source.js';
+import type { TextSource } from './source.js';
 
 const MAX_SHAPES = 256;
 const [QUOTE, COMMA, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = [34, 44, 92, 91, 93, 123, 125];
@@ -17,7 +17,7 @@ const SLIPS = [
 ] as const;
 
 /** One JSON object on each line. */
-export function ndjsonFormat(source: Source): Format {
+export function ndjsonFormat(source: TextSource): Format {
   const rowOf = objectReader();
 
   function parse(text: string, _position: number, wasWhole: boolean): Row | undefined {
@@ -44,7 +44,7 @@ export function ndjsonFormat(source: Source): Format {
 }
 
 /** One array of objects. Its elements are read where they lie, as text, so that every digit and key stays. */
-export function jsonArrayFormat(source: Source, name: string, opening: number): Format {
+export function jsonArrayFormat(source: TextSource, name: string, opening: number): Format {
   const rowOf = objectReader();
   const tailStart = Math.max(opening, source.size - CHUNK_BYTES);
   const tail = source.read(tailStart, CHUNK_BYTES).toString('latin1').trimEnd();

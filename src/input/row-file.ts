@@ -8,7 +8,7 @@ import { LineCounter } from './lines.js';
 import { ReadAhead } from './read-ahead.js';
 import { MAX_RECORD_BYTES } from './records.js';
 import { brokenRow, type Format, type Row, type Shape } from './row.js';
-import type { Source } from './source.js';
+import type { TextSource } from './source.js';
 import type { Table } from './table.js';
 
 /** JSON rows may each bring new keys. Those past this many stay in their rows, but get no column. */
@@ -42,7 +42,7 @@ export class RowFile implements Table {
   #hasMoreKeys = false;
   #hasSubtotal = false;
 
-  constructor(source: Source, format: Format, origin: Origin) {
+  constructor(source: TextSource, format: Format, origin: Origin) {
     this.#origin = origin;
     this.#format = format;
     this.#reader = new ReadAhead(source);

@@ -6,7 +6,7 @@ const MAX_TRANSCODED_BYTES = 128 * 2 ** 20;
 const UTF8_MARK = Buffer.from('\ufeff');
 
 /** A file's text as UTF-8 bytes. */
-export interface Source extends Bytes {
+export interface TextSource extends Bytes {
   /** Where the text starts, after any byte order mark. */
   readonly start: number;
   /** Whether a copy needs a byte order mark to be read as this file was. */
@@ -14,7 +14,7 @@ export interface Source extends Bytes {
 }
 
 /** `name` is for messages. */
-export function sourceOf(file: Bytes, name: string, encoding: string | undefined): Source {
+export function sourceOf(file: Bytes, name: string, encoding: string | undefined): TextSource {
   const first = file.read(0, 8);
   const marked = first.subarray(0, 3).equals(UTF8_MARK);
   const label = encodingOf(first, encoding);

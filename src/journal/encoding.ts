@@ -20,7 +20,7 @@ type Success = [
   /** Only for a step: the entry of the row that is `ok` with it, or null if the row goes on. */
   endedRow?: number | null,
 ];
-type Step = [form: 'step', row: number, name: string, identity: number, filled: number];
+type StepForm = [form: 'step', row: number, name: string, identity: number, filled: number];
 type Intent = [form: 'intent', entry: number, atMs: number, keyTag: number, key: string];
 /** Any other record with one JSON body, which follows after a tab and so needs no escaping. */
 type WithBody = [form: 'body', record: JournalRecord];
@@ -28,8 +28,8 @@ type WithBody = [form: 'body', record: JournalRecord];
  * A record of several entries. Each piece follows a tab: the record less its entries and answers, each answer less its
  * entries, and last the entries of them all. One row is read back without reading the others.
  */
-type Shared = [form: 'shared', head: JournalRecord, ...answers: Answer[], members: Members];
-type Members = [ofRecord: readonly number[] | null, ...ofAnswers: (readonly number[])[]];
+type SharedForm = [form: 'shared', head: JournalRecord, ...answers: Answer[], members: SharedEntries];
+type SharedEntries = [ofRecord: readonly number[] | null, ...ofAnswers: (readonly number[])[]];
 /** Format 1's form of `Success`. */
 type OldSuccess = [number, number, number, string, string, string, number, number, json: string];
 
@@ -52,7 +52,7 @@ export function decodeRecord(line: string): JournalRecord {
   if (line.startsWith('{')) return JSON.parse(line);
   const tab = line.startsWith(SHARED_FORM) ? -1 : line.indexOf('\t');
   const json = tab < 0 ? undefined : line.slice(tab + 1, -1);
-  const list: Success | Step | Intent | WithBody | Shared | OldSuccess = JSON.parse(
+  const list: Success | StepForm | Intent | WithBody | SharedForm | OldSuccess = JSON.parse(
     tab < 0 ? line : `${line.slice(0, tab - 1)}]`,
   );
   switch (list[0]) {
@@ -167,14 +167,14 @@ function asShared(record: JournalRecord): string | undefined {
   const answers = answersOf(record);
   const entries = 'entries' in record ? record.entries : undefined;
   if (answers.length < 2 && (entries?.length ?? 0) < 2 && (answers[0]?.entries.length ?? 0) < 2) return undefined;
-  const members: Members = [entries ?? null, ...answers.map((answer) => answer.entries)];
+  const members: SharedEntries = [entries ?? null, ...answers.map((answer) => answer.entries)];
   const head = { ...record, entries: undefined, answers: 'answers' in record && record.answers ? [] : undefined };
   const pieces = [head, ...answers.map((answer) => ({ ...answer, entries: undefined })), members];
   return `${SHARED_FORM},\t${pieces.map((piece) => quoted(piece)).join(',\t')}]`;
 }
 
-function fromShared(list: Shared): JournalRecord {
-  const [entries, ...ofAnswers] = list.at(-1) as Members;
+function fromShared(list: SharedForm): JournalRecord {
+  const [entries, ...ofAnswers] = list.at(-1) as SharedEntries;
   const answers = (list.slice(2, -1) as Answer[]).map((answer, at) => ({ ...answer, entries: ofAnswers[at] ?? [] }));
   return Object.assign(list[1], entries && { entries }, answers.length > 0 && { answers });
 }
@@ -183,7 +183,7 @@ function fromShared(list: Shared): JournalRecord {
 export function* answerOffsets(line: Buffer): Iterable<[entry: number, offset: number]> {
   const starts: number[] = [];
   for (let tab = line.indexOf('\t'); tab >= 0; tab = line.indexOf('\t', tab + 1)) starts.push(tab + 1);
-  const [entries, ...ofAnswers]: Members = JSON.parse(line.toString('latin1', starts.at(-1), line.length - 1));
+  const [entries, ...ofAnswers]: SharedEntries = JSON.parse(line.toString('latin1', starts.at(-1), line.length - 1));
   for (const entry of entries ?? []) yield [entry, 0];
   for (const [at, members] of ofAnswers.entries()) for (const entry of members) yield [entry, starts[at + 1] ?? 0];
 }

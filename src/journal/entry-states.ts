@@ -11,7 +11,7 @@ const KEPT = 8;
 const WAS_SENT_AS_SET = 16;
 
 /** Why it is not known whether a write happened. */
-export interface Doubt {
+export interface StoredDoubt {
   /** Under which it first came into doubt. */
   readonly intent: IntentRecord | undefined;
   /** When its last attempt in doubt ended. One that was killed ends when the next invocation starts. */
@@ -41,7 +41,7 @@ export class EntryStates {
   /** For a row: the entry, plus one, of the step that ran last. */
   readonly #lastSteps = new Column(Uint32Array);
   readonly #openIntents = new Map<number, { intent: IntentRecord; place: number }>();
-  readonly #doubts = new Map<number, Doubt>();
+  readonly #doubts = new Map<number, StoredDoubt>();
   readonly #settlements = new Map<number, Settlement>();
   /** Each entry's pages are a list, linked backwards by page serials that start at 1. */
   readonly #lastPage = new Column(Uint32Array);
@@ -90,7 +90,7 @@ export class EntryStates {
     return this.#renewals.get(entry);
   }
 
-  doubtOf(entry: number): Readonly<Doubt> | undefined {
+  doubtOf(entry: number): Readonly<StoredDoubt> | undefined {
     return this.#doubts.size === 0 ? undefined : this.#doubts.get(this.activeEntryOf(entry));
   }
 

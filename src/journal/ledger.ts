@@ -20,7 +20,7 @@ const FOREIGN = 2;
 const ACCEPTED = 4;
 
 /** A value of `{{env.NAME}}`. */
-export interface Variable {
+export interface StoredVariable {
   readonly digest: string;
   /** What `doneCount` was when it came into use. */
   readonly doneBefore: number;
@@ -41,7 +41,7 @@ export class Ledger extends EntryStates {
   /** The rules that the stored replies were last judged by. */
   rules: string | undefined;
   stepNames: readonly string[] = [];
-  readonly variables = new Map<string, Variable>();
+  readonly variables = new Map<string, StoredVariable>();
   /** The hosts that have answered in JSON. From them, a page that asks for a password is no answer. */
   readonly jsonHosts = new Set<string>();
   readonly priorQueries = new Set<string>();

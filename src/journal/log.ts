@@ -22,7 +22,7 @@ const MAX_BYTES_PER_CHARACTER = 3;
 export type Line = string | readonly string[];
 
 /** The callers who share the next sync. */
-interface Group {
+interface SyncGroup {
   callers: number;
   readonly close: () => void;
   readonly synced: Promise<void>;
@@ -49,7 +49,7 @@ export class Log {
   #window: Buffer = NO_BYTES;
   #windowPlace = 0;
   #runningSync: Promise<void> = Promise.resolve();
-  #group: Group | undefined;
+  #group: SyncGroup | undefined;
 
   constructor(disk: Disk) {
     this.#disk = disk;
@@ -161,7 +161,7 @@ export class Log {
     this.#disk.close();
   }
 
-  #openGroup(): Group {
+  #openGroup(): SyncGroup {
     let close = (): void => {};
     const closed = new Promise<void>((resolve) => {
       close = resolve;

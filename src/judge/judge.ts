@@ -13,7 +13,7 @@ import { contentOf, storeReply } from './stored-reply.js';
 export const RULE_CODE = 'fail-if';
 
 /** Whose answer is wanted, and what they sent first. A `Hop` will do. */
-export interface Asker {
+export interface Requester {
   readonly entries: readonly number[];
   readonly request: Pick<Request, 'method' | 'effect'>;
 }
@@ -35,7 +35,7 @@ export function isWanted(status: number, { accept }: Pick<ReplyOptions, 'accept'
 }
 
 /** The outcome of the rows that one exchange answers in full. Rules see the reply as it came. */
-export function judge(asker: Asker, exchange: Judged, options: ReplyOptions): Answer {
+export function judge(asker: Requester, exchange: Judged, options: ReplyOptions): Answer {
   const answer = judgePage(asker, exchange, options);
   if (!options.items || !exchange.reply || answer.error) return answer;
   const body = bodyOf(exchange.reply);
@@ -44,7 +44,7 @@ export function judge(asker: Asker, exchange: Judged, options: ReplyOptions): An
 }
 
 /** The same for one page, which need not have all of its list. */
-export function judgePage({ entries, request }: Asker, exchange: Judged, options: ReplyOptions): Answer {
+export function judgePage({ entries, request }: Requester, exchange: Judged, options: ReplyOptions): Answer {
   const { assessment, doubtful, applied, finalUrl } = exchange;
   const stored = exchange.reply && storeReply(exchange.reply, exchange.request.secrets, options);
   const reply = stored && finalUrl !== undefined ? { ...stored, finalUrl } : stored;

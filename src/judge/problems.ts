@@ -13,14 +13,14 @@ export const UNREADABLE: Partial<Record<BodyFormat, string>> = {
   binary: 'not text in its charset',
 };
 
-interface Found {
+interface ProblemFacts {
   readonly status: number;
   readonly body: ReplyBody;
   readonly error: BodyError | undefined;
   readonly secrets: readonly string[];
 }
 
-export function problemFault(problem: Problem, { status, body, error, secrets }: Found): Fault {
+export function problemFault(problem: Problem, { status, body, error, secrets }: ProblemFacts): Fault {
   const words = errorWords(body, error, secrets);
   const messages: Record<Problem, string> = {
     'error-in-body': `${status}, but the body says that it failed: ${words}`,

@@ -11,7 +11,7 @@ import type { ReplyOptions } from './policy.js';
 
 export type StoreOptions = Pick<ReplyOptions, 'picks' | 'failIf' | 'items' | 'includeHeaders' | 'maxBodyBytes'>;
 
-type Draft = { -readonly [Field in keyof StoredReply]: StoredReply[Field] };
+type MutableReply = { -readonly [Field in keyof StoredReply]: StoredReply[Field] };
 
 /** A character takes at most this many bytes for each unit of a string's length. */
 const MAX_UTF8_BYTES = 3;
@@ -22,7 +22,7 @@ const keptHeaderNames = new WeakMap<StoreOptions, readonly string[]>();
 export function storeReply(reply: Reply, secrets: readonly string[], options: StoreOptions): StoredReply {
   const body = bodyOf(reply);
   const { format, text } = body;
-  const stored: Draft = { status: reply.status };
+  const stored: MutableReply = { status: reply.status };
   let isMasked = false;
   if (format === 'binary') {
     const bytes = maskBytes(reply.body, secrets);
@@ -66,7 +66,7 @@ function onOneLine(json: string): string {
 }
 
 /** Leaves no more of the body than `maxBytes`, and tells whether there was more. */
-function cut(stored: Draft, maxBytes: number): boolean {
+function cut(stored: MutableReply, maxBytes: number): boolean {
   const whole = stored.base64 ?? stored.json ?? stored.text ?? '';
   const encoding = stored.base64 === undefined ? 'utf8' : 'base64';
   if (whole.length * MAX_UTF8_BYTES <= maxBytes || Buffer.byteLength(whole, encoding) <= maxBytes) return false;

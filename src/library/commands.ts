@@ -4,7 +4,7 @@ import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { systemClock } from '../clock.js';
 import { RatebatchError } from '../errors.js';
-import { checkOptions, fieldOf, type Source } from '../options/check.js';
+import { checkOptions, fieldOf, type OptionSource } from '../options/check.js';
 import type { Flags } from '../options/flags.js';
 import { without } from '../options/layers.js';
 import { OPTIONS, SETTLE_OPTIONS } from '../options/table.js';
@@ -17,7 +17,7 @@ import { settle as settleRows } from '../run/settle.js';
 import { Callbacks, countsOf, parseResult } from './callbacks.js';
 import type { Batch, BatchOptions, RunOptions, SettledRow, SettleOptions } from './types.js';
 
-const PROGRAM: Source = { spell: (name) => name, placeOf: fieldOf };
+const PROGRAM: OptionSource = { spell: (name) => name, placeOf: fieldOf };
 const NAMING = { input: OPTIONS.input, out: OPTIONS.out, config: OPTIONS.config, shard: OPTIONS.shard };
 
 /** Sends the rows of an input. If it has been run before, only what is left is sent. Failed rows do not reject. */

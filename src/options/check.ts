@@ -2,7 +2,7 @@ import { RatebatchError } from '../errors.js';
 import { plainText } from '../text/plain-text.js';
 import { nearest } from '../text/spelling.js';
 import type { FlagsOf } from './flags.js';
-import { isSwitch, type Option, type Table } from './table.js';
+import { isSwitch, type Option, type OptionTable } from './table.js';
 import { filled, readValue } from './values.js';
 
 const PROBLEMS_SHOWN = 10;
@@ -11,7 +11,7 @@ const PROBLEMS_SHOWN = 10;
 export type Keys = readonly (string | number)[];
 
 /** Where options come from: flags, a job file or a program. */
-export interface Source {
+export interface OptionSource {
   /** An option's name as it is written there. */
   spell(name: string): string;
   /** What a message about this value begins with. */
@@ -24,7 +24,11 @@ export class Literal {
 }
 
 /** The one validator. It takes natural values or text, names every mistake, and gives the options as flags' text. */
-export function checkOptions<T extends Table>(table: T, given: unknown, { spell, placeOf }: Source): FlagsOf<T> {
+export function checkOptions<T extends OptionTable>(
+  table: T,
+  given: unknown,
+  { spell, placeOf }: OptionSource,
+): FlagsOf<T> {
   const problems: { readonly line: string; readonly option: string | undefined }[] = [];
 
   function noting<Value>(keys: Keys, option: string | undefined, check: () => Value): Value | undefined {
@@ -37,7 +41,7 @@ export function checkOptions<T extends Table>(table: T, given: unknown, { spell,
     }
   }
 
-  function checkTable(options: Table, value: unknown, keys: Keys, parent?: string): object {
+  function checkTable(options: OptionTable, value: unknown, keys: Keys, parent?: string): object {
     const known = new Map(Object.entries(options).map(([name, option]) => [spell(name), { name, option }]));
     const checked = (noting(keys, parent, () => pairsOf(value)) ?? []).map(([key, one]) => {
       const { name = key, option } = known.get(key) ?? {};

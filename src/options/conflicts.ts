@@ -1,8 +1,8 @@
 import { RatebatchError } from '../errors.js';
 import type { Flags } from './flags.js';
-import { dashed, OPTIONS, type Table } from './table.js';
+import { dashed, OPTIONS, type OptionTable } from './table.js';
 
-const TABLE: Table = OPTIONS;
+const TABLE: OptionTable = OPTIONS;
 
 /** Whether an option was given, and not turned off. */
 export function isOn(flags: Flags, name: string): boolean {

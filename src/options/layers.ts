@@ -2,9 +2,9 @@ import { resolve } from 'node:path';
 import { overlay as overlayRequest } from '../request/overlay.js';
 import { clashesIn, isOn } from './conflicts.js';
 import type { Flags, StepFlags } from './flags.js';
-import { OPTIONS, type OptionName, type Table } from './table.js';
+import { OPTIONS, type OptionName, type OptionTable } from './table.js';
 
-const TABLE: Table = OPTIONS;
+const TABLE: OptionTable = OPTIONS;
 /** Text that names a file: `@body.json`, `scan=@{{path}}`, `{{file:prompt.txt}}`, `{{a|lookup:...}}`. */
 const NAMES_FILE = /^@|=@|\b(file|lookup)\s*:/;
 

@@ -66,12 +66,12 @@ export interface Option {
   /** The options that it cannot be used with, and why. */
   readonly clashes?: Readonly<Record<string, string>>;
   /** It holds a list of these tables. */
-  readonly listOf?: Table;
+  readonly listOf?: OptionTable;
   /** It holds these tables, each under a name of the user's. */
-  readonly mapOf?: Table;
+  readonly mapOf?: OptionTable;
 }
 
-export type Table = Readonly<Record<string, Option>>;
+export type OptionTable = Readonly<Record<string, Option>>;
 
 const POLLING = ['poll', 'pollUrl', 'until'] as const;
 const BODY_NOT_KEPT = 'a saved body goes straight to its file, unread';
@@ -93,7 +93,7 @@ const INPUT = {
   inputFormat: { takes: 'name', help: 'csv, tsv, ndjson, json, xlsx or urls (default: by content)' },
   delimiter: { takes: 'text', help: 'the sign between cells (default: by the header)' },
   encoding: { takes: 'name', help: "the input's encoding, like windows-1252 (default: UTF-8, or by the byte order mark)" },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 // biome-ignore format: as above
 const REQUESTS = {
@@ -110,7 +110,7 @@ const REQUESTS = {
   var: { takes: 'name=value', help: 'gives {{var.NAME}}; saved and shown, so not for secrets', repeats: true },
   id: { takes: 'template', help: "the row's name in the results, and between runs", common: true },
   group: { takes: 'template', help: 'rows of a group go one at a time, and stop at a failure' },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 // biome-ignore format: as above
 const RESULTS = {
@@ -130,7 +130,7 @@ const RESULTS = {
   print: { help: 'also write each result to standard output' },
   quiet: { short: 'q', help: 'show no progress and no summary' },
   metrics: { takes: '[host:]port', help: 'serve Prometheus metrics at /metrics' },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 // biome-ignore format: as above
 const PAGES = {
@@ -141,7 +141,7 @@ const PAGES = {
   nextField: { takes: 'name', help: 'the field of the JSON body that --next fills, like variables.after', needs: ['next'], step: true, clashes: { nextParam: 'a cursor goes to one place' } },
   lastIf: { takes: 'rule|empty', help: "the page is the last if this holds, like '$.has_more==false'", needs: ['paginate'], step: true },
   maxPages: { takes: 'n', help: 'most pages for each row (default: 1000)', needs: ['paginate'], step: true },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 // biome-ignore format: as above
 const PACING = {
@@ -157,7 +157,7 @@ const PACING = {
   pace: { takes: ['steady', 'burst'], fallback: 'steady', help: 'spread a quota over its window, or spend it and wait' },
   onlyBetween: { takes: 'hours', help: 'send only in these local hours, like 22:00-06:00' },
   throttleIf: { takes: 'rule', help: 'take a reply whose body matches for a throttle', repeats: true, step: true },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 // biome-ignore format: as above
 const RETRIES = {
@@ -173,7 +173,7 @@ const RETRIES = {
   maxOutage: { takes: 'duration', zero: true, fallback: '10m', help: 'stop when a host has been down this long' },
   maxFailures: { takes: 'n', help: 'stop after this many failed or unknown rows' },
   retryNow: { help: 'ignore waits that an earlier run was given', once: true },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 // biome-ignore format: as above
 const WRITES = {
@@ -190,7 +190,7 @@ const WRITES = {
   acceptChanges: { help: 'go on, though a finished row may have been edited', once: true },
   keepOk: { help: 'after a change of template, leave ok and unknown rows as they are', once: true, clashes: { shard: 'rows are dealt to shards by their request, so a new template moves them' } },
   fresh: { help: 'set the old run folder aside, and send every row anew', once: true },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 // biome-ignore format: as above
 const POLLS = {
@@ -200,7 +200,7 @@ const POLLS = {
   pollEvery: { takes: 'duration', fallback: '1s', help: 'first wait between polls', needs: POLLING, step: true },
   pollTimeout: { takes: 'duration', fallback: '1h', help: 'leave the row pending after this long', needs: POLLING, step: true },
   maxOpen: { takes: 'n', help: 'most rows begun and not ended (default: 100, or --concurrency if more)', needs: ['steps', ...POLLING] },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 // biome-ignore format: as above
 const RECURRING = {
@@ -211,7 +211,7 @@ const RECURRING = {
     clashes: { rerun: 'starting anew forgets what was sent. --sync alone is safe every night', steps: 'it compares one request for each row' },
   },
   maxTime: { takes: 'duration', help: 'stop cleanly after this long', once: true },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 // biome-ignore format: as above
 const SPENDING = {
@@ -238,7 +238,7 @@ const SPENDING = {
   batchBody: { takes: 'json', help: 'JSON with the bodies at "{{items}}" (default: a bare list)', needs: ['batch'] },
   batchResults: { takes: 'jsonpath', help: "each row's element of the reply", needs: ['batch'] },
   batchMatch: { takes: 'item=result', help: "pair results with rows by these two JSONPaths, like '$.sku=$.sku'", needs: ['batch'] },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 // biome-ignore format: as above
 const CONNECTIONS = {
@@ -246,7 +246,7 @@ const CONNECTIONS = {
   cacert: { takes: 'file', help: 'trust these PEM certificates' },
   cert: { takes: 'file', help: 'client certificate, in PEM' },
   key: { takes: 'file', help: 'its private key, if that is not in the same file', needs: ['cert'] },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 // biome-ignore format: as above
 const FLEET = {
@@ -264,7 +264,7 @@ const FLEET = {
       steps: ONE_REQUEST, poll: ONE_REQUEST, pollUrl: ONE_REQUEST, until: ONE_REQUEST, verifyUrl: ONE_REQUEST, maxOpen: ONE_REQUEST,
     },
   },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 // biome-ignore format: as above
 const FLAT = { ...INPUT, ...REQUESTS, ...RESULTS, ...PAGES, ...PACING, ...RETRIES, ...WRITES, ...POLLS, ...RECURRING, ...SPENDING, ...CONNECTIONS, ...FLEET };
@@ -281,7 +281,7 @@ export const STEP_OPTIONS = {
   if: { takes: 'condition', help: 'pass the step over unless this holds' },
   unless: { takes: 'condition', help: 'pass the step over if this holds' },
   ...REQUEST_OPTIONS,
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 export const HOST_OPTIONS = {
   qps: PACING.qps,
@@ -289,32 +289,32 @@ export const HOST_OPTIONS = {
   limit: PACING.limit,
   tokenLimit: PACING.tokenLimit,
   concurrency: { takes: 'n', help: 'most requests in flight to this host' },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 export const ROUTE_OPTIONS = {
   cost: { takes: 'number', zero: true, help: 'what such a request weighs in --limit' },
   concurrency: { takes: 'n', help: 'most such requests in flight' },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 export const SETTLE_OPTIONS = {
   done: { takes: 'rows', help: 'these went through: make them ok', repeats: true },
   notDone: { takes: 'rows', help: 'these did not: the next resume sends them', repeats: true },
   doneId: { takes: 'id', help: 'like --done, for the row with this id', repeats: true },
   notDoneId: { takes: 'id', help: 'like --not-done, for the row with this id', repeats: true },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 const NESTED = {
   steps: { listOf: STEP_OPTIONS, help: 'the requests of each row, in order', noFlag: true },
   hosts: { mapOf: HOST_OPTIONS, help: 'limits for single hosts, like api.example.com', noFlag: true },
   routes: { mapOf: ROUTE_OPTIONS, help: 'cost and concurrency by path, like POST /users/:id', noFlag: true },
-} as const satisfies Table;
+} as const satisfies OptionTable;
 
 export const OPTIONS = { ...FLAT, ...NESTED };
 
 export type OptionName = keyof typeof OPTIONS;
 
 /** What `ratebatch help TOPIC` takes. Every option is in one. */
-export const TOPICS: Readonly<Record<string, { readonly title: string; readonly options: Table }>> = {
+export const TOPICS: Readonly<Record<string, { readonly title: string; readonly options: OptionTable }>> = {
   input: { title: 'Input', options: INPUT },
   requests: { title: 'Requests ({{column}} and {{env.NAME}} are filled in)', options: REQUESTS },
   results: { title: 'Results', options: RESULTS },

@@ -4,7 +4,7 @@ import { compileRule } from '../reply/rule.js';
 import { compileNext } from '../scripts/next-page.js';
 import { parseBytes, parseDurationMs, parseRate, type Rate } from '../text/units.js';
 import type { FlagsOf } from './flags.js';
-import { dashed, isSwitch, type Kind, type Option, type Table } from './table.js';
+import { dashed, isSwitch, type Kind, type Option, type OptionTable } from './table.js';
 
 const LONGEST_WINDOW_MS = 366 * 86_400_000;
 
@@ -71,7 +71,7 @@ type NameOf<Name, Spec> = Spec extends { listOf: object } | { mapOf: object }
 /** The options of a table, read, with their defaults. The tables within it are left to the caller. */
 export type ValuesOf<T> = { readonly [Name in keyof T as NameOf<Name, T[Name]>]: ValueOf<T[Name]> };
 
-export function readValues<T extends Table>(table: T, flags: FlagsOf<T>): ValuesOf<T> {
+export function readValues<T extends OptionTable>(table: T, flags: FlagsOf<T>): ValuesOf<T> {
   const values: Record<string, unknown> = {};
   for (const [name, option] of Object.entries(table)) {
     const given: unknown = flags[name] ?? option.fallback;

@@ -10,9 +10,9 @@ import { readUrl } from '../request/url/url-template.js';
 import { MASK } from '../secrets/mask.js';
 import type { Flags } from './flags.js';
 import { without } from './layers.js';
-import { dashed, OPTIONS, type OptionName, type Table } from './table.js';
+import { dashed, OPTIONS, type OptionName, type OptionTable } from './table.js';
 
-const TABLE: Table = OPTIONS;
+const TABLE: OptionTable = OPTIONS;
 
 /** A flag that was not saved, because a credential was typed into it. The journal has both forms. */
 export type Withheld =

@@ -14,7 +14,7 @@ import { blaming, RatebatchError } from '../errors.js';
 import { readTextFile } from '../text/text-file.js';
 import { checkOptions, fieldOf, type Keys, Literal } from './check.js';
 import type { FlagsOf } from './flags.js';
-import { dashed, type Table } from './table.js';
+import { dashed, type OptionTable } from './table.js';
 
 const MAX_FILE_MIB = 1;
 const LITERAL = /^(|true|false|null|-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?)$/;
@@ -44,7 +44,7 @@ export interface OptionsFile<T> {
 }
 
 /** Reads a YAML file of a table's options. Every value is read as it was typed, so `007` stays `007`. */
-export function readOptionsFile<T extends Table>(table: T, path: string, shownPath = path): OptionsFile<T> {
+export function readOptionsFile<T extends OptionTable>(table: T, path: string, shownPath = path): OptionsFile<T> {
   const source = blaming(BLAME, () => readTextFile(path, MAX_FILE_MIB)).replace(/\r\n?/g, '\n');
   const lineCounter = new LineCounter();
   const document = parseDocument(source, { schema: 'failsafe', merge: true, prettyErrors: false, lineCounter });

@@ -8,7 +8,7 @@ const MAX_BYTES_PER_CHARACTER = 3;
 /** What Windows says when another program has the file open. */
 const HELD_OPEN = ['EPERM', 'EBUSY', 'EACCES'];
 
-interface Draft {
+interface DraftFile {
   readonly path: string;
   fd: number | undefined;
   flush(): void;
@@ -17,7 +17,7 @@ interface Draft {
 /** Files that are written under other names, and replace the real ones only when all are whole. */
 export class DraftFiles {
   readonly #folder: string;
-  readonly #drafts = new Map<string, Draft>();
+  readonly #drafts = new Map<string, DraftFile>();
   /** Used again and again, since fresh memory for each large reply costs more than the writing. */
   #bytes = Buffer.alloc(0);
 
@@ -83,7 +83,7 @@ export class DraftFiles {
   }
 }
 
-function close(draft: Draft): void {
+function close(draft: DraftFile): void {
   if (draft.fd !== undefined) closeSync(draft.fd);
   draft.fd = undefined;
 }

@@ -1,6 +1,6 @@
 import type { Request } from '../exchange.js';
 import type { Plan } from '../plan/plan.js';
-import type { Batch } from '../plan/reconcile.js';
+import type { OpenBatch } from '../plan/reconcile.js';
 import { BEHIND, READY } from '../plan/select.js';
 import { isCredentialHeader } from '../request/headers.js';
 import { isFault, type PreparedRow, type RowStep } from '../request/prepared-row.js';
@@ -22,7 +22,7 @@ export interface StepFacts {
 }
 
 export function describeDryRun(
-  { journal, prepared }: Batch,
+  { journal, prepared }: OpenBatch,
   { selection, source, maker, notes }: Plan,
   timeNeededMs: number,
   options: StepFacts & { readonly steps: readonly StepFacts[] },

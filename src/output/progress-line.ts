@@ -23,7 +23,7 @@ export interface Snapshot extends Pick<RunStatus, 'waiting' | 'limits' | 'stoppi
   readonly wallMs: number;
 }
 
-interface Part {
+interface LinePart {
   /** The worthiest takes its room first. */
   readonly worth: number;
   /** From the longest to the shortest. */
@@ -40,9 +40,9 @@ export function waitLeftMs({ waiting, wallMs }: Pick<Snapshot, 'waiting' | 'wall
 /** The figures on one line, with as many of them as fit. */
 export function progressLine(snapshot: Snapshot, width = Number.POSITIVE_INFINITY): string {
   const parts = partsOf(snapshot);
-  const chosen = new Map<Part, string>();
+  const chosen = new Map<LinePart, string>();
   const line = (): string => parts.flatMap((part) => chosen.get(part) ?? []).join(SEPARATOR);
-  const choose = (part: Part, forms: readonly string[]): void => {
+  const choose = (part: LinePart, forms: readonly string[]): void => {
     const fits = forms.some((form) => chosen.set(part, form) && line().length <= width);
     if (!fits) chosen.delete(part);
   };
@@ -52,7 +52,7 @@ export function progressLine(snapshot: Snapshot, width = Number.POSITIVE_INFINIT
   return line();
 }
 
-function partsOf(snapshot: Snapshot): Part[] {
+function partsOf(snapshot: Snapshot): LinePart[] {
   const { total, done, failed, unknown, rowsPerSecond, timeToGoMs, limits } = snapshot;
   const count = `${formatCount(done)}/${formatCount(total)}`;
   const [quota] = limits
@@ -79,7 +79,7 @@ function partsOf(snapshot: Snapshot): Part[] {
   ];
 }
 
-function reasonOf(snapshot: Snapshot): Part {
+function reasonOf(snapshot: Snapshot): LinePart {
   const { waiting, stopping, inFlight } = snapshot;
   if (stopping) return { worth: 6, forms: [`stopping after ${counted(inFlight, 'request')} in flight`, 'stopping'] };
   if (!waiting) return { worth: 0, forms: [] };

@@ -29,7 +29,7 @@ export interface ProgressOptions {
   readonly clock: Clock;
 }
 
-export interface Progress {
+export interface ProgressDisplay {
   /** For new records only. */
   readonly listener: Listener;
   /** Prints a line, as it is, above the bar. */
@@ -37,13 +37,13 @@ export interface Progress {
   stop(): void;
 }
 
-interface Display extends Pick<Progress, 'note' | 'stop'> {
+interface Display extends Pick<ProgressDisplay, 'note' | 'stop'> {
   readonly tickMs: number;
   show(snapshot: Snapshot): void;
 }
 
 /** Shows a run as it goes: a bar on a terminal, and otherwise a plain line now and then. */
-export function startProgress({ ledger, status, stream, term, clock }: ProgressOptions): Progress {
+export function startProgress({ ledger, status, stream, term, clock }: ProgressOptions): ProgressDisplay {
   const meter = new ProgressMeter(ledger, clock);
   const display = stream.isTTY && term !== 'dumb' ? barOn(stream) : logOn(stream, clock);
   const tick = (): void => {

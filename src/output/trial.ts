@@ -15,7 +15,7 @@ const NEXT = /^next(?:_?(?:page|url|link|cursor|token|offset)){0,2}$|^(end_?curs
 const COUNTED = /[?&](?:(page(?:_?n(?:o|um|umber))?)|(offset|skip|start(?:_?at)?))=\d+(?:&|$)/i;
 const ERRORS = /^(errors?|warnings?)$/i;
 
-interface Member {
+interface ReplyMember {
   readonly name: string;
   readonly path: string;
   readonly value: JsonDocument;
@@ -69,7 +69,7 @@ function* membersOf(
   name: string,
   depth: number,
   listDepth: number,
-): Iterable<Member> {
+): Iterable<ReplyMember> {
   const inner = jsonInside(value);
   // A model's answer is often JSON in a string, and its members are what is wanted.
   if (inner) return yield* membersOf(inner, `${path} | $`, name, 0, listDepth + 1);
@@ -90,7 +90,7 @@ function jsonInside(value: JsonDocument): JsonDocument | undefined {
 }
 
 /** One element may be the answer to a search, rather than a page of a list. */
-function isLone({ value }: Member): boolean {
+function isLone({ value }: ReplyMember): boolean {
   return value.children.length === 1;
 }
 
@@ -98,12 +98,12 @@ function isRecordList(value: JsonDocument): boolean {
   return value.isList && value.children[0]?.text.startsWith('{') === true;
 }
 
-function isScalar({ value }: Member): boolean {
+function isScalar({ value }: ReplyMember): boolean {
   return !/^[[{]|^null$/.test(value.text);
 }
 
-function picksFor(members: readonly Member[]): string[] {
-  const rank = ({ name, path }: Member): number =>
+function picksFor(members: readonly ReplyMember[]): string[] {
+  const rank = ({ name, path }: ReplyMember): number =>
     path.includes(' | ') ? -1 : [...WANTED, /./].findIndex((pattern) => pattern.test(name));
   const best = members
     .filter((member) => member.name !== '' && isScalar(member) && !NEXT.test(member.name))
@@ -112,7 +112,7 @@ function picksFor(members: readonly Member[]): string[] {
   return best.slice(0, PICKS_SHOWN).map(({ name, path }) => `--pick ${shellWord(`${name}=${path}`)}`);
 }
 
-function nextFor(members: readonly Member[], reply: StoredReply, hasList: boolean): string[] | undefined {
+function nextFor(members: readonly ReplyMember[], reply: StoredReply, hasList: boolean): string[] | undefined {
   if (reply.linksNext) return ['--paginate'];
   const candidates = members.filter((member) => member.listDepth === 0 && isScalar(member));
   const next = candidates.find(({ name }) => NEXT.test(name) && (hasList || /next/i.test(name)));
@@ -121,14 +121,14 @@ function nextFor(members: readonly Member[], reply: StoredReply, hasList: boolea
   return ['--paginate', `--next ${shellWord(next.path)}`, ...(isUrl ? [] : ['--next-param NAME'])];
 }
 
-function countFor(url: string, list: Member | undefined): string[] | undefined {
+function countFor(url: string, list: ReplyMember | undefined): string[] | undefined {
   const [, page, offset] = (list && COUNTED.exec(url)) ?? [];
   const name = page ?? offset;
   return name ? ['--paginate', `--next count:${page ? 'page' : 'offset'}`, `--next-param ${name}`] : undefined;
 }
 
 /** As at Stripe and OpenAI, where the next page is asked for by the id of the last item. */
-function lastIdFor(members: readonly Member[], list: Member | undefined): string[] | undefined {
+function lastIdFor(members: readonly ReplyMember[], list: ReplyMember | undefined): string[] | undefined {
   const more = members.find(({ name, value }) => /^has_?more$/i.test(name) && value.text === 'true');
   if (!more || !list?.value.children[0]?.at('id')) return undefined;
   const [next, last] = [`${list.path}[-1].id`, `${more.path}==false`].map(shellWord);

@@ -3,14 +3,14 @@ import type { StartRecord } from '../journal/records.js';
 import type { TaskSource } from '../scripts/task.js';
 import { bundleEqualReads, bundlePacks } from './bundles.js';
 import { invalidRows } from './problems.js';
-import { type Batch, type ReconcileOptions, reconcile } from './reconcile.js';
+import { type OpenBatch, type ReconcileOptions, reconcile } from './reconcile.js';
 import { type RejudgeOptions, rejudge } from './rejudge.js';
 import type { RowIndexOptions } from './row-index.js';
 import { RowSource } from './row-source.js';
 import { type Selection, select } from './select.js';
 import { type ScriptPorts, TaskMaker, type TaskOptions } from './task-maker.js';
 
-export { type Batch, shardRefusal } from './reconcile.js';
+export { type OpenBatch, shardRefusal } from './reconcile.js';
 
 const ANSWERS_PER_RECORD = 200;
 
@@ -38,7 +38,7 @@ export interface Plan {
  * Begins an invocation: matches the file to the journal, and works out what there is to send. The parts that it calls
  * decide, and it alone writes. Whatever refuses the run does so before the first record.
  */
-export function planBatch(batch: Batch, start: StartRecord, options: PlanOptions, ports: ScriptPorts): Plan {
+export function planBatch(batch: OpenBatch, start: StartRecord, options: PlanOptions, ports: ScriptPorts): Plan {
   const { prepared, rowIndex, journal } = batch;
   const { ledger } = journal;
   const { atMs } = start;

@@ -21,7 +21,7 @@ export interface ReconcileOptions extends Pick<RowIndexOptions, 'shard' | 'sync'
 }
 
 /** A checked file, and its journal. */
-export interface Batch {
+export interface OpenBatch {
   readonly prepared: PreparedRows;
   readonly rowIndex: RowIndex;
   readonly journal: Journal;
@@ -39,7 +39,7 @@ export interface Reconciliation {
 }
 
 /** Matches the file and the job to the journal, and refuses what could do a row twice. It writes nothing. */
-export function reconcile(batch: Batch, start: StartRecord, options: ReconcileOptions): Reconciliation {
+export function reconcile(batch: OpenBatch, start: StartRecord, options: ReconcileOptions): Reconciliation {
   const { prepared, rowIndex, journal } = batch;
   const { ledger } = journal;
   const shard = options.shard && `${options.shard.index}/${options.shard.count}`;
@@ -107,7 +107,7 @@ function partChangedRows(match: Match, changedSteps: readonly ChangedStep[]): Ed
 
 /** Only in a file that has not changed can a row that `--where` leaves out be told from one that was edited. */
 function leftOutTest(
-  { prepared, rowIndex, journal: { ledger } }: Batch,
+  { prepared, rowIndex, journal: { ledger } }: OpenBatch,
   start: StartRecord,
 ): (entry: number) => boolean {
   if (prepared.leftOutCount() === 0 || start.input.stamp !== ledger.lastStart?.input.stamp) return () => false;
@@ -116,7 +116,7 @@ function leftOutTest(
   return (entry) => ledger.isInLastInput(entry) && isKept[ledger.rowNumberOf(entry)] === 0;
 }
 
-function refuseMovedRows({ prepared, rowIndex }: Batch, { ledger, entries }: Match): void {
+function refuseMovedRows({ prepared, rowIndex }: OpenBatch, { ledger, entries }: Match): void {
   const moved = entries.findIndex(
     (entry, row) =>
       entry !== NONE && ledger.rowIndexOf(entry) >= 0 && ledger.isForeign(entry) !== rowIndex.isForeign(row),

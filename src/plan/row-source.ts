@@ -15,7 +15,7 @@ interface Maker {
   controlTask?(row: number): Task | undefined;
 }
 
-interface Queue {
+interface RowQueue {
   /** Its stretch of the list of all ready rows. `back` is past the end. */
   front: number;
   back: number;
@@ -29,7 +29,7 @@ export class RowSource implements TaskSource {
   readonly #ledger: Ledger;
   readonly #selection: Selection;
   readonly #maker: Maker;
-  readonly #queues: (Queue | undefined)[] = [];
+  readonly #queues: (RowQueue | undefined)[] = [];
   /** By lane, and within a lane in file order. */
   readonly #readyRows: Uint32Array;
 
@@ -134,7 +134,7 @@ export class RowSource implements TaskSource {
     addBacklog(this.#rowIndex.laneOf(row), sign, this.#rowIndex.costOf(row), this.#rowIndex.tokensOf(row));
   }
 
-  #queueOf(lane: WorkLane): Queue {
+  #queueOf(lane: WorkLane): RowQueue {
     const queue = this.#queues[lane.index] ?? { front: 0, back: 0 };
     this.#queues[lane.index] = queue;
     return queue;

@@ -3,7 +3,7 @@ import type { Journal } from '../journal/journal.js';
 import { judge } from '../judge/judge.js';
 import { replyPolicyOf } from '../judge/policy.js';
 import { isFault, type PreparedRows } from '../request/prepared-row.js';
-import type { RunOptions, ScriptContext } from '../scripts/context.js';
+import type { ScriptContext, ScriptOptions } from '../scripts/context.js';
 import { type RowScript, sendOnce } from '../scripts/doubts.js';
 import { type Call, Hops } from '../scripts/hops.js';
 import { OpenRow } from '../scripts/open-row.js';
@@ -26,7 +26,7 @@ import type { RowIndex } from './row-index.js';
 import { measurerOf } from './totals.js';
 import { Verifier } from './verifier.js';
 
-export interface TaskOptions extends StepOptions, RunOptions {
+export interface TaskOptions extends StepOptions, ScriptOptions {
   /** Empty for a job of one request. */
   readonly steps: readonly StepOptions[];
 }

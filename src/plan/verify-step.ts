@@ -1,16 +1,16 @@
 import type { ScriptContext } from '../scripts/context.js';
-import type { Doubt, Verdict } from '../scripts/doubts.js';
+import type { Doubt, VerifyVerdict } from '../scripts/doubts.js';
 import type { OpenRow } from '../scripts/open-row.js';
 import { idOf } from '../scripts/search-reply.js';
 import type { Step } from '../scripts/step.js';
 import type { Script, Task, TaskResult } from '../scripts/task.js';
-import { ask, type Finding, type Found } from '../scripts/verify-query.js';
+import { ask, type Found, type QueryFinding } from '../scripts/verify-query.js';
 import type { RowIndex } from './row-index.js';
 import { StepRows } from './verify-rows.js';
 
 /** A verdict, and whether it may yet change. */
 export interface Ruling {
-  readonly verdict: Verdict;
+  readonly verdict: VerifyVerdict;
   /** The API may not have shown all that it has. It will have by this time. */
   readonly askAgainMs?: number;
   readonly lacksControl?: true;
@@ -31,7 +31,7 @@ const QUERIES_AT_ONCE = 500;
 const CONTROL_PATIENCE_MS = 2000;
 /** The journal's times are whole milliseconds. */
 const ROUNDING_MS = 2;
-const NOT_ASKED: Finding = { kind: 'unclear', why: 'the query could not be sent' };
+const NOT_ASKED: QueryFinding = { kind: 'unclear', why: 'the query could not be sent' };
 
 const WHY = {
   equal: 'another row has an equal query, so a record could belong to either. Make --verify-url tell rows apart',
@@ -107,7 +107,7 @@ export class StepVerifier {
   /** Why the query has not been seen to work, unless each control found exactly one record. */
   #controlTrouble(
     rows: StepRows,
-    findings: readonly Finding[],
+    findings: readonly QueryFinding[],
     askedMs: number,
     { lastWriteMs }: Times,
   ): Ruling | undefined {
@@ -158,7 +158,7 @@ export class StepVerifier {
     };
   }
 
-  *#askAll(rows: readonly OpenRow[], notBeforeMs?: number): Round<Finding[]> {
+  *#askAll(rows: readonly OpenRow[], notBeforeMs?: number): Round<QueryFinding[]> {
     const findings = rows.map(() => NOT_ASKED);
     const { step } = this;
     function* query(row: OpenRow, at: number): Script<TaskResult> {

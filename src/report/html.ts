@@ -12,10 +12,10 @@ import {
   detailTables,
   figuresOf,
   problemRowsTable,
+  type ReportTable,
   retriedRowsTable,
   settledTable,
   stepsTable,
-  type Table,
   timeTable,
 } from './tables.js';
 
@@ -106,7 +106,7 @@ function figures(report: Report): Markup {
   return html`<dl class="figures">${cards}</dl>`;
 }
 
-function section(table: Table, maxBytes: number, { searchable = false } = {}): Markup | false {
+function section(table: ReportTable, maxBytes: number, { searchable = false } = {}): Markup | false {
   const { title, columns, total } = table;
   if (table.rows.length === 0) return false;
   const classOf = (cell: string, at: number, isHead = false): Markup | false => {

@@ -2,7 +2,7 @@ import { platform } from 'node:os';
 import { OUTCOMES, type Warning } from '../journal/records.js';
 import { plainText } from '../text/plain-text.js';
 import { counted, formatCount } from '../text/units.js';
-import type { Problem, Report } from './report.js';
+import type { Report, RowProblem } from './report.js';
 
 const MAX_REASONS = 5;
 
@@ -24,7 +24,7 @@ export function formatDate(date: string): string {
 }
 
 /** The message, led by the status unless it names that itself. */
-export function describeProblem({ status, code, message }: Omit<Problem, 'outcome'>): string {
+export function describeProblem({ status, code, message }: Omit<RowProblem, 'outcome'>): string {
   const words = message || code;
   return status === null || words.includes(String(status)) ? words : `HTTP ${status}: ${words}`;
 }

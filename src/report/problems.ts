@@ -1,6 +1,6 @@
 import type { Journal, RowState } from '../journal/journal.js';
 import { plainText } from '../text/plain-text.js';
-import type { Cause, Problem, ProblemRow, Report } from './report.js';
+import type { Cause, ProblemRow, Report, RowProblem } from './report.js';
 import { WarningTally } from './warnings.js';
 
 /** The most pressing first. */
@@ -11,12 +11,12 @@ const MAX_EXAMPLES = 5;
 /** Longer than any wording, and so never one. */
 const MIXED = '*'.repeat(200);
 
-type Group = Cause & { rows: number; exampleRows: number[] };
+type CauseGroup = Cause & { rows: number; exampleRows: number[] };
 
 /** The rows that are neither `ok` nor `pending`, one by one and grouped by cause. */
 export function findProblems(journal: Journal): Pick<Report, 'causes' | 'problemRows' | 'unsettled'> {
   const { ledger } = journal;
-  const kinds = new Map<string, Map<string, Group>>();
+  const kinds = new Map<string, Map<string, CauseGroup>>();
   const lists: Record<(typeof PROBLEM_OUTCOMES)[number], ProblemRow[]> = {
     unknown: [],
     failed: [],
@@ -49,15 +49,15 @@ export function findProblems(journal: Journal): Pick<Report, 'causes' | 'problem
   };
 }
 
-function problemOf({ outcome, reply, error }: RowState): Problem {
+function problemOf({ outcome, reply, error }: RowState): RowProblem {
   const message = plainText(error?.message ?? '');
   return { outcome, status: reply?.status ?? null, code: error?.code ?? outcome, message };
 }
 
-function groupFor(kinds: Map<string, Map<string, Group>>, state: RowState): Group {
+function groupFor(kinds: Map<string, Map<string, CauseGroup>>, state: RowState): CauseGroup {
   const applied = state.applied === true;
   const kind = `${state.outcome} ${state.reply?.status} ${state.error?.code} ${applied} ${state.step}`;
-  const wordings = kinds.get(kind) ?? new Map<string, Group>();
+  const wordings = kinds.get(kind) ?? new Map<string, CauseGroup>();
   kinds.set(kind, wordings);
   const wording = wordingOf(state.error?.message ?? '');
   const key = wordings.has(wording) || wordings.size < MAX_WORDINGS_PER_KIND ? wording : MIXED;

@@ -123,7 +123,7 @@ export interface Waits {
 
 export type Latency = Readonly<Record<'min' | 'mean' | 'p50' | 'p90' | 'p95' | 'p99' | 'max', number>>;
 
-export interface Problem {
+export interface RowProblem {
   readonly outcome: Outcome;
   readonly status: number | null;
   readonly code: string;
@@ -131,7 +131,7 @@ export interface Problem {
 }
 
 /** Rows that ended alike. The message is that of the first. */
-export interface Cause extends Problem {
+export interface Cause extends RowProblem {
   readonly rows: number;
   readonly exampleRows: readonly number[];
   /** The server took these changes, so `resume` does not send them again as they are. */
@@ -140,7 +140,7 @@ export interface Cause extends Problem {
   readonly mixed: boolean;
 }
 
-export interface ProblemRow extends Problem {
+export interface ProblemRow extends RowProblem {
   readonly row: number;
   readonly attempts: number;
   readonly url: string | null;

@@ -8,7 +8,7 @@ import { WAIT_TRAITS } from './wait-traits.js';
 
 // The text and the page show the same figures in the same words, and differ only in how they lay these out.
 
-export interface Table {
+export interface ReportTable {
   readonly title: string;
   readonly columns: readonly string[];
   /** The columns that hold figures. */
@@ -71,7 +71,7 @@ export function figuresOf({ requests, time, waits, latencyMs, savings, retriedRo
   return [...figures, ...totals];
 }
 
-export function causesTable({ causes }: Report, maxRows: number): Table {
+export function causesTable({ causes }: Report, maxRows: number): ReportTable {
   return table('Causes', ['Rows', 'Outcome', 'Such as', 'Cause'], ['Rows'], causes, maxRows, (cause) => [
     formatCount(cause.rows),
     cause.outcome,
@@ -80,7 +80,7 @@ export function causesTable({ causes }: Report, maxRows: number): Table {
   ]);
 }
 
-export function stepsTable({ steps }: Report): Table {
+export function stepsTable({ steps }: Report): ReportTable {
   const figures = ['Ok', 'Passed over', 'Pending', 'Failed', 'Unknown'];
   return table(
     'Steps',
@@ -95,7 +95,7 @@ export function stepsTable({ steps }: Report): Table {
   );
 }
 
-export function settledTable({ settled }: Report, maxRows: number): Table {
+export function settledTable({ settled }: Report, maxRows: number): ReportTable {
   const listed = table(
     'Settled rows',
     ['Row', 'Outcome', 'Settled', 'When'],
@@ -107,7 +107,7 @@ export function settledTable({ settled }: Report, maxRows: number): Table {
   return { ...listed, total: settled.total };
 }
 
-export function problemRowsTable({ problemRows }: Report, maxRows: number): Table {
+export function problemRowsTable({ problemRows }: Report, maxRows: number): ReportTable {
   const columns = ['Row', 'Outcome', 'Attempts', 'Cause', 'URL'];
   const listed = table('Rows that are not ok', columns, ['Row', 'Attempts'], problemRows.listed, maxRows, (row) => [
     String(row.row),
@@ -119,7 +119,7 @@ export function problemRowsTable({ problemRows }: Report, maxRows: number): Tabl
   return { ...listed, total: problemRows.total };
 }
 
-export function retriedRowsTable({ retriedRows }: Report, maxRows: number): Table {
+export function retriedRowsTable({ retriedRows }: Report, maxRows: number): ReportTable {
   const columns = ['Row', 'Outcome', 'Attempts', 'What happened'];
   const listed = table('Retried rows', columns, ['Row', 'Attempts'], retriedRows.listed, maxRows, (row) => [
     String(row.row),
@@ -130,7 +130,7 @@ export function retriedRowsTable({ retriedRows }: Report, maxRows: number): Tabl
   return { ...listed, total: retriedRows.total };
 }
 
-export function timeTable({ waits, time }: Report): Table {
+export function timeTable({ waits, time }: Report): ReportTable {
   const kinds = { guided: 'guided by the API', guessed: 'guessed', stated: 'set by you' };
   const parts = [
     ...WAIT_SOURCES.map((source) => {
@@ -152,7 +152,7 @@ export function timeTable({ waits, time }: Report): Table {
 }
 
 /** Statuses, limits, hosts, routes and notices. */
-export function detailTables({ limits, hosts, routes, requests, notices }: Report, maxRows: number): Table[] {
+export function detailTables({ limits, hosts, routes, requests, notices }: Report, maxRows: number): ReportTable[] {
   // Every body has an estimate of its tokens, which means something only to an API that counts them.
   const countsTokens = limits.some(({ unit }) => unit.includes('token'));
   const figures = ['Requests', 'Throttled', 'Errors', 'Cost', ...(countsTokens ? ['Tokens'] : [])];
@@ -197,7 +197,7 @@ function table<Item>(
   items: readonly Item[],
   maxRows: number,
   cellsOf: (item: Item) => string[],
-): Table {
+): ReportTable {
   const rows = items.slice(0, maxRows).map((item) => cellsOf(item).map((cell) => plainText(cell, 600)));
   return { title, columns, figures, rows, total: items.length };
 }

@@ -7,10 +7,10 @@ import {
   causesTable,
   detailTables,
   figuresOf,
+  type ReportTable,
   retriedRowsTable,
   settledTable,
   stepsTable,
-  type Table,
   timeTable,
 } from './tables.js';
 
@@ -41,7 +41,7 @@ export function renderText(report: Report, target: string): string {
     .join('\n');
 }
 
-function linesOf({ title, columns, figures, rows, total }: Table): string[] {
+function linesOf({ title, columns, figures, rows, total }: ReportTable): string[] {
   if (rows.length === 0) return [];
   const lines = aligned([columns, ...rows], (column) => figures.includes(columns[column] ?? ''));
   const more = total > rows.length ? [`  and ${formatCount(total - rows.length)} more; see --format json`] : [];

@@ -30,7 +30,7 @@ export interface RequestOptions {
 }
 
 /** What a step says itself, without what it inherits. */
-export interface StepOptions extends RequestOptions {
+export interface OwnStepOptions extends RequestOptions {
   readonly name: string;
   readonly if?: string;
   readonly unless?: string;
@@ -38,7 +38,7 @@ export interface StepOptions extends RequestOptions {
 
 /** The options that turn rows into requests. With `steps`, those of one request are the steps' defaults. */
 export interface RowOptions extends RequestOptions {
-  readonly steps?: readonly StepOptions[];
+  readonly steps?: readonly OwnStepOptions[];
   readonly id?: string;
   readonly group?: string;
   /** Each is `NAME=VALUE`. */

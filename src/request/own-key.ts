@@ -2,7 +2,7 @@ import type { Effect } from '../exchange.js';
 import { isBlank } from '../input/row.js';
 import { isPending, type Scope, valueFor } from './fill.js';
 import { checked, headerNameOf } from './headers.js';
-import type { RequestOptions, StepOptions } from './options.js';
+import type { OwnStepOptions, RequestOptions } from './options.js';
 import type { RequestTemplate } from './request-template.js';
 import { RowFault } from './row-fault.js';
 import { type RowSetting, readSetting, sourceOf, textOf } from './row-settings.js';
@@ -23,7 +23,12 @@ export class OwnKey {
   readonly #keyHeader: string;
   readonly #stepName: string | undefined;
 
-  constructor(options: RequestOptions, own: StepOptions | undefined, request: RequestTemplate, reader: TemplateReader) {
+  constructor(
+    options: RequestOptions,
+    own: OwnStepOptions | undefined,
+    request: RequestTemplate,
+    reader: TemplateReader,
+  ) {
     const { readsColumns, keyHeader } = request;
     const hasHeader = ({ header = [] }: RequestOptions): boolean => header.map(headerNameOf).includes(keyHeader);
     this.#setting = readSetting(readsColumns && 'idempotency_key', FLAG, options.idempotencyKey, reader);

@@ -5,7 +5,7 @@ import { type Condition, readCondition } from './condition.js';
 import { SavePaths } from './files/paths.js';
 import { isPending, isSecret, NO_ROW, type Scope, scopeOf, valueFor } from './fill.js';
 import type { HeaderSet } from './header-sets.js';
-import type { RowOptions, StepOptions } from './options.js';
+import type { OwnStepOptions, RowOptions } from './options.js';
 import { OwnKey } from './own-key.js';
 import type { PreparedRow } from './prepared-row.js';
 import { type QueryTemplate, readPoll, readVerify, type VerifyTemplate } from './queries.js';
@@ -41,7 +41,7 @@ export class StepTemplate {
   /** Its key is not known before the row runs. */
   readonly keyHasPicks: boolean;
   readonly #options: RowOptions;
-  readonly #own: StepOptions | undefined;
+  readonly #own: OwnStepOptions | undefined;
   readonly #conditions: readonly (readonly [condition: Condition, wanted: boolean])[];
   readonly #cost: RowSetting | undefined;
   readonly #tokens: RowSetting | undefined;
@@ -54,7 +54,7 @@ export class StepTemplate {
   #masksCells = false;
 
   /** `options` are the step's over the top level's, and `own` the step's alone. */
-  constructor(options: RowOptions, own: StepOptions | undefined, reader: TemplateReader) {
+  constructor(options: RowOptions, own: OwnStepOptions | undefined, reader: TemplateReader) {
     const first = reader.placeholders.length;
     const readSince = (count: number): Placeholder[] => reader.placeholders.slice(first + count);
     this.name = own?.name ?? '';

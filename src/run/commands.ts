@@ -13,10 +13,10 @@ import type { Ending } from './ending.js';
 import { existingFolder, newFolder, openFolder } from './folders.js';
 import { refuseLinkToBatch, refuseOwnOutput } from './guards.js';
 import { isCopy, locateInput } from './input.js';
-import { readJob, type Target, withJobFile } from './job.js';
+import { type JobTarget, readJob, withJobFile } from './job.js';
 
 /** Sends the rows of an input. If it has been run before, only what is left is sent. */
-export function run(target: Target, flags: Flags, context: Context): Promise<Ending> {
+export function run(target: JobTarget, flags: Flags, context: Context): Promise<Ending> {
   return refusing(context, async () => {
     const job = await readJob(target, flags, context);
     const { source, given } = job;
@@ -32,7 +32,7 @@ export function run(target: Target, flags: Flags, context: Context): Promise<End
 }
 
 /** Goes on with a batch, with the options that it last had under those given now. */
-export function resume(target: Target, flags: Flags, context: Context): Promise<Ending> {
+export function resume(target: JobTarget, flags: Flags, context: Context): Promise<Ending> {
   return refusing(context, async () => {
     const named = await readJob(target, flags, context);
     const isFile = typeof named.source === 'string' && statSync(named.source, { throwIfNoEntry: false })?.isFile();
@@ -56,7 +56,7 @@ export function resume(target: Target, flags: Flags, context: Context): Promise<
 }
 
 /** What happened in a finished, killed or live run. */
-export function report(target: Target, flags: Flags, context: Context): Promise<{ report: Report; folder: string }> {
+export function report(target: JobTarget, flags: Flags, context: Context): Promise<{ report: Report; folder: string }> {
   return refusing(context, async () => {
     const path = existingFolder(await readJob(target, flags, context), context);
     const { folder, recorder } = await openFolder(path, true, context);

@@ -8,7 +8,7 @@ import { ONCE } from '../options/saved-flags.js';
 import type { Context } from './context.js';
 
 /** What a command was asked to work on: a path, a URL, rows, or nothing but its options. */
-export type Target = InputSource;
+export type JobTarget = InputSource;
 
 /** The options of an invocation, from its flags and its job file. */
 export interface Job {
@@ -22,7 +22,7 @@ export interface Job {
   locating<T>(action: () => T | Promise<T>): Promise<T>;
 }
 
-export async function readJob(target: Target, flags: Flags, context: Context): Promise<Job> {
+export async function readJob(target: JobTarget, flags: Flags, context: Context): Promise<Job> {
   const isUrl = typeof target === 'string' && /^https?:\/\//i.test(target);
   const isJobFile = typeof target === 'string' && !isUrl && /\.ya?ml$/i.test(target);
   if (isUrl && flags.url !== undefined) throw new RatebatchError('--url: the URL is given twice. Keep one.');

@@ -15,12 +15,12 @@ import { plainText } from '../text/plain-text.js';
 import { type Context, nearPath, refusing } from './context.js';
 import { existingFolder, type OpenFolder, openFolder } from './folders.js';
 import { isCopy, locateInput, stampOf } from './input.js';
-import { readJob, type Target, withJobFile } from './job.js';
+import { type JobTarget, readJob, withJobFile } from './job.js';
 
 /** What the user found out. */
 export type Findings = FlagsOf<typeof SETTLE_OPTIONS>;
 
-export interface SettledRow {
+export interface Settlement {
   /** Its number in the file, from 1. */
   readonly row: number;
   readonly outcome: 'ok' | 'pending';
@@ -37,7 +37,7 @@ interface SavedRows {
 }
 
 /** Records what became of unknown rows, and brings the result files up to date. */
-export function settle(target: Target, flags: Flags, findings: Findings, context: Context): Promise<SettledRow[]> {
+export function settle(target: JobTarget, flags: Flags, findings: Findings, context: Context): Promise<Settlement[]> {
   return refusing(context, async () => {
     if (!Object.values(findings).some((list) => list.length > 0)) {
       throw refusal('Say what you found: --done ROWS, --not-done ROWS, --done-id ID or --not-done-id ID.');
@@ -59,13 +59,13 @@ async function record(
   saved: SavedRows | undefined,
   findings: Findings,
   context: Context,
-): Promise<SettledRow[]> {
+): Promise<Settlement[]> {
   const { journal, path } = opened.folder;
   const { ledger } = journal;
   const resume = `ratebatch resume ${nearPath(path, context)}`;
   const [done, notDone] = rowsMeant(findings, ledger, resume);
   const entryOf = (index: number): number => ledger.layout[index] ?? 0;
-  const describe = (index: number, outcome: SettledRow['outcome']): SettledRow => {
+  const describe = (index: number, outcome: Settlement['outcome']): Settlement => {
     const { step, url = '' } = journal.stateOf(entryOf(index));
     const description = plainText(saved?.prepared.shownAt(index).cells.join(', ') ?? url);
     return { row: ledger.rowNumberAt(index), outcome, step, description };

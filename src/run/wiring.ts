@@ -7,7 +7,7 @@ import type { Settings } from '../options/settings.js';
 import { createPacer } from '../pacing/create-pacer.js';
 import type { PacingOptions } from '../pacing/pacer.js';
 import { type Plan, planBatch } from '../plan/plan.js';
-import type { Batch } from '../plan/reconcile.js';
+import type { OpenBatch } from '../plan/reconcile.js';
 import type { Wrappers } from '../plan/task-maker.js';
 import type { TaskSource } from '../scripts/task.js';
 
@@ -21,7 +21,7 @@ export interface Ports extends Pick<EnginePorts, 'sender' | 'clock' | 'random'> 
 
 /** Plans an invocation, and puts its engine together. Nothing here touches a file or the network. */
 export function wire(
-  batch: Batch,
+  batch: OpenBatch,
   start: StartRecord,
   settings: Settings,
   ports: Ports,

@@ -3,8 +3,8 @@ import type { Clock } from '../clock.js';
 import { withoutQuery } from '../lanes/route-pattern.js';
 import { chatCompletion, isChatCompletion } from './chat-completion.js';
 import { quotaHeaders } from './dialects.js';
-import type { Limiter, Reading } from './limiter.js';
-import type { Answer, SandboxOptions, SandboxRequest } from './options.js';
+import type { Limiter, LimiterReading } from './limiter.js';
+import type { SandboxAnswer, SandboxOptions, SandboxRequest } from './options.js';
 import type { Charge, Policy } from './policy.js';
 import { Replays, replayId } from './replays.js';
 import { LIMITER_UNAVAILABLE, stateOf, tightestFirst, tooManyRequests } from './verdict.js';
@@ -27,7 +27,7 @@ export interface SandboxStats {
   limiterErrors: number;
 }
 
-const REHEARSED_FAILURE: Answer = {
+const REHEARSED_FAILURE: SandboxAnswer = {
   status: 500,
   body: { error: 'internal_error', message: 'A rehearsed failure. Nothing was done.' },
 };
@@ -50,7 +50,7 @@ export class Api {
     this.#clock = clock;
   }
 
-  async answer(request: Incoming): Promise<Answer | 'dropped'> {
+  async answer(request: Incoming): Promise<SandboxAnswer | 'dropped'> {
     if (withoutQuery(request.path) === '/_stats') return { status: 200, body: this.stats };
 
     const charge = this.#policy(request.method, request.path, request.headers, request.address);
@@ -68,11 +68,15 @@ export class Api {
     this.#limiter.close();
   }
 
-  async #judge(request: Incoming, charge: Charge, readings: readonly Reading[]): Promise<Answer | 'dropped'> {
+  async #judge(
+    request: Incoming,
+    charge: Charge,
+    readings: readonly LimiterReading[],
+  ): Promise<SandboxAnswer | 'dropped'> {
     const { dialect = 'ietf', dropRate, latencyMs } = this.#options;
     const readAtMs = this.#clock.nowMs();
     const refusal = readings.find(({ waitMs }) => waitMs > 0);
-    let answer: Answer;
+    let answer: SandboxAnswer;
     if (refusal) {
       this.stats.refused++;
       await this.#sleep(latencyMs);
@@ -88,7 +92,7 @@ export class Api {
     return { ...answer, headers: { ...quota, ...answer.headers } };
   }
 
-  async #carryOutOnce(request: Incoming, caller: string): Promise<Answer> {
+  async #carryOutOnce(request: Incoming, caller: string): Promise<SandboxAnswer> {
     const key = request.headers['idempotency-key'];
     if (!key) return this.#carryOut(request);
     const id = replayId(caller, String(key));
@@ -99,7 +103,7 @@ export class Api {
     return repeat;
   }
 
-  async #carryOut({ method, path, body }: Incoming): Promise<Answer> {
+  async #carryOut({ method, path, body }: Incoming): Promise<SandboxAnswer> {
     const { latencyMs, failRate, respond, dialect } = this.#options;
     await this.#sleep(latencyMs);
     if (this.#happens(failRate)) return REHEARSED_FAILURE;

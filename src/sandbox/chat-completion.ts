@@ -1,6 +1,6 @@
 import { withoutQuery } from '../lanes/route-pattern.js';
 import { parsedJson } from '../text/json-text.js';
-import type { Answer } from './options.js';
+import type { SandboxAnswer } from './options.js';
 
 const CHARACTERS_PER_TOKEN = 4;
 
@@ -12,7 +12,7 @@ interface ChatRequest {
   readonly stream_options?: { readonly include_usage?: unknown } | null;
 }
 
-const BAD_REQUEST: Answer = {
+const BAD_REQUEST: SandboxAnswer = {
   status: 400,
   body: {
     error: { type: 'invalid_request_error', message: 'A chat completion needs a model and a list of messages.' },
@@ -24,7 +24,7 @@ export function isChatCompletion(method: string, path: string): boolean {
 }
 
 /** Answers in OpenAI's shape, whole or as server-sent events. The text repeats the last message, so it can be checked. */
-export function chatCompletion(body: string, number: number, wallMs: number): Answer {
+export function chatCompletion(body: string, number: number, wallMs: number): SandboxAnswer {
   const request: ChatRequest = parsedJson(body) ?? {};
   const texts = Array.isArray(request.messages) ? request.messages.map((message) => textOf(message?.content)) : [];
   if (typeof request.model !== 'string' || texts.length === 0) return BAD_REQUEST;

@@ -12,7 +12,7 @@ export interface LimitState extends Rate {
 
 type Fields = Record<string, string | number>;
 
-interface Dialect {
+interface SandboxDialect {
   /** For every reply. Most dialects have room only for the tightest limit. */
   readonly quota?: (tightest: LimitState, wallMs: number, all: readonly LimitState[]) => Fields;
   /** Added to a refusal. */
@@ -45,7 +45,7 @@ function policies(all: readonly LimitState[], item: (limit: LimitState) => strin
   return items.length > 0 ? { 'RateLimit-Policy': items.join(', ') } : {};
 }
 
-function namedDraft(remainingKey: string, resetKey: string): Dialect {
+function namedDraft(remainingKey: string, resetKey: string): SandboxDialect {
   const item = ({ name, remaining, resetMs }: LimitState): string =>
     `"${name}";${remainingKey}=${remaining};${resetKey}=${wholeSeconds(resetMs)}`;
   return {
@@ -143,7 +143,7 @@ const DIALECTS = {
   },
   'retry-after': { refusal: retryAfter },
   none: {},
-} satisfies Record<string, Dialect>;
+} satisfies Record<string, SandboxDialect>;
 
 export type DialectName = keyof typeof DIALECTS;
 export const DIALECT_NAMES = Object.keys(DIALECTS) as DialectName[];
@@ -155,7 +155,7 @@ export function quotaHeaders(
   refused: boolean,
   wallMs: number,
 ): Fields {
-  const { quota, refusal }: Dialect = DIALECTS[name];
+  const { quota, refusal }: SandboxDialect = DIALECTS[name];
   const [tightest] = states;
   if (!tightest) return {};
   return { ...quota?.(tightest, wallMs, states), ...(refused ? refusal?.(tightest.resetMs) : {}) };

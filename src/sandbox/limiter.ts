@@ -5,12 +5,12 @@ import { leakyQueue } from '../limits/leaky-queue.js';
 import { slidingWindow } from '../limits/sliding-window.js';
 import { tokenBucket } from '../limits/token-bucket.js';
 import type { AlgorithmName } from './options.js';
-import type { Counter } from './policy.js';
+import type { PolicyCounter } from './policy.js';
 import { RecentMap } from './recent-map.js';
 
 /** A counter just after a request was charged to it, or refused. */
-export interface Reading {
-  readonly counter: Counter;
+export interface LimiterReading {
+  readonly counter: PolicyCounter;
   /** Until the request would fit. Above 0 on any counter, it was refused. */
   readonly waitMs: number;
   /** How long the request stands in a leaky queue. */
@@ -25,7 +25,7 @@ export interface Reading {
 
 export interface Limiter {
   /** Spends the cost on every counter, or on none. Rejects if the counters are out of reach. */
-  charge(counters: readonly Counter[], cost: number): Promise<Reading[]>;
+  charge(counters: readonly PolicyCounter[], cost: number): Promise<LimiterReading[]>;
   close(): void;
 }
 

@@ -44,7 +44,7 @@ export interface SandboxRequest {
   readonly body: string;
 }
 
-export interface Answer {
+export interface SandboxAnswer {
   readonly status: number;
   /** Sent as JSON, unless it is text. */
   readonly body: object | string;
@@ -66,5 +66,5 @@ export interface SandboxOptions extends PolicyOptions {
   readonly clock?: Clock;
   readonly random?: Random;
   /** The application: called each time a request is carried out. Undefined leaves the usual answer. */
-  readonly respond?: (request: SandboxRequest) => Answer | undefined;
+  readonly respond?: (request: SandboxRequest) => SandboxAnswer | undefined;
 }

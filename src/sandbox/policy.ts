@@ -6,7 +6,7 @@ import { formatDuration, type Rate } from '../text/units.js';
 import type { FailMode, PolicyOptions } from './options.js';
 
 /** One limit, as it is counted for one caller or for all. */
-export interface Counter {
+export interface PolicyCounter {
   /** Short, and holds no API key. */
   readonly id: string;
   readonly scope: 'key' | 'ip' | 'global';
@@ -17,7 +17,7 @@ export interface Counter {
 export interface Charge {
   /** A digest of the API key or the address. */
   readonly caller: string;
-  readonly counters: readonly Counter[];
+  readonly counters: readonly PolicyCounter[];
   readonly cost: number;
   readonly fail: FailMode;
 }
@@ -33,7 +33,7 @@ function apiKeyOf(headers: IncomingHttpHeaders): string {
   return headers.authorization?.replace(/^(\S+ +|bearer$)/i, '') || String(headers['x-api-key'] ?? '');
 }
 
-function countersFor(scope: Counter['scope'], owner: string, rates: readonly Rate[]): Counter[] {
+function countersFor(scope: PolicyCounter['scope'], owner: string, rates: readonly Rate[]): PolicyCounter[] {
   const counters = rates.map((rate) => ({ id: `${owner}:${rate.count}/${rate.windowMs}`, scope, rate }));
   // A limit that is stated twice is still paid once.
   return counters.filter(({ id }, index) => counters.findIndex((other) => other.id === id) === index);

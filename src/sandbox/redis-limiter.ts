@@ -1,7 +1,7 @@
 import type { Redis } from 'ioredis';
 import { COST_SLACK } from '../limits/algorithm.js';
 import { EXACT_ENTRIES } from '../limits/sliding-window.js';
-import type { Limiter, Reading } from './limiter.js';
+import type { Limiter, LimiterReading } from './limiter.js';
 import type { AlgorithmName } from './options.js';
 
 /**
@@ -100,10 +100,10 @@ export function redisLimiter(name: AlgorithmName, redis: Redis): Limiter {
       if (counters.length === 0) return [];
       const keys = counters.map(({ id }) => `ratebatch:serve:${name}:${id}`);
       const rates = counters.flatMap(({ rate }) => [rate.count, rate.windowMs]);
-      const readings: Reading[] = JSON.parse(
+      const readings: LimiterReading[] = JSON.parse(
         await (redis as WithCharge).charge(keys.length, ...keys, name, cost, ...rates),
       );
-      return counters.map((counter, index) => ({ ...(readings[index] as Reading), counter }));
+      return counters.map((counter, index) => ({ ...(readings[index] as LimiterReading), counter }));
     },
     close: () => redis.disconnect(),
   };

@@ -1,21 +1,21 @@
 import { createHash } from 'node:crypto';
-import type { Answer } from './options.js';
+import type { SandboxAnswer } from './options.js';
 import { RecentMap } from './recent-map.js';
 
 const MOST_STORED_BYTES = 24e6;
 const ENTRY_BYTES = 250;
 
-const IN_PROGRESS: Answer = {
+const IN_PROGRESS: SandboxAnswer = {
   status: 409,
   body: { error: 'idempotency_key_in_use', message: 'A request with this idempotency key is still in progress.' },
 };
-const OTHER_PAYLOAD: Answer = {
+const OTHER_PAYLOAD: SandboxAnswer = {
   status: 422,
   body: { error: 'idempotency_key_reused', message: 'This idempotency key was first used for another request.' },
 };
 
 /** Answers that say "not now" leave the key unused. */
-function isFinal({ status }: Answer): boolean {
+function isFinal({ status }: SandboxAnswer): boolean {
   return status < 500 && status !== 408 && status !== 425 && status !== 429;
 }
 
@@ -29,10 +29,10 @@ export function replayId(caller: string, key: string): string {
 /** The answers given under idempotency keys. `payload` is a digest of the method, path and body. */
 export class Replays {
   readonly #running = new Map<string, string>();
-  readonly #finished = new RecentMap<{ payload: string; answer: Answer }>(MOST_STORED_BYTES);
+  readonly #finished = new RecentMap<{ payload: string; answer: SandboxAnswer }>(MOST_STORED_BYTES);
 
   /** What a repeat of this key is told. Undefined if the key is new. */
-  repeat(id: string, payload: string): Answer | undefined {
+  repeat(id: string, payload: string): SandboxAnswer | undefined {
     const finished = this.#finished.get(id);
     const firstPayload = finished?.payload ?? this.#running.get(id);
     if (firstPayload === undefined) return undefined;
@@ -41,7 +41,7 @@ export class Replays {
     return { ...finished.answer, headers: { ...finished.answer.headers, 'Idempotent-Replayed': 'true' } };
   }
 
-  async first(id: string, payload: string, work: () => Promise<Answer>): Promise<Answer> {
+  async first(id: string, payload: string, work: () => Promise<SandboxAnswer>): Promise<SandboxAnswer> {
     this.#running.set(id, payload);
     try {
       const answer = await work();

@@ -7,7 +7,7 @@ import { codeOf, messageOf, RatebatchError } from '../errors.js';
 import { connectRedis } from '../fleet/redis.js';
 import { Api, type Incoming, type SandboxStats } from './api.js';
 import { memoryLimiter } from './limiter.js';
-import type { Answer, SandboxOptions } from './options.js';
+import type { SandboxAnswer, SandboxOptions } from './options.js';
 import { compilePolicy } from './policy.js';
 import { redisLimiter } from './redis-limiter.js';
 
@@ -34,7 +34,7 @@ export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbo
     receive(request, options.respond || options.dialect === 'openai' ? KEPT_BODY_BYTES : 0)
       .then((incoming) => api.answer(incoming))
       // A caller that hung up mid-body, or a `respond` that threw.
-      .catch((error): Answer => ({ status: 500, body: { error: 'internal_error', message: messageOf(error) } }))
+      .catch((error): SandboxAnswer => ({ status: 500, body: { error: 'internal_error', message: messageOf(error) } }))
       .then((answer) => (answer === 'dropped' ? request.socket.destroy() : send(response, answer, clock.wallMs())));
   });
   try {
@@ -75,7 +75,7 @@ async function receive(request: IncomingMessage, keptBytes: number): Promise<Inc
   return { method, path, headers, address, body: Buffer.concat(kept).toString(), payload: digest.digest('base64url') };
 }
 
-function send(response: ServerResponse, answer: Answer, wallMs: number): void {
+function send(response: ServerResponse, answer: SandboxAnswer, wallMs: number): void {
   response.statusCode = answer.status;
   const headers = { Date: new Date(wallMs).toUTCString(), 'Content-Type': 'application/json', ...answer.headers };
   for (const [name, value] of Object.entries(headers)) response.setHeader(name, value);

@@ -1,15 +1,15 @@
 import { type LimitState, retryAfterSeconds } from './dialects.js';
-import type { Reading } from './limiter.js';
-import type { Answer } from './options.js';
+import type { LimiterReading } from './limiter.js';
+import type { SandboxAnswer } from './options.js';
 import { describeRate } from './policy.js';
 
 /** The limit that refuses for longest comes first, or else the one with the least left. */
-export function tightestFirst(readings: readonly Reading[]): Reading[] {
+export function tightestFirst(readings: readonly LimiterReading[]): LimiterReading[] {
   return readings.toSorted((a, b) => b.waitMs - a.waitMs || a.remaining - b.remaining || b.moreMs - a.moreMs);
 }
 
 /** A reading as it is told to the caller, `elapsedMs` after it was taken. */
-export function stateOf(reading: Reading, elapsedMs: number): LimitState {
+export function stateOf(reading: LimiterReading, elapsedMs: number): LimitState {
   const { scope, rate } = reading.counter;
   return {
     ...rate,
@@ -20,7 +20,7 @@ export function stateOf(reading: Reading, elapsedMs: number): LimitState {
   };
 }
 
-export function tooManyRequests(reading: Reading, cost: number, elapsedMs: number): Answer {
+export function tooManyRequests(reading: LimiterReading, cost: number, elapsedMs: number): SandboxAnswer {
   const { scope, rate } = reading.counter;
   return {
     status: 429,
@@ -38,7 +38,7 @@ export function tooManyRequests(reading: Reading, cost: number, elapsedMs: numbe
 }
 
 /** `Retry-After` in every dialect: it is what tells a client that a 503 did nothing. */
-export const LIMITER_UNAVAILABLE: Answer = {
+export const LIMITER_UNAVAILABLE: SandboxAnswer = {
   status: 503,
   headers: { 'Retry-After': '1' },
   body: { error: 'limiter_unavailable', message: 'The counters are out of reach, and this route fails closed.' },

@@ -8,7 +8,7 @@ import type { Step } from './step.js';
 import type { Task } from './task.js';
 
 /** What holds for the whole run. */
-export interface RunOptions {
+export interface ScriptOptions {
   readonly pack: PairingOptions | undefined;
   readonly resendUnknown: boolean;
   readonly maxWaitMs: number;
@@ -23,7 +23,7 @@ export interface ScriptContext {
   readonly random: Random;
   readonly hops: Hops;
   readonly steps: readonly Step[];
-  readonly options: RunOptions;
+  readonly options: ScriptOptions;
   /** The steps whose query has been asked for a row that was not yet sent. */
   readonly stepsLookedAt: Set<Step>;
   taskOf(rows: readonly number[]): Task;

@@ -9,7 +9,7 @@ import type { ScriptContext } from './context.js';
 import type { Call } from './hops.js';
 import { isWhole, type OpenRow, withPickedSecrets } from './open-row.js';
 import { openPollOf } from './polls.js';
-import { type Sent, send } from './send.js';
+import { type CallResult, send } from './send.js';
 import type { Step } from './step.js';
 import { type Exchange, type Hop, mayRepeat, type Script } from './task.js';
 import { ask, type Found, queryDigest } from './verify-query.js';
@@ -24,7 +24,8 @@ export const KEY_CHANGED: Fault = {
 /** How often a write goes in one invocation, if it is lost each time and then found not to have happened. */
 const MAX_SENDS = 4;
 
-export type Verdict = Found | { readonly kind: 'not-done' } | { readonly kind: 'unsettled'; readonly why: string };
+export type VerifyVerdict =
+  Found | { readonly kind: 'not-done' } | { readonly kind: 'unsettled'; readonly why: string };
 
 /** What left a write in doubt, if this invocation sent it. Its times are by `Clock.nowMs`. */
 interface LostAttempt {
@@ -42,14 +43,14 @@ export interface Doubt {
   /** It is known to have been made, and only its record is sought. */
   readonly wasMade: boolean;
   readonly lost: LostAttempt | undefined;
-  verdict?: Verdict;
+  verdict?: VerifyVerdict;
 }
 
 /** A script that may also wait for a verdict. */
 export type RowScript<Result> = Generator<Hop | Doubt, Result, Exchange>;
 
 /** Sends one row's call, unless that could do it twice. A write in doubt is verified, if its step says how. */
-export function* sendOnce(call: Call, row: OpenRow): RowScript<Sent> {
+export function* sendOnce(call: Call, row: OpenRow): RowScript<CallResult> {
   const { step, entries } = call;
   const { journal, clock } = row.context;
   const [entry = 0] = entries;
@@ -100,7 +101,7 @@ export function* recoverReply(step: Step, entry: number, row: OpenRow): RowScrip
 }
 
 /** The answer that stands, if an earlier invocation may have made this write and it must not go again. */
-function heldBack(call: Call, { journal, hops, options }: ScriptContext): Sent | undefined {
+function heldBack(call: Call, { journal, hops, options }: ScriptContext): CallResult | undefined {
   const { ledger } = journal;
   const { entries } = call;
   const [entry = 0] = entries;
@@ -119,7 +120,7 @@ function lostAttempt({ request, sentMs, endedMs }: Exchange, { error }: Answer, 
   return { sentMs: sentMs ?? nowMs, endedMs: endedMs ?? nowMs, shownOrigin: request.shownOrigin, error };
 }
 
-function* verdictOn(doubt: Doubt): RowScript<Verdict> {
+function* verdictOn(doubt: Doubt): RowScript<VerifyVerdict> {
   for (;;) {
     yield doubt;
     if (doubt.verdict) return doubt.verdict;

@@ -13,7 +13,7 @@ import type { Step } from './step.js';
 import type { Exchange, Script } from './task.js';
 
 /** What a finished step was answered. `live` is the reply as it came, and is at hand only in the same invocation. */
-interface Source {
+interface StepReply {
   readonly step: Step;
   readonly stored: StoredReply | undefined;
   readonly live: Reply | undefined;
@@ -25,14 +25,14 @@ interface Source {
 
 /** A pick that is needed, and whose value the journal does not have. */
 interface Lack {
-  readonly source: Source;
+  readonly source: StepReply;
   readonly pick: string;
 }
 
 /** A row that has begun and not ended: what its steps have picked so far, and the answers that wait to be written. */
 export class OpenRow {
   readonly earlyAnswers: Answer[] = [];
-  readonly #sources = new Map<string, Source>();
+  readonly #sources = new Map<string, StepReply>();
   #rowSteps: readonly RowStep[] | undefined;
   #lack: Lack | undefined;
 
@@ -91,7 +91,7 @@ export class OpenRow {
     }
   }
 
-  #storedPick({ stored, list }: Source, path: JsonPath): string {
+  #storedPick({ stored, list }: StepReply, path: JsonPath): string {
     if (!stored) return 'null';
     if (!list) return pickStored([path], stored).join();
     const earlier = list.pages > 1 ? Array.from(this.context.journal.pagesOf(list.entry), ({ reply }) => reply) : [];

@@ -12,7 +12,7 @@ export interface PairingOptions {
 }
 
 /** A field's value in each item or result, in lower case, since servers tidy addresses and codes. */
-interface Column {
+interface FieldValues {
   readonly name: string;
   readonly values: (string | undefined)[];
 }
@@ -94,20 +94,20 @@ function shuffledField(items: readonly JsonDocument[], results: readonly JsonDoc
     // An item that is a bare value has no name, and may come back under any.
     const mayBeRenamed = isUnmistakable(got);
     const namesakes = sentColumns.filter(({ name }) => name === got.name || name === '' || mayBeRenamed);
-    const isInOrder = ({ values }: Column): boolean =>
+    const isInOrder = ({ values }: FieldValues): boolean =>
       got.values.every((value, at) => value === undefined || value === values[at]);
     return !namesakes.some(isInOrder) && namesakes.some((sent) => isDrawnFrom(got, sent));
   })?.name;
 }
 
 /** Three or more different words can hardly be the sent ones by chance, as a server's own numbers can. */
-function isUnmistakable({ values }: Column): boolean {
+function isUnmistakable({ values }: FieldValues): boolean {
   const words = values.filter((value) => value !== undefined && Number.isNaN(Number(value)));
   return words.length >= 3 && new Set(words).size === values.length;
 }
 
 /** Whether each value that came back uses up one that was sent. Values that the server made up do not. */
-function isDrawnFrom(got: Column, sent: Column): boolean {
+function isDrawnFrom(got: FieldValues, sent: FieldValues): boolean {
   const left = new Map<string | undefined, number>();
   for (const value of sent.values) left.set(value, (left.get(value) ?? 0) + 1);
   return got.values.every((value) => {
@@ -118,8 +118,8 @@ function isDrawnFrom(got: Column, sent: Column): boolean {
 }
 
 /** Looks into objects, and not into lists. */
-function columnsOf(documents: readonly JsonDocument[]): Column[] {
-  const columns = new Map<string, Column>();
+function columnsOf(documents: readonly JsonDocument[]): FieldValues[] {
+  const columns = new Map<string, FieldValues>();
   const visit = (document: JsonDocument, keys: readonly string[], at: number): void => {
     if (document.isList || keys.length > DEEPEST_FIELD) return;
     if (document.text.startsWith('{')) {

@@ -14,7 +14,7 @@ import { type PairingOptions, pairResults } from './pack-pairing.js';
 import { type Exchange, type Fetch, type Hop, mayRepeat, type Script } from './task.js';
 
 /** One row of a pack. */
-export interface Member {
+export interface PackMember {
   readonly row: number;
   readonly entry: number;
   readonly body: string;
@@ -22,7 +22,7 @@ export interface Member {
 
 export interface Packing {
   /** The request for these members, under the key that is theirs now. */
-  hopOf(members: readonly Member[]): Hop & { readonly policy: ReplyPolicy };
+  hopOf(members: readonly PackMember[]): Hop & { readonly policy: ReplyPolicy };
   readonly fetch: Fetch;
   readonly journal: Journal;
   readonly pack: PairingOptions;
@@ -40,7 +40,7 @@ export interface Packing {
 export interface PackResult {
   readonly answers: readonly Answer[];
   /** The members of a pack that was rejected whole, to be sent as two. */
-  readonly halves?: readonly (readonly Member[])[];
+  readonly halves?: readonly (readonly PackMember[])[];
 }
 
 /** A row's answer. With `waitMs`, it stands only if the row does not go again. */
@@ -68,7 +68,7 @@ export function packRequest(
 }
 
 /** Sends a pack, and then the rows that its results turn away, in a new one each time. */
-export function* sendPack(all: readonly Member[], packing: Packing): Script<PackResult> {
+export function* sendPack(all: readonly PackMember[], packing: Packing): Script<PackResult> {
   const { fetch, journal, options, clock, random } = packing;
   let members = all;
   let notBeforeMs: number | undefined;
@@ -121,7 +121,7 @@ function wholeAnswer(hop: Hop, exchange: Exchange, options: ReplyOptions): Answe
 
 /** Judges each row by its own result. Nothing if the reply has only one answer for them all. */
 function sharesOf(
-  members: readonly Member[],
+  members: readonly PackMember[],
   hop: ReturnType<Packing['hopOf']>,
   exchange: Exchange & Judged,
   { pack, options, clock }: Packing,

@@ -47,13 +47,13 @@ export function* paginate(first: Hop, paging: Paging): Script<TaskResult> {
   }
 }
 
-interface Ending {
+interface ListResult {
   readonly answer: Answer;
   /** The answer is a failure that beginning the list again may mend. */
   readonly mustRestart?: boolean;
 }
 
-function* followPages(first: Hop, trail: PageTrail, paging: Paging): Script<Ending> {
+function* followPages(first: Hop, trail: PageTrail, paging: Paging): Script<ListResult> {
   const { fetch, journal, pages, options } = paging;
   for (;;) {
     const number = trail.pageCount + 1;

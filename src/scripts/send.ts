@@ -6,13 +6,13 @@ import type { Call } from './hops.js';
 import type { PageOptions } from './next-page.js';
 import { type OpenRow, withPickedSecrets } from './open-row.js';
 import type { PairingOptions } from './pack-pairing.js';
-import { type Member, sendPack } from './packs.js';
+import { type PackMember, sendPack } from './packs.js';
 import { paginate } from './pages.js';
 import { openPollOf, Polling } from './polls.js';
 import { renewingKeys } from './replayed-rejection.js';
 import type { Exchange, Fetch, Hop, Script, TaskResult } from './task.js';
 
-export interface Sent extends TaskResult {
+export interface CallResult extends TaskResult {
   /** The last, with its reply as it came. */
   readonly exchange?: Exchange;
   /** The job that it began has not been seen to end. */
@@ -27,7 +27,7 @@ export function* sendPlain(call: Call, context: ScriptContext): Script<TaskResul
 }
 
 /** Makes a call with all that its step asks for: polls, and then a file, pages or a pack's results. */
-export function* send(call: Call, row: OpenRow): Script<Sent> {
+export function* send(call: Call, row: OpenRow): Script<CallResult> {
   const { context } = row;
   const { step, prepared, entries } = call;
   const { options } = step;
@@ -88,12 +88,12 @@ function* sendAsPack(call: Call, row: OpenRow, fetch: Fetch, pack: PairingOption
   // A pack that is being polled is read as it was sent, though some of its rows may have left the file.
   const entries = journal.pollOf(call.entries[0] ?? 0)?.entries ?? call.entries;
   const present = new Set(call.entries);
-  const members = entries.map((entry): Member => {
+  const members = entries.map((entry): PackMember => {
     if (!present.has(entry)) return { row: row.index, entry, body: 'null' };
     const index = ledger.rowIndexOf(entry);
     return { row: index, entry, body: prepared.preparedAt(index).request.body ?? '' };
   });
-  const rowsOf = (some: readonly Member[]): number[] => some.map((member) => member.row);
+  const rowsOf = (some: readonly PackMember[]): number[] => some.map((member) => member.row);
   const { maxWaitMs, backoff } = options;
   const maxAttempts = entries.length === present.size ? call.step.options.maxAttempts : 1;
   const { answers, halves } = yield* sendPack(members, {

@@ -6,7 +6,7 @@ import { mask } from '../secrets/mask.js';
 import { type RowScript, recoverReply, sendOnce } from './doubts.js';
 import { pageObjection } from './next-page.js';
 import type { OpenRow } from './open-row.js';
-import type { Sent } from './send.js';
+import type { CallResult } from './send.js';
 import type { Step } from './step.js';
 import { StepProgress } from './step-progress.js';
 import type { TaskResult } from './task.js';
@@ -50,12 +50,12 @@ export function* runSteps(row: OpenRow): RowScript<TaskResult> {
 }
 
 /** Gives no answer if the step is passed over. One that has begun to write goes on whatever its condition now says. */
-function* runStep(row: OpenRow, step: Step, progress: StepProgress): RowScript<Sent> {
+function* runStep(row: OpenRow, step: Step, progress: StepProgress): RowScript<CallResult> {
   const { journal } = row.context;
   const templates = row.templatesOf(step);
   const entryFor = (request?: Request): number =>
     journal.stepEntry(row.entry, step.name, { identity: templates.digest(), filled: request ? digestOf(request) : 0 });
-  const unsent = (error: Fault): Sent => {
+  const unsent = (error: Fault): CallResult => {
     const entry = entryFor();
     // A write that was begun is not undone by the failure to fill it in again.
     const isOpen = journal.ledger.isDoubtful(entry) || journal.ledger.hasOpenPoll(entry);

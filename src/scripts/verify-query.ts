@@ -22,7 +22,7 @@ export interface Found {
 }
 
 /** What one query found. It is `unclear` if it failed, could not be read, or found none in a part of the results. */
-export type Finding =
+export type QueryFinding =
   Found | { readonly kind: 'none' | 'several' } | { readonly kind: 'unclear'; readonly why: string };
 
 const NOT_FOUND = 404;
@@ -41,7 +41,7 @@ export function* ask(
   row: OpenRow,
   step: Step,
   limits: { notBeforeMs?: number; maxAttempts?: number },
-): Script<Finding> {
+): Script<QueryFinding> {
   const query = yield* row.fill((picks) => row.templatesOf(step).verify(picks));
   if (isFault(query)) return unclear(`its query cannot be made: ${query.message}`);
   const hop = row.context.hops.aside(row.index, step, query.prepared);
@@ -92,6 +92,6 @@ function recordsIn(content: Content, path: string): string[] {
     .map(({ json }) => json);
 }
 
-function unclear(why: string): Finding {
+function unclear(why: string): QueryFinding {
   return { kind: 'unclear', why };
 }

@@ -242,14 +242,31 @@ test('the addresses that a pick fills in are one route', async () => {
 
 test('a column that the input lacks is named with its line in the job file', async () => {
   const { api, w } = await setUp(() => ({}));
-  const lines = ['input: jobs.csv', `base-url: ${api.origin}`, '# {{nope}}', 'steps:', '  - name: a', '    url: /{{ nope | trim }}'];
+  const lines = [
+    'input: jobs.csv',
+    `base-url: ${api.origin}`,
+    '# {{nope}}',
+    'steps:',
+    '  - name: a',
+    '    url: /{{ nope | trim }}',
+  ];
   w.write('job.yaml', lines.join('\n'));
   expect((await w.exits(2, ['run', 'job.yaml'])).stderr).toContain('job.yaml, line 6: The input has no column "nope"');
 });
 
 test('resume --no-poll also drops the saved options that need polling', async () => {
   const { api, w } = await setUp(() => ({}), 'A,hi\nB,ho');
-  await w.exits(0, ['run', 'jobs.csv', '--url', `${api.origin}/{{title}}`, '--poll', '--poll-every', '1ms', '--max-rows', '1']);
+  await w.exits(0, [
+    'run',
+    'jobs.csv',
+    '--url',
+    `${api.origin}/{{title}}`,
+    '--poll',
+    '--poll-every',
+    '1ms',
+    '--max-rows',
+    '1',
+  ]);
   await w.exits(0, ['resume', 'jobs.csv', '--no-poll']);
   expect(w.outcomes()).toEqual(['ok', 'ok']);
 });

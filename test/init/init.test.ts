@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { init } from '../../src/init/init.js';
-import type { Asker } from '../../src/init/interview.js';
+import type { Prompter } from '../../src/init/interview.js';
 import { RECIPE_TITLES } from '../../src/init/recipe-names.js';
 import { rowsOf, workbook } from '../input/xlsx.mjs';
 import { workspace } from '../support/cli.js';
@@ -100,7 +100,7 @@ test('a job is never written over', async () => {
 
 describe('in a terminal', () => {
   /** Gives the answer whose words are in the question, or else takes the suggestion. */
-  function answering(answers: Record<string, unknown>): Asker {
+  function answering(answers: Record<string, unknown>): Prompter {
     const answerTo = (question: string) => Object.entries(answers).find(([words]) => question.includes(words))?.[1];
     return {
       choose: async (question, choices, suggested) => answerTo(question) ?? suggested ?? choices[0].value,

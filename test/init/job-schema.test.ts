@@ -1,11 +1,11 @@
 // docs/job.schema.json is made here from the table of options. After a change of the table: npx vitest run -u job-schema
 import { expect, test } from 'vitest';
-import { dashed, isSwitch, OPTIONS, type Option, type Table } from '../../src/options/table.js';
+import { dashed, isSwitch, OPTIONS, type Option, type OptionTable } from '../../src/options/table.js';
 
 /** YAML makes numbers and booleans of plain values, which ratebatch reads as the text that was typed. */
 const SCALAR = { type: ['string', 'number', 'boolean'] };
 
-function tableSchema(table: Table) {
+function tableSchema(table: OptionTable) {
   const options = Object.entries(table).filter(([name]) => name !== 'config');
   const required = options.filter(([, option]) => option.required).map(([name]) => dashed(name));
   const described = ({ help, fallback }: Option) => `${help}${fallback ? ` (default: ${fallback})` : ''}`;

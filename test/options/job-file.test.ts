@@ -5,7 +5,7 @@ import { describe, expect, it } from 'vitest';
 import { readJobFile } from '../../src/options/job-file.js';
 import { overlay } from '../../src/options/layers.js';
 import { readSettings } from '../../src/options/settings.js';
-import { dashed, OPTIONS, type Table } from '../../src/options/table.js';
+import { dashed, OPTIONS, type OptionTable } from '../../src/options/table.js';
 import { startApi } from '../support/api.js';
 import { ROOT, workspace } from '../support/cli.js';
 
@@ -20,7 +20,7 @@ function flagsOf(yaml: string) {
 describe('the example', () => {
   const example = readFileSync(join(ROOT, 'fixtures/ratebatch.yaml'), 'utf8');
   const uncommented = example.replace(/^# (?=[a-z-]+:( |$)| )/gm, '');
-  const options = Object.entries(OPTIONS as Table).filter(([name]) => name !== 'config');
+  const options = Object.entries(OPTIONS as OptionTable).filter(([name]) => name !== 'config');
 
   it('changes nothing as it stands', () => {
     const plain = (settings) =>

@@ -4,7 +4,7 @@ import { checkOptions, fieldOf } from '../../src/options/check.js';
 import { overlay } from '../../src/options/layers.js';
 import { flagsToSave, resumedFlags } from '../../src/options/saved-flags.js';
 import { readSettings } from '../../src/options/settings.js';
-import { OPTIONS, type Table, TOPICS } from '../../src/options/table.js';
+import { OPTIONS, type OptionTable, TOPICS } from '../../src/options/table.js';
 import { nearest } from '../../src/text/spelling.js';
 
 const natural = (options: object) => checkOptions(OPTIONS, options, { spell: (name) => name, placeOf: fieldOf });
@@ -12,7 +12,7 @@ const natural = (options: object) => checkOptions(OPTIONS, options, { spell: (na
 it('has each option in one topic, and names only real options in its conflicts', () => {
   const inTopics = Object.values(TOPICS).flatMap(({ options }) => Object.keys(options));
   expect(inTopics.sort()).toEqual(Object.keys(OPTIONS).sort());
-  const named = Object.values(OPTIONS as Table).flatMap(({ needs = [], clashes = {} }) => [
+  const named = Object.values(OPTIONS as OptionTable).flatMap(({ needs = [], clashes = {} }) => [
     ...needs,
     ...Object.keys(clashes),
   ]);

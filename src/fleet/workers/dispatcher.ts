@@ -34,7 +34,7 @@ export interface DispatchOptions {
   onNoWorker(objections: readonly string[], forMs: number): void;
 }
 
-interface Call {
+interface QueuedSend {
   readonly request: Request;
   readonly resolve: (result: SendResult) => void;
 }
@@ -44,8 +44,8 @@ interface Call {
  * so the engine repeats it under its key, as it would after a timeout. One loop does all the talking to Redis.
  */
 export class Dispatcher implements Sender {
-  readonly #unqueued: Call[] = [];
-  readonly #queued = new Map<string, Call>();
+  readonly #unqueued: QueuedSend[] = [];
+  readonly #queued = new Map<string, QueuedSend>();
   readonly #loop: Promise<void>;
   #jobCount = 0;
   #hasHeard = false;
@@ -167,7 +167,7 @@ export class Dispatcher implements Sender {
     if (call) this.#resolve(call, outcome);
   }
 
-  #resolve({ request, resolve }: Call, outcome: JobResult): void {
+  #resolve({ request, resolve }: QueuedSend, outcome: JobResult): void {
     this.pacer.hear(request, outcome, this.clock.nowMs());
     if (outcome.kind === 'returned') {
       resolve({ sent: false, reply: undefined, fault: undefined, withdrawn: true });

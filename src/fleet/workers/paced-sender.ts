@@ -10,7 +10,7 @@ import type { Env } from '../../request/template.js';
 import { isCredentialName } from '../../secrets/credentials.js';
 import { MASK } from '../../secrets/mask.js';
 import type { SharedPacer, SharedPacingOptions } from '../shared-limit/shared-pacer.js';
-import type { Heartbeat, JobResult, RequestJob, Sent } from './protocol.js';
+import type { Heartbeat, JobResult, RequestJob, SentJob } from './protocol.js';
 import { type Filled, fillIn, type StandIns } from './stand-ins.js';
 
 /** A job that would wait longer than this goes back, so that it holds no slot and its row is `pending` again. */
@@ -139,7 +139,7 @@ function sureWaitMs({ untilMs, source }: Hold, nowMs: number): number {
   return Number.isFinite(untilMs) && source !== 'first-reply' ? untilMs - nowMs : 0;
 }
 
-function withoutCredentials({ status, headers, body, truncated }: Reply, { request, hide }: Filled): Sent['reply'] {
+function withoutCredentials({ status, headers, body, truncated }: Reply, { request, hide }: Filled): SentJob['reply'] {
   const shown = Object.entries(headers).map(([name, value]) => [name, isCredentialName(name) ? MASK : hide(value)]);
   const bytes = request.secrets.length > 0 ? Buffer.from(hide(body.toString('latin1')), 'latin1') : body;
   return { status, headers: Object.fromEntries(shown), body: bytes.toString('base64'), truncated };

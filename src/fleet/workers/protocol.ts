@@ -65,7 +65,7 @@ export interface RequestJob {
   readonly scopeBacklog: Backlog;
 }
 
-export interface Sent {
+export interface SentJob {
   readonly kind: 'sent';
   readonly sent: boolean;
   /** The body is in base64. */
@@ -88,7 +88,7 @@ export interface Returned {
   readonly forMs: number;
 }
 
-export type JobResult = Sent | Returned;
+export type JobResult = SentJob | Returned;
 
 /** A worker's word, renewed at each beat. */
 export interface Heartbeat {

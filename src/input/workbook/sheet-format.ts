@@ -7,7 +7,7 @@ import { lineAt } from '../lines.js';
 import { quoted } from '../missing-columns.js';
 import { LINES, readRecords } from '../records.js';
 import { type Format, linesFrame, type Row, Shape } from '../row.js';
-import type { Source } from '../source.js';
+import type { TextSource } from '../source.js';
 import type { SheetCell } from './sheet.js';
 
 /** What is known of a sheet beside its rows. */
@@ -23,7 +23,7 @@ export interface SpooledSheet {
 
 /** The rows that `SheetWriter` spooled, under their header. An excerpt is CSV. */
 export function sheetFormat(
-  source: Source,
+  source: TextSource,
   sheet: SpooledSheet,
   needs: readonly string[] | undefined,
   allowEmpty: boolean,
@@ -73,7 +73,7 @@ export function sheetFormat(
   };
 }
 
-function headRows(source: Source, width: number): HeadRow[] {
+function headRows(source: TextSource, width: number): HeadRow[] {
   const rows: HeadRow[] = [];
   for (const { position, length, text = '[]' } of readRecords(source, LINES, 0)) {
     const row = { text: '', end: position + length, cells: textsOf(JSON.parse(text), width), delimiter: '' };

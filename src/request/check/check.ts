@@ -89,7 +89,7 @@ export class Check {
 
     if (unseen.length > 0 && hasWholeRow) {
       const missing = [...new Set(unseen.map(({ name }) => name))];
-throw new RatebatchError(missingColumns(missing, file.columns), { column: missing[0] });
+      throw new RatebatchError(missingColumns(missing, file.columns), { column: missing[0] });
     }
     this.suspects = this.#suspects?.settle((index) => this.fileIndexOf(index) + 1) ?? this.suspects;
     const facts = { columns: file.columns, origins: [...this.#origins.values()], rowCount: this.#index };

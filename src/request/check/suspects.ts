@@ -16,7 +16,7 @@ import type { Warnings } from './warnings.js';
 /** A cell that a request uses: by a placeholder, or as a column of a file of requests. */
 type Use = ColumnRef & Partial<CellPart>;
 
-interface Finding {
+interface SuspectCell {
   /** It follows the column's name. */
   readonly cause: string;
   readonly fix: string;
@@ -45,22 +45,25 @@ const TOTAL = new RegExp(
 );
 
 const AS_TEXT = 'Export the column as text';
-const ROUNDED: Finding = { cause: 'holds a number like 1.23457E+15, which a spreadsheet has rounded', fix: AS_TEXT };
-const THOUSANDS: Finding = {
+const ROUNDED: SuspectCell = {
+  cause: 'holds a number like 1.23457E+15, which a spreadsheet has rounded',
+  fix: AS_TEXT,
+};
+const THOUSANDS: SuspectCell = {
   cause: 'holds a number like 1.200, which would go as 1.2, though other cells there have a decimal comma',
   fix: 'Put |decimal-comma before |number',
 };
-const WIPES: Finding = {
+const WIPES: SuspectCell = {
   cause: 'is blank, and a PATCH would send it as "", wiping the field',
   fix: 'Add |omit to leave the field alone, |null, or |default:TEXT',
 };
-const GUARDED: Finding = {
+const GUARDED: SuspectCell = {
   cause: "begins with a ' that only keeps a spreadsheet from reading a formula",
   fix: "Take it off, as with |replace:'+:+",
 };
-const MASKED: Finding = { cause: `holds ${MASK}, where a credential was masked`, fix: 'Use the original file' };
-const CUT: Finding = { cause: 'was cut to fit a spreadsheet', fix: 'Use the original file, or results.ndjson' };
-const TOTAL_ROW: Finding = {
+const MASKED: SuspectCell = { cause: `holds ${MASK}, where a credential was masked`, fix: 'Use the original file' };
+const CUT: SuspectCell = { cause: 'was cut to fit a spreadsheet', fix: 'Use the original file, or results.ndjson' };
+const TOTAL_ROW: SuspectCell = {
   cause: 'calls this last row the total of the sheet',
   fix: 'Delete the row, or pass --skip-invalid',
 };
@@ -150,7 +153,7 @@ export class Suspects {
     return new Map([...this.#faults].sort(([one], [other]) => one - other));
   }
 
-  #report(index: number, column: string, finding: Finding, isWrite: boolean): Fault | undefined {
+  #report(index: number, column: string, finding: SuspectCell, isWrite: boolean): Fault | undefined {
     if (!isWrite) return void this.#warnings.add(column, finding.cause, finding.fix);
     const fault = this.#faults.get(index) ?? faultOf(column, finding);
     this.#faults.set(index, fault);
@@ -186,7 +189,7 @@ export class Suspects {
   }
 }
 
-function faultOf(column: string, { cause, fix }: Finding): Fault {
+function faultOf(column: string, { cause, fix }: SuspectCell): Fault {
   return {
     code: 'suspect-value',
     message: `column ${quoted(column)} ${cause}. ${fix}. If it is meant, pass --as-written.`,
@@ -222,7 +225,7 @@ function isPart(use: Use): use is CellPart {
 }
 
 /** What is wrong with a cell whatever the others hold. */
-function findingIn(text: string, use: Use, row: Row, method: string): Finding | undefined {
+function findingIn(text: string, use: Use, row: Row, method: string): SuspectCell | undefined {
   if (text === '') return method === 'PATCH' && isPart(use) && sendsEmptyText(use, row) ? WIPES : undefined;
   // `--blank` reaches no value that is nested in another.
   const isOwnCell = row.shape.indexOf(use.key) >= 0;
