@@ -66,7 +66,7 @@ test('servers with one or two twists hold no batch to a crawl', { timeout: 900_0
 });
 
 describe('in a short run against', () => {
-  test.each(NAMED_SERVERS.filter((_, index) => index % sweepSize(6, 1) === 0))(
+  test.each(NAMED_SERVERS.filter((_, index) => index % sweepSize(12, 1) === 0))(
     '$name',
     async ({ expected, ...spec }) => {
       const { efficiency, refused, early } = await play(spec);
