@@ -1,5 +1,6 @@
 import type { Headers } from '../exchange.js';
-import { type Draft, readerFor, type Sheet } from './dialects.js';
+import { readerFor } from './dialects.js';
+import type { Draft, Sheet } from './sheet.js';
 import type { Quota } from './signals.js';
 import { readHttpDateMs, readNumber, saneWaitMs } from './values.js';
 

@@ -1,5 +1,5 @@
 import { type BareItem, type List, type Parameters, ParseError, parseDictionary, parseList } from 'structured-headers';
-import type { Draft, Sheet } from './dialects.js';
+import type { Draft, Sheet } from './sheet.js';
 import { NO_RESET, readReset } from './values.js';
 
 /** The fields of the IETF drafts that use RFC 8941 syntax. As the drafts ask, a malformed field is dropped whole. */
