@@ -9,6 +9,7 @@ import { connectRedis } from '../../src/fleet/redis.js';
 import { startApi } from '../support/api.js';
 import { until, urlList } from '../support/cli.js';
 import { describeWithRedis, freePort, startRedis } from '../support/redis.js';
+import { itInSoak } from '../support/sweep.js';
 import { fleetWorkspace } from './support.js';
 
 /** Passes each new connection on to whichever port `target` names by then, as a failover's address does. */
@@ -87,9 +88,7 @@ describeWithRedis('a Redis that is there but unfit', () => {
     expect(stderr + worker.output.stderr).not.toMatch(/INFO|NOPERM/i);
   });
 
-  if (!process.env.RATEBATCH_SOAK) return;
-
-  it.each([
+  itInSoak.each([
     ['has room for no more clients', (client: Redis) => client.config('SET', 'maxclients', '4'), /too many clients/],
     ['denies a command of the queue', (client: Redis) => client.acl('SETUSER', 'default', '-bzpopmin'), /ACL/],
   ])('stops a distributed run with the cause when it %s, and the worker obeys SIGTERM', async (_, spoil, cause) => {
@@ -104,7 +103,7 @@ describeWithRedis('a Redis that is there but unfit', () => {
     expect(worker.output.stderr).toMatch(cause);
   });
 
-  it('stops a distributed run with the cause when it fills up on the way', async () => {
+  itInSoak('stops a distributed run with the cause when it fills up on the way', async () => {
     const api = await startApi();
     const space = await fleetWorkspace();
     space.write('jobs.csv', urlList(api.origin, 2000));

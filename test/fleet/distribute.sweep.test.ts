@@ -3,6 +3,7 @@ import { expect, it } from 'vitest';
 import { startApi } from '../support/api.js';
 import { until, workspace } from '../support/cli.js';
 import { describeWithRedis, freePort } from '../support/redis.js';
+import { itInSoak } from '../support/sweep.js';
 import { csv, fleetWorkspace, gate } from './support.js';
 
 const SECRET = 'sk/live "4242" & more';
@@ -82,7 +83,7 @@ describeWithRedis('run --distribute', () => {
     for (const { error } of space.results().slice(1)) expect(error.message).toContain(`--allow-origin ${other.origin}`);
   });
 
-  it('stops with its rows pending when no worker may send them, and goes on with one that may', async () => {
+  itInSoak('stops with its rows pending when no worker may send them, and goes on with one that may', async () => {
     const api = await startApi();
     const space = await fleetWorkspace();
     space.write('jobs.csv', urls(api.origin, 30));
@@ -98,7 +99,7 @@ describeWithRedis('run --distribute', () => {
     expect(api.seen).toHaveLength(30);
   });
 
-  it('keeps groups in order, and a stated limit over all the workers', async () => {
+  itInSoak('keeps groups in order, and a stated limit over all the workers', async () => {
     const arrivalsMs: number[] = [];
     const api = await startApi(() => void arrivalsMs.push(performance.now()));
     const space = await fleetWorkspace();
@@ -133,7 +134,7 @@ describeWithRedis('run --distribute', () => {
     await space.exits(0, ['resume', 'jobs.csv', '--retry-now']);
   });
 
-  it('on Ctrl-C takes back what is queued, and a worker that is stopped finishes what it has sent', async () => {
+  itInSoak('on Ctrl-C takes back what is queued, and a worker that is stopped finishes what it has sent', async () => {
     const [first, second] = [gate(), gate()];
     let current = first;
     const api = await startApi(async () => void (api.seen.length > 5 && (await current.opened)));
@@ -161,23 +162,26 @@ describeWithRedis('run --distribute', () => {
     expect(api.seen).toHaveLength(100);
   });
 
-  it('repeats under its key what its only worker died with, and knows that a DELETE may have been done', async () => {
-    const api = await startApi(({ nth }) => (nth === 1 ? 'manual' : { status: 404 }));
-    const space = await fleetWorkspace();
-    space.write('jobs.csv', urls(api.origin, 1));
-    const worker = await space.worker(api.origin);
-    const run = space.start(space.distribute('-X', 'DELETE', '--idempotent'));
-    await until(() => api.seen.length === 1);
-    worker.child.kill('SIGKILL');
-    await until(() => run.output.stderr.includes('Waiting for a worker'));
-    await space.worker(api.origin);
+  itInSoak(
+    'repeats under its key what its only worker died with, and knows that a DELETE may have been done',
+    async () => {
+      const api = await startApi(({ nth }) => (nth === 1 ? 'manual' : { status: 404 }));
+      const space = await fleetWorkspace();
+      space.write('jobs.csv', urls(api.origin, 1));
+      const worker = await space.worker(api.origin);
+      const run = space.start(space.distribute('-X', 'DELETE', '--idempotent'));
+      await until(() => api.seen.length === 1);
+      worker.child.kill('SIGKILL');
+      await until(() => run.output.stderr.includes('Waiting for a worker'));
+      await space.worker(api.origin);
 
-    expect((await run.ended).code).toBe(0);
-    expect(api.seen[1].headers['idempotency-key']).toBe(api.seen[0].headers['idempotency-key']);
-    expect(space.results()[0]).toMatchObject({ outcome: 'ok', attempts: 2 });
-  });
+      expect((await run.ended).code).toBe(0);
+      expect(api.seen[1].headers['idempotency-key']).toBe(api.seen[0].headers['idempotency-key']);
+      expect(space.results()[0]).toMatchObject({ outcome: 'ok', attempts: 2 });
+    },
+  );
 
-  it.each([
+  itInSoak.each([
     [['--on-redis-error', 'stop'], 'by --on-redis-error stop'],
     [['--max-outage', '1s'], '(--max-outage)'],
   ])('stops without Redis under %j, and its worker can still be stopped', async (flags, words) => {
@@ -194,7 +198,7 @@ describeWithRedis('run --distribute', () => {
     expect(await worker.ended).toMatchObject({ code: 130, stderr: expect.not.stringMatching(/^\s+at /m) });
   });
 
-  it('serves two batches at once, and one that it has begun can go on without workers', async () => {
+  itInSoak('serves two batches at once, and one that it has begun can go on without workers', async () => {
     const held = gate();
     const api = await startApi(
       async ({ headers }) => void (api.seen.length === 1 && headers.authorization && (await held.opened)),

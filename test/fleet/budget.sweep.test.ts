@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import type { Flags } from '../../src/options/flags.js';
 import type { ServerSpec } from '../simulation/pacing-server.js';
 import { numberedRows, type SimulatedReply } from '../support/simulated-run.js';
+import { sweepSize } from '../support/sweep.js';
 import { playTogether, simulatedFleet } from './simulated-fleet.js';
 
 const base = { latencyMs: [20, 60], concurrency: 16 } satisfies Partial<ServerSpec>;
@@ -80,15 +81,14 @@ function setUp(latencyMs = 20, answer: (count: number) => SimulatedReply = () =>
 const capOf = (concurrency: number) => ({ hosts: { 'api.test': { concurrency: String(concurrency) } } });
 
 describe('processes that share a budget', () => {
-  it.each(SERVERS.map(([spec, ...bounds]) => [spec.name, spec, ...bounds] as const))(
-    'together keep the pace of %s',
-    async (_, spec, efficiency, refused) => {
-      const score = await playTogether(spec, 4);
-      expect(score.okCount).toBe(spec.rows);
-      expect(score.efficiency).toBeGreaterThan(efficiency);
-      expect(score.refused).toBeLessThanOrEqual(refused);
-    },
-  );
+  it.each(
+    SERVERS.slice(0, sweepSize(3, SERVERS.length)).map(([spec, ...bounds]) => [spec.name, spec, ...bounds] as const),
+  )('together keep the pace of %s', async (_, spec, efficiency, refused) => {
+    const score = await playTogether(spec, 4);
+    expect(score.okCount).toBe(spec.rows);
+    expect(score.efficiency).toBeGreaterThan(efficiency);
+    expect(score.refused).toBeLessThanOrEqual(refused);
+  });
 
   it('keep the pace when Redis is far away', async () => {
     const score = await playTogether(WINDOW, 4, {}, 20);
@@ -199,11 +199,14 @@ describe.each([
     for (const { notices } of processes) expect(notices).toEqual(['down 1/4', 'back']);
   });
 
-  it.each(SERVERS.slice(0, 3).map(([spec]) => [spec.name, spec] as const))('they still keep to %s', async (_, spec) => {
-    const score = await playTogether(spec, 4, {}, undefined, outage);
-    expect(score.efficiency).toBeGreaterThan(0.75);
-    expect(score.refused).toBeLessThan(spec.dialect === 'silent' ? 0.05 : 0.015);
-  });
+  it.each(SERVERS.slice(0, sweepSize(1, 3)).map(([spec]) => [spec.name, spec] as const))(
+    'they still keep to %s',
+    async (_, spec) => {
+      const score = await playTogether(spec, 4, {}, undefined, outage);
+      expect(score.efficiency).toBeGreaterThan(0.75);
+      expect(score.refused).toBeLessThan(spec.dialect === 'silent' ? 0.05 : 0.015);
+    },
+  );
 
   it('each keeps to its share of a cap', async () => {
     const fleet = setUp(200);

@@ -1,13 +1,14 @@
-import { expect, it } from 'vitest';
+import { expect } from 'vitest';
 import { startApi } from '../support/api.js';
 import { until } from '../support/cli.js';
 import { describeWithRedis } from '../support/redis.js';
+import { itInSoak } from '../support/sweep.js';
 import { csv, fleetWorkspace, gate } from './support.js';
 
 const ROWS = 5000;
 
 describeWithRedis('a distributed batch in chaos', () => {
-  it.each([
+  itInSoak.each([
     ['loses everything', false],
     ['goes back to an old snapshot', true],
   ])(

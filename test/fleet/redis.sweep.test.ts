@@ -6,6 +6,7 @@ import { redisStore } from '../../src/fleet/shared-limit/store.js';
 import { startApi } from '../support/api.js';
 import { until, workspace } from '../support/cli.js';
 import { describeWithRedis, freePort } from '../support/redis.js';
+import { itInSoak } from '../support/sweep.js';
 import { csv, fleetWorkspace, gate } from './support.js';
 
 const urls = (origin: string, count: number) => csv('url', count, (number) => `${origin}/items/${number}`);
@@ -93,28 +94,31 @@ describeWithRedis('run --redis', () => {
     expect(arrivalsMs[89] - arrivalsMs[0]).toBeGreaterThan(1500);
   });
 
-  it.each(['stop', 'freeze'] as const)('goes on after a %s of Redis, counts it, and joins again', async (mishap) => {
-    const last = gate();
-    const api = await startApi(async ({ url }) => void (url === '/items/1' && (await last.opened)));
-    const space = await fleetWorkspace();
-    space.write('jobs.csv', urls(api.origin, 60));
-    const port = await freePort();
-    const run = space.start(['run', 'jobs.csv', '--redis', space.redis.url, '--qps', '20', '--metrics', `${port}`]);
-    await until(() => api.seen.length > 0);
-    await space.redis[mishap]();
-    await until(() => api.seen.length === 60 && run.output.stderr.includes('out of reach'));
-    await (mishap === 'stop' ? space.redis.restart() : space.redis.thaw());
-    await until(() => run.output.stderr.includes(`${space.redis.port} is back`));
+  itInSoak.each(['stop', 'freeze'] as const)(
+    'goes on after a %s of Redis, counts it, and joins again',
+    async (mishap) => {
+      const last = gate();
+      const api = await startApi(async ({ url }) => void (url === '/items/1' && (await last.opened)));
+      const space = await fleetWorkspace();
+      space.write('jobs.csv', urls(api.origin, 60));
+      const port = await freePort();
+      const run = space.start(['run', 'jobs.csv', '--redis', space.redis.url, '--qps', '20', '--metrics', `${port}`]);
+      await until(() => api.seen.length > 0);
+      await space.redis[mishap]();
+      await until(() => api.seen.length === 60 && run.output.stderr.includes('out of reach'));
+      await (mishap === 'stop' ? space.redis.restart() : space.redis.thaw());
+      await until(() => run.output.stderr.includes(`${space.redis.port} is back`));
 
-    expect(await (await fetch(`http://127.0.0.1:${port}/metrics`)).text()).toMatch(
-      /^ratebatch_notices_total{code="redis-down"} [1-9]/m,
-    );
-    last.open();
-    expect((await run.ended).code).toBe(0);
-    const { notices } = JSON.parse(space.read('jobs.ratebatch/report.json'));
-    expect(notices.map(({ code }) => code)).toEqual(['redis-down', 'redis-back']);
-    expect(await space.client.dbsize()).toBe(1);
-  });
+      expect(await (await fetch(`http://127.0.0.1:${port}/metrics`)).text()).toMatch(
+        /^ratebatch_notices_total{code="redis-down"} [1-9]/m,
+      );
+      last.open();
+      expect((await run.ended).code).toBe(0);
+      const { notices } = JSON.parse(space.read('jobs.ratebatch/report.json'));
+      expect(notices.map(({ code }) => code)).toEqual(['redis-down', 'redis-back']);
+      expect(await space.client.dbsize()).toBe(1);
+    },
+  );
 
   it('stops with --on-redis-error stop, and asks for a password again on resuming', async () => {
     const api = await startApi();
