@@ -20,7 +20,7 @@ export interface Chance {
 export type Outlook = 'safe' | 'expected' | 'unsure';
 
 /** Before anything is measured, one request in this many is taken to be refused by chance. */
-const PRIOR_SAMPLES = 20;
+const PRIOR_SAMPLES = 30;
 /** Chance comes in clusters, so it accounts for this many times its mean, but never for more than this share. */
 const ALLOWANCE = 2.5;
 const MOST_ALLOWED = 0.25;

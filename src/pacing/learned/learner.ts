@@ -24,7 +24,7 @@ export interface Learner extends Beliefs {
 const FIRST_PROBE_SHARE = 0.1;
 const FIRST_PROBE_ROUND_TRIPS = 5;
 /** Later probes wait half as long as the server has been refusing, but at least this, or this many times as long. */
-const LEAST_PROBE_STEP_MS = 250;
+const LEAST_PROBE_STEP_MS = 400;
 const PROBE_GROWTH = 3;
 
 export function newLearner(): Learner {
