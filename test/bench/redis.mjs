@@ -8,7 +8,7 @@ import { Redis } from 'ioredis';
 import { BIN, interleave, measureNode, printTable, whole, writeLines } from './measure.mjs';
 import { freePort, startNginx } from './nginx.mjs';
 
-const ROUNDS = 3;
+const ROUNDS = Number(process.env.ROUNDS ?? 3);
 const CONCURRENCY = '64';
 /** A quota too roomy to hold anything back, so that each reply has a counter to be read and stored. */
 const REPLY = `add_header RateLimit-Limit 100000000; add_header RateLimit-Remaining 99000000; add_header RateLimit-Reset 600;

@@ -4,7 +4,7 @@ import { BIN, interleave, measureNode, printTable, whole, writeLines } from './m
 import { startNginx } from './nginx.mjs';
 
 const ROWS = 100_000;
-const ROUNDS = 3;
+const ROUNDS = Number(process.env.ROUNDS ?? 3);
 const ORDER = { url: '/orders', json: { customer: '{{customer}}', amount: '{{amount|number}}' }, pick: ['id=$.id'] };
 const JOBS = {
   'One POST': ORDER,
