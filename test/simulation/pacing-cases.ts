@@ -149,6 +149,7 @@ const CASES: Case[] = [
   ],
   ['one 429 in a hundred by chance', 10_000, 'silent', [], { strays: 0.01 }],
   ['one 503 in twenty by chance', 10_000, 'silent', [], { strays: 0.05, refusalStatus: 503 }],
+  ['a window under the headers of a bucket', 200, 'openai', [opening(40, 2)]],
 ];
 
 const INFORMED = { efficiency: 0.89, refused: 0.005 };

@@ -81,11 +81,14 @@ export function score(counter: Modelled, reading: Reading): void {
   for (const name of NAMES) errors[name] = errors[name] * kept + Math.abs(misfit(counter, reading, name));
   // A window's reset stands still until it ends. A bucket's is put off by each request, if by more than its rounding.
   const isSame = hasSameReset(counter, reading);
-  const putOffMs =
-    ((quota.resetMs ?? 0) * Math.max(amount, models.bucket.shown - remaining)) / (limit - remaining || 1);
+  const slackMs = 2 * (reading.latestMs - reading.earliestMs + arrival.traffic.typicalMs);
+  const wouldShow = (spent: number): boolean => ((quota.resetMs ?? 0) * spent) / (limit - remaining || 1) > slackMs;
+  const fall = models.bucket.shown - remaining;
   if (isSame === false) for (const name of ['fixed', 'sliding'] as const) errors[name] += amount;
-  else if (isSame && putOffMs > 2 * (reading.latestMs - reading.earliestMs + arrival.traffic.typicalMs))
-    errors.bucket += amount;
+  else if (isSame && wouldShow(Math.max(amount, fall))) errors.bucket += amount;
+  // That outranks a dialect whose names suggest a bucket. Counts of tokens are too rounded to prove it.
+  if (isSame && quota.refills && quota.unit === 'requests' && fixed.edge.ended === 0 && wouldShow(fall))
+    errors.fixed = 0;
 
   // A measured refill of nothing is a window that has not ended.
   const handicap = models.drift.refillPerMs > 0 || quota.refills ? 0 : NEVER;
