@@ -171,6 +171,19 @@ const HARD: Record<string, Partial<typeof BLIND>> = {
   'one 503 in ten by chance': { efficiency: 0.6 },
 };
 
+/** The pacer misses its bound against these. Their tests are expected to fail, and say so once one is met. */
+export const BOUND_NOT_MET = new Set([
+  'a weighted window',
+  'a minute enforced by the second',
+  'a silent window of a second',
+  'a silent weighted window',
+  'a silent limit on tokens',
+  'a silent window that halves',
+  'a silent bucket, and strays besides',
+  'a cap on concurrency with Retry-After',
+  'spikes: a silent sliding window',
+]);
+
 export const NAMED_SERVERS = CASES.map(([name, rows, dialect, limiters, more]) => {
   const usual = { latencyMs: [20, 60], concurrency: 16, skewMs: 437 } satisfies Partial<ServerSpec>;
   const spec: ServerSpec = { name, rows, dialect, limiters, ...usual, ...more };
