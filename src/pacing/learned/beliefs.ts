@@ -40,7 +40,7 @@ const SWING = 0.07;
 /** Fewer successes than this between episodes do not show a rate. */
 const LEAST_SUCCESSES = 5;
 /** A window is filled this many times as fast as its mean rate, at first. */
-const FILL_SPEED = 3;
+const FILL_SPEED = 2;
 /** A pace that has sped up this much has met no limit. */
 const FREE_SPEED = 30;
 const CAP_GROWTH = 1.25;
