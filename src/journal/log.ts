@@ -14,7 +14,7 @@ const LOOK_BACK_BYTES = 16 * 1024;
 const FLUSH_BYTES = 1024 * 1024;
 /** Reads wait for no sync. Starting one now and then keeps the disk at work, and the last one short. */
 const MAX_UNSYNCED_BYTES = 64 * 1024 * 1024;
-/** So many callers get their sync without waiting for more, so that the disk works while the next group gathers. */
+/** So many callers get their sync at once, so that the disk works while the next group gathers. */
 const FULL_GROUP = 32;
 const MAX_BYTES_PER_CHARACTER = 3;
 
@@ -22,10 +22,12 @@ const MAX_BYTES_PER_CHARACTER = 3;
 export type Line = string | readonly string[];
 
 /** The callers who share the next sync. */
-interface SyncGroup {
-  callers: number;
-  readonly close: () => void;
-  readonly synced: Promise<void>;
+class SyncGroup {
+  callers = 0;
+  release = (): void => {};
+  readonly synced = new Promise<void>((resolve) => {
+    this.release = resolve;
+  });
 }
 
 export class JournalDamaged extends RatebatchError {}
@@ -48,7 +50,7 @@ export class Log {
   #closed = false;
   #window: Buffer = NO_BYTES;
   #windowPlace = 0;
-  #runningSync: Promise<void> = Promise.resolve();
+  #isSyncing = false;
   #group: SyncGroup | undefined;
 
   constructor(disk: Disk) {
@@ -148,9 +150,11 @@ export class Log {
 
   /** Resolves once all that is appended would survive a power cut, or `failure` is set. Callers share one sync. */
   sync(): Promise<void> {
-    this.#group ??= this.#openGroup();
-    if (++this.#group.callers === FULL_GROUP) this.#group.close();
-    return this.#group.synced;
+    this.#group ??= new SyncGroup();
+    const { synced } = this.#group;
+    const callers = ++this.#group.callers;
+    if (callers === 1 || callers === FULL_GROUP) this.#syncSoon();
+    return synced;
   }
 
   /** May be called again. */
@@ -161,21 +165,23 @@ export class Log {
     this.#disk.close();
   }
 
-  #openGroup(): SyncGroup {
-    let close = (): void => {};
-    const closed = new Promise<void>((resolve) => {
-      close = resolve;
-    });
-    const synced = this.#runningSync.then(async () => {
-      this.#disk.whenIdle(close);
-      await closed;
-      this.#group = undefined;
-      this.#syncedBytes = this.#totalBytes;
-      this.flush();
-      this.#runningSync = this.#disk.sync().catch((error: unknown) => this.#fail(error));
-      return this.#runningSync;
-    });
-    return { callers: 0, close, synced };
+  #syncSoon(): void {
+    if (!this.#group || this.#isSyncing) return;
+    if (this.#group.callers >= FULL_GROUP) void this.#syncNow();
+    else this.#disk.whenIdle(() => void this.#syncNow());
+  }
+
+  async #syncNow(): Promise<void> {
+    const group = this.#group;
+    if (!group || this.#isSyncing) return;
+    this.#group = undefined;
+    this.#isSyncing = true;
+    this.#syncedBytes = this.#totalBytes;
+    this.flush();
+    await this.#disk.sync().catch((error: unknown) => this.#fail(error));
+    this.#isSyncing = false;
+    this.#syncSoon();
+    group.release();
   }
 
   #fail(error: unknown): void {
