@@ -63,9 +63,11 @@ export function isSuccess(status: number): boolean {
   return status >= 200 && status < 300;
 }
 
-export function withHeaders(request: Request, headers: Readonly<Record<string, string>>): Request {
-  // Spreading an object and then adding a key to it takes ten times as long.
-  return { ...request, headers: Object.assign({}, request.headers, headers) };
+export function withHeader(request: Request, name: string, value: string): Request {
+  // A spread, or a literal with a computed name, takes several times as long.
+  const headers: Record<string, string> = Object.assign({}, request.headers);
+  headers[name] = value;
+  return { ...request, headers };
 }
 
 /** Equal for requests that are equal, credentials and all, whatever their bodies. */

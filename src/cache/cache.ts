@@ -1,5 +1,5 @@
 import type { Clock } from '../clock.js';
-import { type Headers, type Request, requestDigest, withHeaders } from '../exchange.js';
+import { type Headers, type Request, requestDigest, withHeader } from '../exchange.js';
 import type { Savings } from '../journal/records.js';
 import { assess } from '../judge/assess.js';
 import { type Judged, replyFault } from '../judge/judge.js';
@@ -56,7 +56,7 @@ function* read(hop: Hop, fetch: Fetch, options: CacheOptions): Script<Exchange> 
 
   // On a POST, a condition would ask about something else, and get a 412.
   const held = isUsable && request.method === 'GET' ? entry : undefined;
-  let exchange = yield* fetch(held ? { ...hop, request: withHeaders(request, conditionsOf(held)) } : hop);
+  let exchange = yield* fetch(held ? { ...hop, request: withConditions(request, held) } : hop);
   // The redirects now lead elsewhere, so the 304 does not speak of what is stored.
   if (held && exchange.reply?.status === 304 && exchange.finalUrl !== held.finalUrl) {
     exchange = yield* fetch({ ...hop, follows: true });
@@ -110,8 +110,9 @@ function echoes({ body, headers: { link = '' } }: CacheEntry, secrets: readonly 
   return maskBytes(body, secrets) !== body || mask(link, secrets) !== link;
 }
 
-function conditionsOf({ headers: { etag, 'last-modified': modified } }: CacheEntry): Headers {
-  return { ...(etag && { 'if-none-match': etag }), ...(modified && { 'if-modified-since': modified }) };
+function withConditions(request: Request, { headers: { etag, 'last-modified': modified } }: CacheEntry): Request {
+  const tagged = etag ? withHeader(request, 'if-none-match', etag) : request;
+  return modified ? withHeader(tagged, 'if-modified-since', modified) : tagged;
 }
 
 function keptHeaders(headers: Headers, secrets: readonly string[]): Headers {

@@ -1,4 +1,4 @@
-import { type Request, withHeaders } from '../exchange.js';
+import { type Request, withHeader } from '../exchange.js';
 import { mask } from '../secrets/mask.js';
 import { digest, uuidOf } from '../text/digest.js';
 import type { Ledger } from './ledger.js';
@@ -43,7 +43,7 @@ export function withKey(
   const renewals = entries.reduce((sum, entry) => sum + ledger.renewalsOf(entry), 0);
   const key = ownKey ?? derivedKey(ledger.batch?.salt ?? '', owner, renewals);
   return {
-    request: withHeaders(request, { [header]: key }),
+    request: withHeader(request, header, key),
     keyTag: request.effect === 'create' ? tagOf(header, key) : 0,
     key: ownKey === undefined ? key : mask(key, request.secrets),
   };

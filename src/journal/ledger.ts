@@ -47,14 +47,14 @@ export class Ledger extends EntryStates {
   readonly priorQueries = new Set<string>();
   pauses: PauseRecord[] = [];
   entryCount = 0;
-  /** The entry of each row of the batch, as last read. A row's place here is its index. */
-  layout = new Uint32Array(0);
+  /** The entry of each row of the batch, as last read, by the row's index. Signed, or V8 would hand on floats. */
+  layout = new Int32Array(0);
   /** How many of those rows are this folder's: all, unless it is a shard's. */
   rowCount = 0;
   /** How many rows of the file `--where` leaves out. */
   omittedCount = 0;
   /** The layout that the result files show. */
-  resultsLayout: Uint32Array | undefined;
+  resultsLayout: Int32Array | undefined;
 
   #fingerprints: Fingerprints | undefined = new Fingerprints();
   readonly #marks = new Column(Uint8Array);
@@ -222,7 +222,7 @@ export class Ledger extends EntryStates {
     const omittedBits = Buffer.from(omitted, 'base64');
     for (let entry = 0; accepted && entry < this.entryCount; entry++)
       this.#marks.set(entry, this.#marks.get(entry) | DISMISSED);
-    this.layout = new Uint32Array(runs.reduce((sum, value, at) => sum + (at % 2) * value, 0));
+    this.layout = new Int32Array(runs.reduce((sum, value, at) => sum + (at % 2) * value, 0));
     this.rowCount = 0;
     this.omittedCount = 0;
     let index = 0;

@@ -185,7 +185,10 @@ export class TaskMaker {
 
   #entriesOf(rows: readonly number[]): number[] {
     const { layout } = this.journal.ledger;
-    return rows.map((row) => layout[row] ?? 0);
+    // Once optimised, `map` makes another kind of array, and all the code that has met the first is compiled again.
+    const entries = rows.slice();
+    for (let at = 0; at < rows.length; at++) entries[at] = layout[rows[at] ?? 0] ?? 0;
+    return entries;
   }
 
   #stepAt(index: number): Step {

@@ -25,7 +25,8 @@ export const MEANINGFUL_COLUMNS = [
   'cost',
   'tokens',
 ];
-const KNOWN_METHODS = new Set([...METHODS, 'QUERY']);
+/** Each gives itself, since V8 compares that one copy far faster than a cell's text. */
+const KNOWN_METHODS = new Map([...METHODS, 'QUERY'].filter((name) => name !== 'CONNECT').map((name) => [name, name]));
 
 /** Undefined if neither a column nor the flag can give it, as for most of them in most jobs. */
 export function readSetting(
@@ -57,8 +58,10 @@ export function sourceOf({ column, where }: RowSetting, scope: Scope): string {
 /** Undefined if the row names none. */
 export function methodOf(setting: RowSetting, scope: Scope): string | undefined {
   const text = textOf(setting, scope);
-  const method = text === undefined || KNOWN_METHODS.has(text) ? text : text.toUpperCase();
-  if (method === undefined || (KNOWN_METHODS.has(method) && method !== 'CONNECT')) return method;
+  if (text === undefined) return undefined;
+  const known = KNOWN_METHODS.get(text) ?? KNOWN_METHODS.get(text.toUpperCase());
+  if (known) return known;
+  const method = text.toUpperCase();
   // In a cell an unknown method is a slip. Typed as the flag, it is taken to be meant.
   const source = sourceOf(setting, scope);
   if (isFixed(setting) && source === setting.where && /^(?!CONNECT$)[A-Z][A-Z_-]*$/.test(method)) return method;

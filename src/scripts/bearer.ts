@@ -1,6 +1,6 @@
 import type { Clock } from '../clock.js';
 import type { Request } from '../exchange.js';
-import { withHeaders } from '../exchange.js';
+import { withHeader } from '../exchange.js';
 import { secretsOf } from '../secrets/credentials.js';
 import type { Fetch } from './task.js';
 
@@ -41,7 +41,7 @@ export class BearerTokens {
       const sign = (request: Request): Request => {
         used = tokens.#generation;
         const secrets = [...request.secrets, ...tokens.#secrets];
-        return { ...withHeaders(request, { authorization: `Bearer ${tokens.#token}` }), secrets };
+        return { ...withHeader(request, 'authorization', `Bearer ${tokens.#token}`), secrets };
       };
       const token = { sign, renew: () => tokens.#renewal ?? tokens.#renew() };
       let exchange = yield* fetch({ ...hop, token });

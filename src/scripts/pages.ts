@@ -1,5 +1,5 @@
 import type { Reply } from '../exchange.js';
-import { withHeaders } from '../exchange.js';
+import { withHeader } from '../exchange.js';
 import type { Journal } from '../journal/journal.js';
 import type { Answer, Savings } from '../journal/records.js';
 import { judgePage } from '../judge/judge.js';
@@ -89,7 +89,7 @@ function pageHop(first: Hop, trail: PageTrail, { pages, options: { keyHeader, it
   const asked = trail.place ? requestAt(trail.place, first.request, pages) : first.request;
   const key = trail.place && asked.headers[keyHeader];
   // Under the first page's key, the server would send the first page again.
-  const request = key ? withHeaders(asked, { [keyHeader]: uuidOf(`${key} page ${trail.pageCount + 1}`) }) : asked;
+  const request = key ? withHeader(asked, keyHeader, uuidOf(`${key} page ${trail.pageCount + 1}`)) : asked;
   // A list grows at its end, and GitHub's ETag does not change when the last page gains a Link.
   const takesCached = (reply: Reply): boolean => {
     const itemCount = items && listIn(bodyOf(reply), items)?.length;

@@ -1,4 +1,4 @@
-import { withHeaders } from '../exchange.js';
+import { withHeader } from '../exchange.js';
 import { judge } from '../judge/judge.js';
 import { replyPolicyOf } from '../judge/policy.js';
 import { type Content, compileJsonPath } from '../reply/json-path.js';
@@ -50,7 +50,7 @@ export function* ask(
   const { timeoutMs, maxAttempts, keyLifetimeMs } = step.policy;
   const exchange = yield* step.fetchAfresh({
     ...hop,
-    request: withHeaders(hop.request, { 'cache-control': 'no-cache' }),
+    request: withHeader(hop.request, 'cache-control', 'no-cache'),
     policy: {
       ...replyPolicyOf(options),
       needs: 'json',
