@@ -5,6 +5,8 @@ const INTERIM_STATUS = /HTTP\/1\.[01] (1\d\d)/y;
 const HEAD_END = '\r\n\r\n';
 const DIGIT_1 = '1'.charCodeAt(0);
 const DIGIT_2 = '2'.charCodeAt(0);
+/** Up to here, Node writes a request's head and body more quickly as one text than as two pieces. */
+const SHORT_WRITE_BYTES = 4096;
 
 type WriteCallback = (error?: Error | null) => void;
 
@@ -35,7 +37,11 @@ export class SocketWatch {
         error && !socket.destroyed ? this.onStall?.() : written(error);
     const { _write: write, _writev: writeAll } = socket;
     socket._write = (chunk, encoding, written) => write.call(socket, chunk, encoding, unlessFailed(written));
-    socket._writev = (chunks, written) => writeAll?.call(socket, chunks, unlessFailed(written));
+    socket._writev = (chunks, written) => {
+      const text = socket.writableLength > SHORT_WRITE_BYTES ? undefined : joined(chunks);
+      if (text === undefined) writeAll?.call(socket, chunks, unlessFailed(written));
+      else socket._write(text, 'latin1', written);
+    };
   }
 
   get wasReset(): boolean {
@@ -71,4 +77,14 @@ export class SocketWatch {
       start = end + HEAD_END.length;
     }
   }
+}
+
+/** The bytes as Latin-1. Nothing if a piece is text in another encoding. */
+function joined(chunks: readonly { chunk: Buffer | string; encoding: string }[]): string | undefined {
+  let text = '';
+  for (const { chunk, encoding } of chunks) {
+    if (typeof chunk === 'string' && encoding !== 'latin1') return undefined;
+    text += typeof chunk === 'string' ? chunk : chunk.toString('latin1');
+  }
+  return text;
 }
