@@ -1,4 +1,4 @@
-import { closeSync, fdatasync, fsyncSync, ftruncateSync, openSync, readSync, writeSync } from 'node:fs';
+import { closeSync, fdatasync, fstatSync, fsyncSync, ftruncateSync, openSync, readSync, statSync, writeSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { codeOf } from '../errors.js';
 
@@ -19,12 +19,23 @@ const datasync = promisify(fdatasync);
 
 export interface FileDisk extends Disk {
   readonly fd: number;
+  /** Whether this is the file that the path names now. */
+  isAt(path: string): boolean;
 }
 
 export function openDisk(path: string, flags: 'r' | 'r+' | 'w+' | 'wx+'): FileDisk {
   const fd = openSync(path, flags, 0o600);
+  const own = fstatSync(fd, { bigint: true });
   return {
     fd,
+    isAt(other) {
+      try {
+        const there = statSync(other, { bigint: true });
+        return own.ino === there.ino && own.dev === there.dev;
+      } catch {
+        return false;
+      }
+    },
     read: (into, position) => readSync(fd, into, 0, into.length, position),
     write(bytes, position) {
       for (let done = 0; done < bytes.length; )

@@ -84,10 +84,10 @@ export class Fingerprints {
 
   /** The words of these indexes, as a record holds them. */
   encode(indexes: readonly number[]): Pick<RowsRecord, 'fingerprints' | 'idWords'> {
-    const idWords = toBytes(this.#idWords, ID_WORDS, indexes);
+    const hasIds = indexes.some((index) => this.has(index, WORDS.exactId));
     return {
       fingerprints: toBytes(this.#words, FINGERPRINT_WORDS, indexes).toString('base64'),
-      idWords: idWords.some(Boolean) ? idWords.toString('base64') : undefined,
+      idWords: hasIds ? toBytes(this.#idWords, ID_WORDS, indexes).toString('base64') : undefined,
     };
   }
 

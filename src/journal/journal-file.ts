@@ -1,4 +1,4 @@
-import { existsSync, fdatasyncSync, fstatSync, mkdirSync, renameSync, rmSync, statSync } from 'node:fs';
+import { existsSync, fdatasyncSync, fstatSync, mkdirSync, renameSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { messageOf } from '../errors.js';
 import { type Disk, type FileDisk, openDisk, syncFolder } from './disk.js';
@@ -44,7 +44,7 @@ export class JournalFile implements Disk {
 
   /** Why sending must stop, if the file has ever been meddled with. */
   check(): Stop | undefined {
-    if (!this.#isWhole() || !this.#isInPlace()) this.#putBack();
+    if (!this.#isWhole() || !this.#disk.isAt(this.#path)) this.#putBack();
     return this.#trouble;
   }
 
@@ -69,7 +69,7 @@ export class JournalFile implements Disk {
   /** Each write waits for a sync, so none leaves on the word of a file that has lost its name. */
   async sync(): Promise<void> {
     await this.#disk.sync();
-    if (!this.#isInPlace() && !this.#putBack()) throw new Error(this.#trouble?.message);
+    if (!this.#disk.isAt(this.#path) && !this.#putBack()) throw new Error(this.#trouble?.message);
     if (this.#trouble) this.onTrouble?.(this.#trouble);
   }
 
@@ -84,16 +84,6 @@ export class JournalFile implements Disk {
 
   #isWhole(): boolean {
     return fstatSync(this.#disk.fd).size === this.#tail.end;
-  }
-
-  #isInPlace(): boolean {
-    const own = fstatSync(this.#disk.fd, { bigint: true });
-    try {
-      const there = statSync(this.#path, { bigint: true });
-      return own.ino === there.ino && own.dev === there.dev;
-    } catch {
-      return false;
-    }
   }
 
   /** Returns whether the true journal has a name again. */
