@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import { setFlagsFromString } from 'node:v8';
 import { systemClock } from '../clock.js';
 import type { Flags } from '../options/flags.js';
 import { printResults } from '../output/print.js';
@@ -14,14 +13,10 @@ import { type Findings, settle } from '../run/settle.js';
 import { EXIT } from './exit-codes.js';
 import type { Io } from './io.js';
 import { type SignalWatch, watchSignals } from './signals.js';
+import { tuneV8 } from './v8-flags.js';
 
 const DRAINING =
   'Stopping when the requests in flight have finished. A second signal stops now, and leaves changes in flight unknown.';
-/**
- * V8 would let garbage reach three times what is live, and would take 40 MB to optimise undici's parser, which is
- * WebAssembly and fast enough without.
- */
-const V8_FLAGS = '--heap-growing-percent=50 --no-wasm-tier-up --no-wasm-dynamic-tiering';
 
 export function showRun(io: Io, target: string | undefined, flags: Flags): Promise<void> {
   return showBatch(io, (context) => run(target === '-' ? io.stdin : target, flags, context));
@@ -54,8 +49,7 @@ async function showBatch(io: Io, command: (context: Context) => Promise<Ending>)
   const stop = new AbortController();
   let signals: SignalWatch | undefined;
   const watch = ({ settings, prepared, journal, plan, status, holdUntil }: Sending): (() => void) => {
-    // Set this late, because a flag slows the loading of modules.
-    setFlagsFromString(V8_FLAGS);
+    tuneV8(plan.selection.count);
     const isShown = !settings.quiet && plan.selection.count > 0;
     const progress = isShown
       ? startProgress({ ledger: journal.ledger, status, stream: io.stderr, term: io.env.TERM, clock: systemClock })

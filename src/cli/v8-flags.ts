@@ -1,0 +1,17 @@
+import { setFlagsFromString } from 'node:v8';
+
+/** From here on, a run is long enough to repay more compiling. */
+const MANY_ROWS = 20_000;
+/** V8 would let garbage reach three times what is live. */
+const FOR_ANY_RUN = '--heap-growing-percent=50';
+/** Optimising undici's parser, which is WebAssembly, takes 30 MB for a moment. */
+const FOR_SHORT_RUNS = '--no-wasm-tier-up --no-wasm-dynamic-tiering';
+/** Node 20 optimises late, and inlines too few of a request's small calls. Later ones would refuse the first flag. */
+const FOR_LONG_RUNS_ON_NODE_20 = '--interrupt-budget=30000 --max-inlined-bytecode-size-cumulative=2000';
+
+/** Fits V8 to the sending of so many rows. Call it late, because a flag slows the loading of modules. */
+export function tuneV8(rowCount: number): void {
+  setFlagsFromString(FOR_ANY_RUN);
+  if (rowCount < MANY_ROWS) setFlagsFromString(FOR_SHORT_RUNS);
+  else if (process.versions.node.startsWith('20.')) setFlagsFromString(FOR_LONG_RUNS_ON_NODE_20);
+}
