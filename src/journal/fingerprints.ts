@@ -19,6 +19,8 @@ export const WORDS = {
   cellsLessId: [11],
 } as const;
 
+/** Pages of 2 MB go back to the system when they are cleared. Small ones would stay with the allocator. */
+const PAGE_BITS = 19;
 const WORD = 2 ** 32;
 /** A digest has 53 bits, so its high word has room for this. */
 const FRAGILE_ID = 2 ** 31;
@@ -35,8 +37,8 @@ export interface IdFacts {
 
 /** The words by which rows or entries are recognised. Those of an id are numbered on from the fingerprint's. */
 export class Fingerprints {
-  readonly #words = new Column(Uint32Array);
-  readonly #idWords = new Column(Uint32Array);
+  readonly #words = new Column(Uint32Array, PAGE_BITS);
+  readonly #idWords = new Column(Uint32Array, PAGE_BITS);
 
   word(index: number, word: number): number {
     return word < FINGERPRINT_WORDS
