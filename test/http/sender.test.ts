@@ -65,6 +65,13 @@ test('a request that met a closed port was never sent, and one whose connection 
   expect(api.seen).toHaveLength(1);
 });
 
+test.each([1, 2000])('a body of %i times three wide characters arrives as it was', async (count) => {
+  const api = await startApi();
+  const body = 'é€😀'.repeat(count);
+  await senderWith()(api.origin, { body });
+  expect(api.seen).toMatchObject([{ body }]);
+});
+
 describe('a reply', () => {
   const OK = 'HTTP/1.1 200 OK\r\n';
   const WHOLE = `${OK}Content-Length: 12\r\n\r\nHTTP/1.1 100`;

@@ -116,6 +116,23 @@ test('intents that come together share one sync', async () => {
   expect(syncs).toBe(1);
 });
 
+test('a full group of intents is synced at once, and those after it wait for a sync of their own', async () => {
+  const syncs: (() => void)[] = [];
+  const log = new Log({ ...reusableDisk(), sync: () => new Promise((done) => syncs.push(done)) });
+  let released = 0;
+  for (let count = 0; count < 40; count++) {
+    log.append('1');
+    void log.sync().then(() => released++);
+  }
+  const afterTurn = () => new Promise(setImmediate).then(() => ({ syncs: syncs.length, released }));
+  expect(syncs).toHaveLength(1);
+  expect(await afterTurn()).toEqual({ syncs: 1, released: 0 });
+  syncs[0]?.();
+  expect(await afterTurn()).toEqual({ syncs: 2, released: 32 });
+  syncs[1]?.();
+  expect(await afterTurn()).toEqual({ syncs: 2, released: 40 });
+});
+
 test('a line in pieces is the line that they make, whatever its characters', () => {
   const disk = reusableDisk();
   const log = new Log(disk);
