@@ -5,7 +5,7 @@ import { tableFormat, urlListFormat } from './delimited.js';
 import { HEAD_BYTES, HEADER_ROWS } from './header.js';
 import { jsonArrayFormat, ndjsonFormat } from './json-rows.js';
 import { missingColumns } from './missing-columns.js';
-import { notUtf8 } from './records.js';
+import { notUtf8Error } from './records.js';
 import { columnKey, type Format } from './row.js';
 import type { TextSource } from './source.js';
 
@@ -75,7 +75,7 @@ export function chooseFormat(
     throw new RatebatchError(`${name} is empty. If that is no mistake, add --allow-empty.`);
   }
   // UTF-16 without a mark is valid UTF-8, with a zero beside each letter.
-  if (text.slice(0, 8).includes('\0')) throw notUtf8(source, 0);
+  if (text.slice(0, 8).includes('\0')) throw notUtf8Error(source, 0);
   if (text.startsWith('```')) {
     throw new RatebatchError(`${name} is inside a Markdown fence, as a chat leaves it. Remove the lines of \`\`\`.`);
   }

@@ -96,7 +96,7 @@ export function* readRecords(source: Bytes, syntax: Syntax, start: number, end =
         if (text === undefined && LINES.recordEnd(bytes, from + 2) < to) {
           throw lineError(source, position + from, syntax.unclosed);
         }
-        if (text?.includes('\ufffd') && !isUtf8(bytes.subarray(from, to))) throw notUtf8(source, position + from);
+        if (text?.includes('\ufffd') && !isUtf8(bytes.subarray(from, to))) throw notUtf8Error(source, position + from);
         yield { position: position + from, length: to - from, text };
       }
       from = to + 1;
@@ -107,7 +107,7 @@ export function* readRecords(source: Bytes, syntax: Syntax, start: number, end =
   }
 }
 
-export function notUtf8(source: Bytes, position: number): RatebatchError {
+export function notUtf8Error(source: Bytes, position: number): RatebatchError {
   return new RatebatchError(
     `Line ${lineAt(source, position)} is not UTF-8 text. Name the file's encoding, such as --encoding windows-1252 ` +
       '(Excel on Windows) or --encoding utf-16le, or save it as "CSV UTF-8".',

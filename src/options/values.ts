@@ -77,7 +77,7 @@ export function readValues<T extends OptionTable>(table: T, flags: FlagsOf<T>): 
     const given: unknown = flags[name] ?? option.fallback;
     if (isSwitch(option)) values[name] = given === true;
     if (!option.takes) continue;
-    const read = (text: unknown): unknown => naming(name, () => readValue(option, String(text)));
+    const read = (text: unknown): unknown => blamingOption(name, () => readValue(option, String(text)));
     const all = [given ?? []].flat().map(read);
     const unit = option.takes === 'duration' || option.takes === 'size' ? UNITS[option.takes] : '';
     values[name + unit] = option.repeats ? all : all[0];
@@ -97,7 +97,7 @@ export function readValue({ takes = 'text', zero, most }: Option, text: string):
 }
 
 /** Puts the flag before the message of whatever `read` refuses. */
-export function naming<T>(option: string, read: () => T): T {
+export function blamingOption<T>(option: string, read: () => T): T {
   return blaming({ code: 'bad-option', option, prefix: `--${dashed(option)}: ` }, read);
 }
 

@@ -7,7 +7,7 @@ import { FirstSeen } from '../request/first-seen.js';
 import { textOfValue } from '../text/json-text.js';
 import { plainText } from '../text/plain-text.js';
 import { formatCount } from '../text/units.js';
-import { type Extraction, pickNamesOf, type Result, type Results } from './result.js';
+import { type Extraction, pickNamesOf, type Result, type ResultReader } from './result.js';
 
 /** Items whose keys are data, such as dates, would otherwise make a table of any width. */
 const MAX_FIELD_COLUMNS = 1000;
@@ -29,13 +29,13 @@ interface Item {
  */
 export class ItemTable {
   count = 0;
-  readonly #results: Results;
+  readonly #results: ResultReader;
   readonly #lists: readonly Extraction[];
   readonly #pickNames: ReadonlyMap<Extraction, readonly string[]>;
   /** The place of each pick, and then of each field, among the columns that follow the row's own. */
   readonly #columns = new Map<string, number>();
 
-  constructor(results: Results, lists: readonly Extraction[]) {
+  constructor(results: ResultReader, lists: readonly Extraction[]) {
     this.#results = results;
     this.#lists = lists;
     this.#pickNames = new Map(lists.map((list) => [list, pickNamesOf(list)]));

@@ -1,6 +1,6 @@
 import type { Journal, Listener } from '../journal/journal.js';
 import type { PreparedRows } from '../request/prepared-row.js';
-import { type ResultOptions, Results } from './result.js';
+import { type ResultOptions, ResultReader } from './result.js';
 
 /** `--print`: gives each row's line of `results.ndjson` as soon as it has an outcome. */
 export function printResults(
@@ -9,7 +9,7 @@ export function printResults(
   options: ResultOptions,
   write: (line: string) => unknown,
 ): Listener {
-  const results = new Results(journal, prepared, options);
+  const results = new ResultReader(journal, prepared, options);
   return (record, ledger) => {
     if (record.type !== 'attempt' && record.type !== 'answers') return;
     for (const { entries, interim } of record.answers ?? []) {

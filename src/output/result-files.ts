@@ -11,7 +11,7 @@ import { textOfValue } from '../text/json-text.js';
 import { BYTE_ORDER_MARK, csvLine } from '../text/spreadsheet.js';
 import { DraftFiles } from './draft-files.js';
 import { ItemTable } from './items.js';
-import { extractionsOf, type Result, type ResultOptions, Results } from './result.js';
+import { extractionsOf, type Result, type ResultOptions, ResultReader } from './result.js';
 import { ResultChecks } from './result-checks.js';
 
 const ADDED_COLUMNS = ['_outcome', '_status', '_attempts', '_error'];
@@ -41,7 +41,7 @@ export interface Written {
 /** Writes every file of the run folder anew. None replaces its old self until all are whole. */
 export async function writeResultFiles(batch: FinishedBatch, options: ResultOptions): Promise<Written> {
   const { folder, journal, prepared } = batch;
-  const results = new Results(journal, prepared, options);
+  const results = new ResultReader(journal, prepared, options);
   const checks = new ResultChecks(results.pickNames, journal.ledger);
   const lists = extractionsOf(options).filter(({ items }) => items);
   const items = lists.length > 0 ? new ItemTable(results, lists) : undefined;

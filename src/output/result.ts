@@ -27,7 +27,7 @@ export interface Result {
   readonly write: SentWrite | undefined;
   /** The steps that it has reached, if the job has steps. */
   readonly steps: ReadonlyMap<string, StepState> | undefined;
-  /** The JSON of each of `Results.pickNames`. Nothing where its request has not been answered. */
+  /** The JSON of each of `ResultReader.pickNames`. Nothing where its request has not been answered. */
   readonly picks: readonly (string | undefined)[];
 }
 
@@ -40,7 +40,7 @@ export function pickNamesOf({ name: step, picks }: Extraction): string[] {
 }
 
 /** Reads the rows of the input beside the journal. */
-export class Results {
+export class ResultReader {
   /** Picks that see items are in the item files instead. */
   readonly pickNames: readonly string[];
   readonly #journal: Journal;

@@ -15,9 +15,9 @@ import {
   HEARTBEAT_MS,
   isOthersPlace,
   loadFactor,
-  loadState,
   type Member,
   othersIn,
+  overwriteState,
   servedCountAfter,
 } from './state.js';
 import type { Store } from './store.js';
@@ -245,7 +245,7 @@ export class Budget {
     const nowMs = this.#nowMs;
     this.#pauses = [];
     if (this.#discardsPause && this.#isPaused(nowMs))
-      loadState(state, { ...state, scope: newScope(), stateId: randomUUID() });
+      overwriteState(state, { ...state, scope: newScope(), stateId: randomUUID() });
     if (!this.#copy.isOffline) state.scope.pauses.push(...this.#offlinePauses);
     for (const { lease, feedback, atMs } of this.#endings) {
       state.lastStepMs = Math.max(state.lastStepMs, atMs);

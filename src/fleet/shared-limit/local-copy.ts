@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { HEARTBEAT_MS, loadState, newBudgetState, othersIn, SILENCE_MS } from './state.js';
+import { HEARTBEAT_MS, newBudgetState, othersIn, overwriteState, SILENCE_MS } from './state.js';
 import { PROBE_VERSION, type Store, type Stored } from './store.js';
 import { type StoredBudget, withOwnState } from './stored-format.js';
 
@@ -95,7 +95,7 @@ export class LocalCopy {
       // Nobody else is back. Our count of the stated limits has allowed for them, but what one process has made of the
       // server from a part of the traffic is worth less than what all had learned before.
       const { format2: { scope } = this.state }: StoredBudget = JSON.parse(this.#agreed.json);
-      loadState(this.state, { ...this.state, scope });
+      overwriteState(this.state, { ...this.state, scope });
       this.#offer(stored.version);
     }
     this.generation += 1;
@@ -108,7 +108,7 @@ export class LocalCopy {
     const { stateId } = this.state;
     const { format2, ...beside }: StoredBudget = JSON.parse(stored.json);
     this.#beside = beside;
-    loadState(this.state, format2 ?? newBudgetState());
+    overwriteState(this.state, format2 ?? newBudgetState());
     if (this.state.stateId !== stateId) this.generation += 1;
     this.#agreed = stored;
   }

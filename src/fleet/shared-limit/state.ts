@@ -52,7 +52,7 @@ export function newBudgetState(): BudgetState {
 }
 
 /** In place, because the pacer and its permits hold on to `scope` and `stated`. */
-export function loadState(state: BudgetState, { scope, stated, ...rest }: BudgetState): void {
+export function overwriteState(state: BudgetState, { scope, stated, ...rest }: BudgetState): void {
   Object.assign(state.scope, scope);
   for (const gate in state.stated) if (!(gate in stated)) delete state.stated[gate];
   Object.assign(state.stated, stated);
