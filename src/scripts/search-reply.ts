@@ -12,18 +12,19 @@ const TOTAL_NAME =
 const MAX_DEPTH = 5;
 
 /** Such as `0`, `false` or `{"results":[]}`: it may mean that there is no record, or be a blank part of one. */
-export function isBlank(record: string): boolean {
+export function isBlankRecord(record: string): boolean {
   const value: unknown = JSON.parse(record);
   const isEmptyPage = (page: Record<string, unknown>): boolean =>
-    idOf(record) === undefined && Object.entries(page).some(([name, list]) => LIST_NAME.test(name) && !isFilled(list));
-  return !isFilled(value) || (isObject(value) && isEmptyPage(value));
+    idOf(record) === undefined &&
+    Object.entries(page).some(([name, list]) => LIST_NAME.test(name) && !hasFilledLeaf(list));
+  return !hasFilledLeaf(value) || (isObject(value) && isEmptyPage(value));
 }
 
 /** Whether a search has more to show than this reply, whose parsed body is `value`. */
 export function hasNextPage({ headers }: Reply, value: unknown, hasNextLink: boolean): boolean {
   const members = membersOutsideLists(value, MAX_DEPTH);
-  if (hasNextLink || isFilled(headers['x-next-page'])) return true;
-  if (members.some(([name, member]) => MORE_NAME.test(name) && isFilled(member))) return true;
+  if (hasNextLink || hasFilledLeaf(headers['x-next-page'])) return true;
+  if (members.some(([name, member]) => MORE_NAME.test(name) && hasFilledLeaf(member))) return true;
   if (members.some(([name, count]) => PAGE_COUNT_NAME.test(name) && Number(count) > 1)) return true;
   const lists = [value, ...members.map(([, member]) => member)].filter(Array.isArray);
   const shownCount = Math.max(0, ...lists.map((list) => list.filter(isObject).length));
@@ -53,6 +54,6 @@ function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-function isFilled(value: unknown): boolean {
-  return typeof value === 'object' && value !== null ? Object.values(value).some(isFilled) : Boolean(value);
+function hasFilledLeaf(value: unknown): boolean {
+  return typeof value === 'object' && value !== null ? Object.values(value).some(hasFilledLeaf) : Boolean(value);
 }

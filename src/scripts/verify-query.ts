@@ -8,7 +8,7 @@ import { isFault } from '../request/prepared-row.js';
 import { mask } from '../secrets/mask.js';
 import { digest } from '../text/digest.js';
 import type { OpenRow } from './open-row.js';
-import { hasNextPage, isBlank } from './search-reply.js';
+import { hasNextPage, isBlankRecord } from './search-reply.js';
 import type { Step } from './step.js';
 import type { Script } from './task.js';
 
@@ -69,7 +69,7 @@ export function* ask(
   const [record, ...more] = recordsIn(body, query.found);
   if (more.length > 0) return { kind: 'several' };
   if (record !== undefined) {
-    if (isBlank(record)) return unclear('the query finds a blank. Make --verify-found name whole records');
+    if (isBlankRecord(record)) return unclear('the query finds a blank. Make --verify-found name whole records');
     return {
       kind: 'found',
       record,
