@@ -67,7 +67,7 @@ function saysFailed([name, value]: Member): boolean {
   const key = name.toLowerCase();
   // APIs that turn XML into JSON have only strings.
   if (key === 'ok' || key === 'success') return value === false || value === 'false';
-  if (key === 'error' || key === 'errors') return isFilled(value) && value !== 0 && value !== '0' && value !== 'false';
+  if (key === 'error' || key === 'errors') return saysSomething(value) && value !== '0' && value !== 'false';
   return key === 'status' && typeof value === 'string' && IS_FAILED_STATUS.test(value);
 }
 
@@ -82,7 +82,7 @@ function userErrorsIn(root: unknown, isEcho: IsEcho): unknown {
   for (const value of values) {
     if (typeof value !== 'object' || value === null) continue;
     for (const [name, inner] of Object.entries(value)) {
-      if (/userErrors$/i.test(name) && isFilled(inner) && inner !== 0 && !isEcho(name, inner)) return inner;
+      if (/userErrors$/i.test(name) && saysSomething(inner) && !isEcho(name, inner)) return inner;
       values.push(inner);
     }
   }
@@ -93,7 +93,11 @@ function membersOf(value: unknown): Member[] {
   return typeof value === 'object' && value !== null && !Array.isArray(value) ? Object.entries(value) : [];
 }
 
+/** For the value of a member such as `error`, where a 0 means that there is none. */
+export function saysSomething(value: unknown): boolean {
+  return typeof value === 'object' && value !== null ? Object.keys(value).length > 0 : Boolean(value);
+}
+
 function isFilled(value: unknown): boolean {
-  if (typeof value === 'object' && value !== null) return Object.keys(value).length > 0;
-  return Boolean(value) || value === 0;
+  return saysSomething(value) || value === 0;
 }

@@ -1,6 +1,7 @@
 import { Column } from '../collections/column.js';
 import type { Journal } from '../journal/journal.js';
 import type { Answer, StoredReply } from '../journal/records.js';
+import { saysSomething } from '../reply/body-error.js';
 import { REPLY_WARNINGS } from '../reply/warnings.js';
 import { plainText } from '../text/plain-text.js';
 import type { ErrorBodies, Report } from './report.js';
@@ -23,8 +24,8 @@ const SIGNS: readonly { readonly rule: string; readonly shows: (body: Body) => b
   { rule: '$.ok==false', shows: (body) => body.ok === false },
   { rule: '$.success==false', shows: (body) => body.success === false },
   { rule: '$.status==error', shows: (body) => body.status === 'error' },
-  { rule: '$.errors', shows: (body) => isFilled(body.errors) },
-  { rule: '$.error', shows: (body) => isFilled(body.error) },
+  { rule: '$.errors', shows: (body) => saysSomething(body.errors) },
+  { rule: '$.error', shows: (body) => saysSomething(body.error) },
 ];
 
 /** Notes what is remarkable in each entry's reply as it goes by, so that the report need not read the others again. */
@@ -94,8 +95,4 @@ function detailOf(warnings: readonly string[] | undefined, code: string): string
 
 function ruleFor(body: Body): string | undefined {
   return SIGNS.find(({ shows }) => shows(body))?.rule;
-}
-
-function isFilled(value: unknown): boolean {
-  return typeof value === 'object' && value !== null ? Object.keys(value).length > 0 : Boolean(value);
 }
