@@ -90,6 +90,17 @@ test('a blank may not wipe a field by a PATCH, unless a filter says what it mean
   expect((await read(ndjson({ v: null }, { w: 1 }), patch('{"a":"{{v}}"}'))).codes).toEqual([undefined, SUSPECT]);
 });
 
+test.each([
+  (cell: string) => patch(`{"a":"${cell}"}`),
+  (cell: string) => patch(`{"a":"Dear ${cell}"}`),
+  (cell: string) => ({ url: API, form: [`a=${cell}`] }),
+  (cell: string) => ({ url: `${API}/s?a=${cell}` }),
+  (cell: string) => ({ url: `${API}/x${cell}` }),
+])('a blank that an empty |default: asks for is not warned of, case %#', async (optionsFor) => {
+  expect((await read(column(''), optionsFor('{{v}}'))).warnings).toMatch(/"v" is blank/);
+  expect((await read(column(''), optionsFor('{{v|default:}}'))).warnings).toBe('');
+});
+
 test('--blank and |replace mend a cell, and the results still show what the file has', async () => {
   const { bodies, codes, shown } = await read(column('NULL', '#N/A', 'Null'), {
     ...post('"{{v|null}}"'),

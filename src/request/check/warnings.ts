@@ -1,6 +1,6 @@
 import { quoted } from '../../input/missing-columns.js';
 import { counted } from '../../text/units.js';
-import type { ColumnRef } from '../cells.js';
+import type { CellPart } from '../template.js';
 
 interface Sighting {
   readonly firstRow: number;
@@ -14,11 +14,13 @@ export class Warnings {
   row = 0;
   readonly #sightings = new Map<string, Map<string, Sighting>>();
 
-  sawBlank(column: ColumnRef): void {
+  sawBlank(column: CellPart): void {
+    if (asksForBlank(column)) return;
     this.add(column.name, 'is blank and will be sent as ""', 'Add |omit to leave it out, or in --json |null');
   }
 
-  sawPathCell(column: ColumnRef, cell: string): void {
+  sawPathCell(column: CellPart, cell: string): void {
+    if (cell === '' && asksForBlank(column)) return;
     if (cell === '') this.add(column.name, "is blank in the URL's path", 'Fill it in');
     else if (/^%20|%(?:20|C2%A0)$/.test(cell))
       this.add(column.name, "has an outer space, which goes into the URL's path", 'Remove it');
@@ -44,4 +46,9 @@ export class Warnings {
       });
     });
   }
+}
+
+/** An empty `default:` is how the user says that a blank is meant. */
+function asksForBlank({ defaultText }: CellPart): boolean {
+  return defaultText === '';
 }
