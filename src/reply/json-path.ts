@@ -4,6 +4,7 @@ import { RatebatchError } from '../errors.js';
 import type { Headers } from '../exchange.js';
 import { textOfValue } from '../text/json-text.js';
 import { JsonDocument, type Key } from './json-document.js';
+import { withRankedNumbers } from './long-numbers.js';
 
 /** What a path can look at: a reply, a stored reply, an element of a pack, or an item. */
 export interface Content {
@@ -34,6 +35,8 @@ interface Query {
 /** `.name`, `[3]`, `.*` or `[*]`. Most paths have nothing else, and need neither the library nor a parse. */
 const PLAIN_SEGMENT = /\.([a-z_]\w*)|\[(0|-?[1-9]\d{0,8})\]|\.\*|\[\*\]/giy;
 const MARKDOWN_FENCE = /```[a-z]*\s*(.*?)```/is;
+/** A filter that names a long number, or compares two of the reply's own values. */
+const MAY_COMPARE_LONG = /\d{16}|[=<>]\s*[@$]/;
 /** The library's own limit for `..` is 50. */
 const DEEPEST_DESCENT = 1000;
 
@@ -121,13 +124,21 @@ function libraryQuery(expression: string, source: string): Query {
   const library: typeof JsonP3 = createRequire(import.meta.url)('json-p3');
   environment ??= new library.JSONPathEnvironment({ maxRecursionDepth: DEEPEST_DESCENT });
   try {
-    const query = environment.compile(expression);
+    const compile = environment.compile.bind(environment);
+    const query = compile(expression);
+    const mayCompareLong = MAY_COMPARE_LONG.test(expression);
+    const search = (root: JsonDocument): Iterable<JsonP3.JSONPathNode> => {
+      if (!mayCompareLong || !/\d{16}/.test(root.text)) return query.lazyQuery(root.value as JsonP3.JSONValue);
+      // Rounded, two 64-bit ids may be equal, and a filter would find another's record.
+      const [ranked = expression, json = root.text] = withRankedNumbers([expression, root.text]);
+      return compile(ranked).lazyQuery(JSON.parse(json));
+    };
     return {
       singular: query.singularQuery(),
       select(root) {
         const found: JsonDocument[] = [];
         try {
-          for (const { location } of query.lazyQuery(root.value as JsonP3.JSONValue)) {
+          for (const { location } of search(root)) {
             const place = root.descend(location);
             if (place) found.push(place);
           }

@@ -35,6 +35,24 @@ describe('a pick', () => {
     expect(pick(path, body)).toBe(expected);
   });
 
+  test.each([
+    ['@.id==9007199254740993', '["b"]'],
+    ['9007199254740992==@.id', '["a"]'],
+    ['@.id==9007199254740995', 'null'],
+    ['@.id==$.wanted', '["b"]'],
+    ['@.id>9007199254740992', '["b","e"]'],
+    ['@.id<-9007199254740992', '["c"]'],
+    ['@.id>5 && @.id<9007199254740993', '["a","d"]'],
+    ['@.id==100000000000000000000', '["e"]'],
+    ["@.id=='9007199254740993'", '["f"]'],
+    ['@.k9007199254740993==1', '["f"]'],
+  ])('compares long whole numbers by all their digits: %s', (filter, expected) => {
+    const body = `{"wanted":9007199254740993,"list":[
+      {"n":"a","id":9007199254740992}, {"n":"b","id":9007199254740993}, {"n":"c","id":-9007199254740993},
+      {"n":"d","id":7}, {"n":"e","id":1e20}, {"n":"f","id":"9007199254740993","k9007199254740993":1}]}`;
+    expect(pick(`$.list[?${filter}].n`, body)).toBe(expected);
+  });
+
   test('reads a header in any letter case', () => {
     expect(pick('header:X-Request-Id', 'text', { 'x-request-id': '7' })).toBe('"7"');
     expect(pick('header:constructor', {})).toBe('null');
