@@ -1,5 +1,5 @@
 import { dirname } from 'node:path';
-import { blamed, blaming } from '../errors.js';
+import { blamed } from '../errors.js';
 import { type InputSource, openInput } from '../input/input.js';
 import { earlierSends } from '../journal/earlier-sends.js';
 import type { StartRecord } from '../journal/records.js';
@@ -57,8 +57,9 @@ export async function runBatch(invocation: Invocation): Promise<Ending> {
       inputFolder: settings.flags.relativeTo?.input ?? (input.path ? dirname(input.path) : context.cwd),
       saveObjection: saveObjection(folderPath, [input.path, settings.config]),
     };
-    const prepared = await openRows(input, { ...settings.flags, ...places }, settings.env).catch(blameInput);
-    const rowIndex = blaming({ code: 'bad-input' }, () => new RowIndex(prepared, settings));
+    const { prepared, rowIndex } = await openRows(input, { ...settings.flags, ...places }, settings.env)
+      .then((rows) => ({ prepared: rows, rowIndex: new RowIndex(rows, settings) }))
+      .catch(blameInput);
     if (!settings.skipInvalid) await refuseInvalidRows(prepared, rowIndex, folderPath, settings);
     if (input.path) await refuseRepeatedWrites(input.path, prepared, rowIndex);
     for (const warning of prepared.warnings()) context.say(`Warning: ${warning}`);
