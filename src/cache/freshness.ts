@@ -30,13 +30,13 @@ function lifetimeMs({ headers, storedMs }: CacheEntry): number {
   const directives = directivesOf(headers);
   if (directives.has('no-cache')) return 0;
   if (directives.has('max-age')) return secondsAsMs(directives.get('max-age'));
-  const expiresMs = readHttpDateMs(headers.expires, storedMs);
-  return expiresMs === null ? 0 : expiresMs - (readHttpDateMs(headers.date, storedMs) ?? storedMs);
+  const expiresMs = readHttpDateMs(headers.expires);
+  return expiresMs === null ? 0 : expiresMs - (readHttpDateMs(headers.date) ?? storedMs);
 }
 
 /** Section 4.2.3. `Date` is rounded down to a second, which is no sign of age. */
 function ageWhenStoredMs({ headers, storedMs }: CacheEntry): number {
-  const apparentMs = storedMs - (storedMs % 1000) - (readHttpDateMs(headers.date, storedMs) ?? storedMs);
+  const apparentMs = storedMs - (storedMs % 1000) - (readHttpDateMs(headers.date) ?? storedMs);
   return Math.max(apparentMs, secondsAsMs(headers.age?.split(',')[0]));
 }
 

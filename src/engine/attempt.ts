@@ -71,7 +71,8 @@ export function review(
 
   const permanent = result.fault?.permanent === true;
   const retryAfterMs = signals?.retryAfterMs ?? null;
-  const namesWait = Boolean(retryAfterMs || (fault && signals?.quotas.some(({ remaining }) => remaining === 0)));
+  const isSpent = kind === 'throttled' && signals?.quotas.some(({ remaining }) => remaining === 0) === true;
+  const namesWait = Boolean(retryAfterMs) || isSpent;
   const isQuery = hop.entries.length === 0;
   const verdict = health.attempted(
     { lane, ticket, sentMs, isCreate, isQuery, kind, status, fault, permanent, namesWait, lacksProbeRows },
@@ -80,7 +81,8 @@ export function review(
   );
   const { blame = 'unclear' } = verdict;
   const heard = reply && signals ? { status: reply.status, signals } : sent ? 'lost' : 'unsent';
-  permit.settle(blame === 'row' ? 'row-at-fault' : heard, endedMs);
+  // A spent counter shows that the wait is the quota's, whatever the row has met before.
+  permit.settle(blame === 'row' && !(retryAfterMs && isSpent) ? 'row-at-fault' : heard, endedMs);
 
   const inDoubt = isCreate && assessment.acted === 'maybe';
   active.doubtful ||= inDoubt;

@@ -4,16 +4,22 @@ import type { Blame } from '../retry/decide.js';
 const MANY_ROWS = 5;
 /** So many refusals of other rows in a row, and the lane is closed to all. One alone may be another bad row's first. */
 const REFUSALS_TO_CLOSE = 2;
+/** A row whose only refusal was one of this many in a row met a closed quota, so being overtaken since proves nothing. */
+const REFUSALS_OF_CLOSURE = 3;
 /** Luck seldom has a row refused again this often while others get through. */
 const OVERTAKINGS_OF_BAD_ROW = 3;
 /** When the next rows are refused too, every third probe comes from the far end of the file. */
 const PROBES_PER_FAR_ONE = 3;
+
+type Streak = { length: number };
 
 /** What is remembered of a row's last refusal. A serial numbers the run's requests in the order that they left. */
 export interface Refusal {
   /** When its first refusal came. */
   readonly sinceMs: number;
   readonly serial: number;
+  /** If it was the row's first, the unbroken refusals in its lane that it was one of. They may go on after it. */
+  readonly streak: Streak | undefined;
   /** How many requests had left by then. */
   readonly sends: number;
   /** How often it has been refused again after a later request got through. */
@@ -53,6 +59,7 @@ interface LaneHistory {
   /** Since the last success: the refusals of rows that were not at fault, and of those that were. */
   refusals: number;
   rowRefusals: number;
+  streak?: Streak | undefined;
   drySinceMs: number | undefined;
 }
 
@@ -87,7 +94,7 @@ export class ThrottleBlame {
     const history = this.#lanes.get(lane);
     if (!history) return;
     const servedSerial = Math.max(history.servedSerial, serial);
-    Object.assign(history, { servedSerial, refusals: 0, rowRefusals: 0, drySinceMs: undefined });
+    Object.assign(history, { servedSerial, streak: undefined, refusals: 0, rowRefusals: 0, drySinceMs: undefined });
   }
 
   /** The row will not be tried again. */
@@ -100,7 +107,8 @@ export class ThrottleBlame {
     const history = this.#lanes.get(lane) ?? { servedSerial: 0, refusals: 0, rowRefusals: 0, drySinceMs: undefined };
     this.#lanes.set(lane, history);
     const hasOthers = rowsLeft - this.#rowsAtFault >= MANY_ROWS;
-    const isOvertaken = before !== undefined && history.servedSerial > before.serial;
+    const metClosure = (before?.streak?.length ?? 0) >= REFUSALS_OF_CLOSURE;
+    const isOvertaken = before !== undefined && history.servedSerial > before.serial && !metClosure;
     const isSingledOut = isOvertaken && history.refusals < REFUSALS_TO_CLOSE;
     const overtakings = (before?.overtakings ?? 0) + Number(isSingledOut);
     if (isSingledOut && overtakings === OVERTAKINGS_OF_BAD_ROW) this.#badRows += 1;
@@ -108,12 +116,14 @@ export class ThrottleBlame {
     const failedAfterWait = namesWait && (wentFirst || before?.failedAfterWait === true);
     const atFault = namesWait
       ? failedAfterWait && this.#isWaitOwn(history, overtakings, isOvertaken)
-      : before !== undefined && this.#isAtFault(history, overtakings, isOvertaken, hasOthers);
+      : before !== undefined && !metClosure && this.#isAtFault(history, overtakings, isOvertaken, hasOthers);
     const isUnluckiest = this.#isUnluckiest(overtakings);
     this.#rowsAtFault += Number(atFault) - Number(before?.atFault ?? false);
     this.#hasBlamedRows ||= atFault && isOvertaken;
     if (atFault && !before?.atFault) this.#sends -= 1;
-    const counts = { serial, sends: this.#sends, overtakings };
+    history.streak ??= { length: 0 };
+    history.streak.length += 1;
+    const counts = { streak: before ? undefined : history.streak, serial, sends: this.#sends, overtakings };
     const refusal = { ...counts, sinceMs: before?.sinceMs ?? nowMs, failedAfterWait, namedWait: namesWait, atFault };
     if (atFault) {
       const isPardoned = !namesWait && (isOvertaken ? this.#isWithinLuck(overtakings) : hasOthers);

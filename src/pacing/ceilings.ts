@@ -1,19 +1,18 @@
 import type { Clock } from '../clock.js';
+import { SheddingMap } from '../collections/shedding-map.js';
 import type { Limit, Limited } from './enforce/limits.js';
 import type { Lane, PacingOptions } from './pacer.js';
-import { SheddingMap } from './shedding-map.js';
 import {
   countEarlier,
+  hasLapsed,
   limitsStatedBy,
   newStated,
   type StatedState,
   spreadEvenly,
   statedCap,
-  statedEndsMs,
   statedIn,
   statedSpanMs,
 } from './stated.js';
-import { inFlight } from './traffic.js';
 
 /** The stated limits of a host or of one of its routes, with what has been spent under them. */
 export interface Ceiling extends Limited {
@@ -40,9 +39,7 @@ export class Ceilings {
     this.#options = options;
     this.#clock = clock;
     this.#shared = shared;
-    this.#byOwner = new SheddingMap((states) =>
-      Object.values(states).every((state) => inFlight(state.traffic) === 0 && statedEndsMs(state) <= clock.nowMs()),
-    );
+    this.#byOwner = new SheddingMap((states) => Object.values(states).every((one) => hasLapsed(one, clock.nowMs())));
   }
 
   /** The host's come last. */

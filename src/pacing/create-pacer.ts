@@ -1,4 +1,5 @@
 import type { Clock, Random } from '../clock.js';
+import { SheddingMap } from '../collections/shedding-map.js';
 import type { Overruling } from './advertised/counters.js';
 import { type Ask, isKnown, NEVER, type Rules, SECOND_MS, type Wait } from './ask.js';
 import { Ceilings, type StatedStates } from './ceilings.js';
@@ -6,9 +7,8 @@ import { type Limited, settleUnder, spendUnder, timeNeededUnder, viewsOf, waitUn
 import type { Backlog, Demand, Hold, Lane, LimitView, Pacer, PacingOptions, Permit } from './pacer.js';
 import { limitsOf } from './pool.js';
 import { type Destination, poolKeyOf } from './routing.js';
-import { openHours, timeWithinHoursMs } from './schedule.js';
+import { closedForMs, timeWithinHoursMs } from './schedule.js';
 import { holdScope, newScope, pausedUntilMs, type ScopeState, settleScope, takeScope } from './scope.js';
-import { SheddingMap } from './shedding-map.js';
 import { spreadEvenly } from './stated.js';
 import { forgetOldest, inFlight, noteLatency } from './traffic.js';
 
@@ -17,8 +17,6 @@ const SCOPES_SHOWN = 8;
 
 const NOTICES: Record<Overruling, string> = {
   stuck: 'its rate limit counter did not move as requests were accepted, so the pace was set by its refusals instead',
-  belied:
-    'it accepted requests that its rate limit headers had no room for, so the pace was set by its refusals instead',
   milliseconds: 'its rate limit reset counts milliseconds, not seconds, and was read that way',
   nodes: 'its rate limit counter behaved like several that take turns, so each was given its own room',
 };
@@ -78,16 +76,11 @@ class LocalPacer implements Pacer {
 
   hold(demand: Demand, nowMs: number): Hold | undefined {
     const { lane } = demand;
-    const closedMs = this.#closedForMs();
+    const { onlyBetween } = this.#options;
+    const untilMs = nowMs + (onlyBetween ? closedForMs(onlyBetween, this.#clock.wallMs()) : 0);
     // The wall clock may jump, or the machine sleep, so this wait is reckoned anew each second.
-    if (closedMs > 0)
-      return {
-        owner: lane.scope,
-        gate: 'schedule',
-        untilMs: nowMs + closedMs,
-        recheckMs: nowMs + SECOND_MS,
-        source: 'schedule',
-      };
+    if (untilMs > nowMs)
+      return { owner: lane.scope, gate: 'schedule', untilMs, recheckMs: nowMs + SECOND_MS, source: 'schedule' };
     const scope = this.#scopeOf(lane.scope, lane.scopeBacklog);
     const ask = this.#askOf(scope, demand, nowMs);
     const wait = holdScope(scope, destinationOf(lane).route, ask);
@@ -117,13 +110,13 @@ class LocalPacer implements Pacer {
           const isRefused = isReply && (feedback.signals.throttled || feedback.status === 503);
           if (isRefused && this.#rules.pace === 'steady') spreadEvenly(ceiling, endMs);
         }
-        const overrule = (why: Overruling): void => this.#notice(`${lane.host}: ${NOTICES[why]}.`);
-        const pause = settleScope(scope, ticket, feedback, {
-          rules: this.#rules,
-          random: this.#random,
-          nowMs: endMs,
-          overrule,
-        });
+        const overrule = (why: Overruling): void => {
+          this.#notice(`${lane.host}: ${NOTICES[why]}.`);
+          // With no quota in sight, the number in flight opens gradually.
+          if (why === 'stuck') scope.answeredMs = endMs;
+        };
+        const setting = { rules: this.#rules, random: this.#random, nowMs: endMs, overrule };
+        const pause = settleScope(scope, ticket, feedback, setting);
         if (!pause) return;
         const { routes, untilMs, source } = pause;
         const untilWallMs = Math.ceil(this.#clock.wallMs() + untilMs - endMs);
@@ -186,13 +179,6 @@ class LocalPacer implements Pacer {
     const backlog = scope.isSplit ? lane.backlog : lane.scopeBacklog;
     // A server that counts tokens charges something for every request, and a price can only correct what is not 0.
     return { cost, tokens: Math.max(1, tokens), backlog, rules: this.#rules, nowMs };
-  }
-
-  #closedForMs(): number {
-    const { onlyBetween } = this.#options;
-    if (onlyBetween === undefined) return 0;
-    const wallMs = this.#clock.wallMs();
-    return openHours(onlyBetween, wallMs).fromMs - wallMs;
   }
 
   #noteUse(lane: Lane): void {

@@ -22,10 +22,12 @@ const GAP_GROWTH = 1.7;
 const LATEST_SHARE = 0.7;
 /** A wait of less than this share of the window is only our own margin, so a success in it would prove nothing. */
 const LEAST_SHARE = 0.2;
-/** If no wait is long enough for so many windows, a trial goes in whichever comes. */
-const OVERDUE_SPANS = 3;
+/** A refused trial is not repeated for so many windows. Nor is a trial put off for longer, if no wait is long enough. */
+const SPANS_BETWEEN_TRIALS = 3;
+/** A trial that costs a pause is put off until the pause is 1/30 of the time. */
+export const TIME_PER_TIME_LOST = 30;
 
-export function newGuard(nowMs: number, gapMs = FIRST_GAP_MS, spanMs = 0): Guard {
+export function newGuard(nowMs: number, spanMs = 0, gapMs = FIRST_GAP_MS): Guard {
   return { dueMs: nowMs, gapMs, spanMs };
 }
 
@@ -36,17 +38,35 @@ export function guardedWait(guard: Guard, wait: Wait, traffic: Traffic, nowMs: n
   const latestMs = (wait.untilMs - lastSentMs) * LATEST_SHARE;
   const quietMs = Math.max(dueMs - lastSentMs, 2 * typicalMs + TIMER_SLACK_MS, Math.min(gapMs, latestMs));
   const isTelling = quietMs <= latestMs && latestMs > spanMs * LEAST_SHARE;
-  const overdueMs = dueMs + (spanMs * OVERDUE_SPANS || 2 * FIRST_GAP_MS);
+  const overdueMs = dueMs + (spanMs * SPANS_BETWEEN_TRIALS || 2 * FIRST_GAP_MS);
   const trialMs = Math.min(isTelling ? lastSentMs + quietMs : NEVER, overdueMs);
   if (trialMs >= wait.untilMs) return wait;
   // A wait that is about to be tested is no reason to end the run, as one for a reset may be.
   return waitUntil(trialMs, wait.source === 'reset' ? 'quota' : wait.source, nowMs);
 }
 
-/** Puts the next trial off by at least `restMs`: after a trial, or when the server has backed the belief. */
-export function postponeTrial(guard: Guard, restMs: number, nowMs: number): void {
-  guard.gapMs = Math.max(guard.gapMs, restMs);
+/** A request leaves in spite of the limit. Returns whether it is a trial, as one that `Retry-After` invited may be. */
+export function beginTrial(guard: Guard, wait: Wait, nowMs: number): boolean {
+  if (guard.dueMs > nowMs) return wait.untilMs - nowMs > guard.spanMs * LEAST_SHARE + FIRST_GAP_MS;
+  guard.gapMs *= GAP_GROWTH;
+  guard.dueMs = nowMs + guard.gapMs;
+  return true;
+}
+
+/** A refusal has backed the limit, at a cost of `lostMs`, so the next trial can wait. */
+export function confirm(guard: Guard, lostMs: number, nowMs: number, longestMs = NEVER): void {
+  const restMs = Math.min(longestMs, Math.max(guard.gapMs, guard.spanMs * SPANS_BETWEEN_TRIALS));
+  guard.gapMs = Math.max(restMs, lostMs * TIME_PER_TIME_LOST);
   guard.dueMs = nowMs + guard.gapMs;
 }
 
-export const noteTrial = (guard: Guard, nowMs: number): void => postponeTrial(guard, guard.gapMs * GAP_GROWTH, nowMs);
+/** The trial cost nothing and deepened the doubt, so the next is not put off for longer. */
+export function keepGap(guard: Guard): void {
+  guard.gapMs /= GAP_GROWTH;
+}
+
+/** The trial was refused by chance or for its row's sake, so another goes at once. */
+export function repeatTrial(guard: Guard): void {
+  keepGap(guard);
+  guard.dueMs = -NEVER;
+}

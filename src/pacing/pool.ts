@@ -1,20 +1,21 @@
 import type { Random } from '../clock.js';
 import { backoffMs } from '../retry/backoff.js';
 import type { Signals } from '../signals/signals.js';
-import { type Counters, explainsRefusal, followAll, newCounters, type Overruling } from './advertised/counters.js';
+import { type Advertised, explainsRefusal, followAll, isIgnored, type Overruling } from './advertised/counters.js';
 import { type Arrival, type ClockOffset, narrowOffset } from './advertised/reading.js';
 import { returns } from './advertised/trust.js';
-import { type Ask, later, NEVER, type Rules, type Wait, waitUntil } from './ask.js';
+import { type Ask, later, NEVER, type Rules, SECOND_MS, type Wait, waitUntil } from './ask.js';
 import { type CapLimit, CONCURRENCY_UNIT } from './enforce/cap.js';
 import { counterEnforcer } from './enforce/counter.js';
-import { type Limited, settleUnder, waitUnder } from './enforce/limits.js';
-import { isClosed, type Learner, learnAccepted, learnRefused, newLearner, probeAtMs } from './learned/learner.js';
+import { guardsTried, type Limited, settleUnder, waitUnder } from './enforce/limits.js';
+import { confirm, repeatTrial } from './guard.js';
+import { type Learner, learnAccepted, learnRefused, newLearner, probeAtMs } from './learned/learner.js';
 import { aloneAtMs, newTraffic, noteLatency, type SentRequest, type Traffic } from './traffic.js';
 
 /** The requests that draw on the same quotas, and all that the server has shown of those. */
 export interface Pool {
   traffic: Traffic;
-  counters: Counters;
+  counters: Advertised[];
   /** An advertised cap on requests in flight. */
   cap: CapLimit | null;
   learner: Learner;
@@ -24,6 +25,8 @@ export interface Pool {
   /** When to probe a server that refuses and names no wait, and the last such wait that was drawn at random. */
   probeMs: number;
   backoffMs: number;
+  /** The last reply was a refusal. */
+  wasRefused: boolean;
 }
 
 export interface Outcome {
@@ -38,27 +41,29 @@ export interface Outcome {
 export function newPool(): Pool {
   return {
     traffic: newTraffic(),
-    counters: newCounters(),
+    counters: [],
     cap: null,
     learner: newLearner(),
     offset: { leastMs: -NEVER, mostMs: NEVER },
     pause: null,
     probeMs: 0,
+    wasRefused: false,
     backoffMs: 0,
   };
 }
 
 export function limitsOf({ traffic, counters, cap, learner }: Pool): Limited {
-  const { obeyed, nodes } = counters;
-  const isSimple = nodes.length + learner.limits.length === 0 && cap === null;
-  return { traffic, limits: isSimple ? obeyed : [...obeyed, ...nodes, ...learner.limits, ...(cap ? [cap] : [])] };
+  const obeyed = counters.filter((counter) => !counter.isDormant && !isIgnored(counter));
+  return { traffic, limits: [...obeyed, ...learner.limits, learner.pace, cap].filter((limit) => limit !== null) };
 }
 
 export function holdPool(pool: Pool, ask: Ask): Wait | undefined {
   const { traffic, pause, learner } = pool;
   const { nowMs } = ask;
   if (pause && pause.untilMs > nowMs) return pause;
-  if (!isClosed(learner)) return waitUnder(limitsOf(pool), ask);
+  // The slot of a refused request stays empty until a success comes, or a limit would refuse each of them twice.
+  const slotWait = pool.wasRefused ? waitUntil(aloneAtMs(traffic), 'backoff', nowMs) : undefined;
+  if (learner.run === null) return later(waitUnder(limitsOf(pool), ask), slotWait);
   // `Retry-After` outranks a reset: when it is over, the probe goes whatever the counters say.
   const isInvited = pause?.source === 'retry-after' && traffic.lastSentMs < pause.untilMs && !ask.rules.reserve;
   const wait = isInvited ? undefined : waitUnder(limitsOf(pool), ask);
@@ -68,35 +73,32 @@ export function holdPool(pool: Pool, ask: Ask): Wait | undefined {
 /** What the counters say of a refusal that named no wait. */
 function pauseForReset(pool: Pool, request: SentRequest, isExplained: boolean, outcome: Outcome): Wait | undefined {
   const { signals, rules, nowMs } = outcome;
-  const { obeyed, overruled } = pool.counters;
-  if (isExplained && obeyed.length > 0) {
-    const backlog = { requests: NEVER, cost: NEVER, tokens: NEVER };
-    const ask = { cost: request.cost, tokens: request.tokens, backlog, rules, nowMs };
-    // A reset that is still in doubt is not waited out in one go.
-    const waits = obeyed.map((counter) => returns(counter.trust) && counterEnforcer.wait(counter, pool.traffic, ask));
-    return waits.reduce<Wait | undefined>(
-      (one, other) => later(one, other && other.source === 'reset' ? other : undefined),
-      undefined,
-    );
+  const obeyed = limitsOf(pool).limits.filter((limit) => limit.kind === 'counter');
+  if (!isExplained || obeyed.length === 0) {
+    const spentMs = signals.quotas.find((quota) => quota.remaining === 0)?.resetMs;
+    return spentMs && !pool.counters.some(isIgnored) ? { untilMs: nowMs + spentMs, source: 'reset' } : undefined;
   }
-  const spentMs =
-    Object.keys(overruled).length > 0 ? 0 : signals.quotas.find((quota) => quota.remaining === 0)?.resetMs;
-  return spentMs ? { untilMs: nowMs + spentMs, source: 'reset' } : undefined;
+  const backlog = { requests: NEVER, cost: NEVER, tokens: NEVER };
+  const ask = { cost: request.cost, tokens: request.tokens, backlog, rules, nowMs };
+  // A reset that is still in doubt is not waited out in one go.
+  const waits = obeyed.filter(({ trust }) => returns(trust)).map((one) => counterEnforcer.wait(one, pool.traffic, ask));
+  return waits.filter((wait) => wait?.source === 'reset').reduce(later, undefined);
 }
 
 function settleRefused(pool: Pool, arrival: Arrival, outcome: Outcome): void {
   const { request, traffic, retryAfterMs, nowMs } = arrival;
   const { signals, rules, random } = outcome;
   const { learner, counters } = pool;
-  const isExplained = signals.throttled && explainsRefusal(counters, signals.quotas, arrival);
+  const isExplained = signals.throttled && explainsRefusal(counters, signals.quotas, request);
   // A counter may show 0 only because some other limit refused.
-  if (isExplained) followAll(counters, signals.quotas, arrival, outcome.overrule);
+  if (isExplained) followAll(counters, signals, arrival, outcome.overrule);
   const isNews = learnRefused(learner, traffic, request, { waitMs: retryAfterMs ?? 0, isExplained, nowMs });
-  const pause: Wait | undefined = retryAfterMs
-    ? { untilMs: nowMs + retryAfterMs, source: 'retry-after' }
-    : isNews
-      ? pauseForReset(pool, request, isExplained, outcome)
-      : undefined;
+  // A named wait is rounded up to a second.
+  for (const guard of guardsTried(limitsOf(pool), request))
+    if (learner.run) confirm(guard, retryAfterMs ? SECOND_MS / 2 : 0, nowMs);
+    else repeatTrial(guard);
+  const named = waitUntil(nowMs + (retryAfterMs ?? 0), 'retry-after', nowMs);
+  const pause = named ?? (isNews ? pauseForReset(pool, request, isExplained, outcome) : undefined);
   pool.pause = later(pool.pause ?? undefined, pause) ?? null;
   if (pause || !isNews || !learner.run) return;
   const probeMs = probeAtMs(learner, traffic, rules.backoff, nowMs);
@@ -111,6 +113,7 @@ export function settlePool(pool: Pool, request: SentRequest, outcome: Outcome): 
   const { traffic, counters } = pool;
   const { quotas, dateMs, retryAfterMs } = signals;
   const refused = signals.throttled || status === 503 || status === 529;
+  pool.wasRefused = refused;
   if (!refused) noteLatency(traffic, nowMs - request.sentMs);
   settleUnder(limitsOf(pool), request, !refused, nowMs);
   if (dateMs !== undefined) narrowOffset(pool.offset, dateMs, request.sentMs, nowMs);
@@ -118,8 +121,7 @@ export function settlePool(pool: Pool, request: SentRequest, outcome: Outcome): 
   const arrival = { request, traffic, history: pool.learner.history, offset, refused, retryAfterMs, nowMs };
   if (!refused) {
     learnAccepted(pool.learner, traffic, request, nowMs);
-    if (quotas.length + counters.obeyed.length + counters.nodes.length > 0)
-      followAll(counters, quotas, arrival, outcome.overrule);
+    if (quotas.length + counters.length > 0) followAll(counters, signals, arrival, outcome.overrule);
     // No pace cures an empty balance.
   } else if (!signals.outOfCredit) settleRefused(pool, arrival, outcome);
   for (const { unit, limit } of quotas) {

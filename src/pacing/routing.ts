@@ -39,8 +39,9 @@ export function poolKeyOf({ routes }: Routing, route: string): string {
 /** Two routes can have one limit and two counters. Then one shows more left than the other did in the same window. */
 function hasOwnCounter({ counters, traffic }: Pool, request: SentRequest, signals: Signals, nowMs: number): boolean {
   return counted(signals.quotas).some((quota) => {
-    const counter = counters.obeyed.find(({ id }) => id === counterId(quota));
-    if (counter?.best !== 'fixed' || counter.measure !== 'cost' || request.cost !== 1) return false;
+    const counter = counters.find(({ id }) => id === counterId(quota));
+    if (counter?.kind !== 'counter' || counter.best !== 'fixed' || counter.measure !== 'cost' || request.cost !== 1)
+      return false;
     const { edge, lowest } = counter.models.fixed;
     const isSameWindow = nowMs < edge.earliestMs && nowMs + (quota.resetMs ?? 0) <= edge.latestMs + 2 * SECOND_MS;
     const overlap = traffic.sent.cost - request.through.cost + request.beside.cost;
@@ -58,8 +59,7 @@ function poolNamedBy(routing: Routing, ticket: Ticket, signals: Signals, nowMs: 
     return `model ${model}`;
 
   const ids = counted(signals.quotas).map(counterId);
-  const { obeyed = [], overruled = {}, nodes = [] } = pools[COMMON_POOL]?.counters ?? {};
-  const common = [...[...obeyed, ...nodes].map(({ id }) => id), ...Object.keys(overruled)];
+  const common = pools[COMMON_POOL]?.counters.filter(({ isDormant }) => !isDormant).map(({ id }) => id) ?? [];
   const isUnlike = known === null && common.length > 0 && ids.some((id) => !common.includes(id));
   const key = isUnlike ? `limits ${ids}` : (known ?? COMMON_POOL);
   const pool = pools[key];

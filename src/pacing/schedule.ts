@@ -14,11 +14,13 @@ function nextLocalMs(minute: number, wallMs: number): number {
 }
 
 /** The stretch of `--only-between` that is running, or else the next. */
-export function openHours({ fromMinute, toMinute }: Hours, wallMs: number): { fromMs: number; toMs: number } {
+function openHours({ fromMinute, toMinute }: Hours, wallMs: number): { fromMs: number; toMs: number } {
   const fromMs = nextLocalMs(fromMinute, wallMs);
   const toMs = nextLocalMs(toMinute, wallMs);
   return { fromMs: toMs <= fromMs ? wallMs : fromMs, toMs };
 }
+
+export const closedForMs = (hours: Hours, wallMs: number): number => openHours(hours, wallMs).fromMs - wallMs;
 
 /** How long it takes to get `workMs` of open hours. */
 export function timeWithinHoursMs(hours: Hours, workMs: number, wallMs: number): number {

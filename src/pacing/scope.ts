@@ -1,6 +1,8 @@
 import type { Signals } from '../signals/signals.js';
+import { isIgnored } from './advertised/counters.js';
 import { type Ask, NEVER, type Rules, SECOND_MS, type Wait } from './ask.js';
-import { settleUnder, spendUnder } from './enforce/limits.js';
+import { guardsTried, settleUnder, spendUnder } from './enforce/limits.js';
+import { repeatTrial } from './guard.js';
 import { unlearnRefusal } from './learned/learner.js';
 import type { Feedback } from './pacer.js';
 import { holdPool, limitsOf, newPool, type Outcome, type Pool, settlePool } from './pool.js';
@@ -46,16 +48,12 @@ function poolAt(state: ScopeState, key: string): Pool {
 }
 
 /** Holds requests while the first replies are awaited. */
-function holdOpening(
-  state: ScopeState,
-  { traffic, counters }: Pool,
-  route: string,
-  nowMs: number,
-): ScopeWait | undefined {
+function holdOpening(state: ScopeState, pool: Pool, route: string, nowMs: number): ScopeWait | undefined {
+  const { traffic, counters } = pool;
   const source = 'first-reply';
   let untilMs: number;
   if (state.answeredMs === NEVER) untilMs = inFlight(traffic) > 0 ? traffic.lastSentMs + PATIENCE_MS : -NEVER;
-  else if (state.advertises && counters.overrulings === 0) untilMs = state.routes[route]?.firstReplyByMs ?? -NEVER;
+  else if (state.advertises && !counters.some(isIgnored)) untilMs = state.routes[route]?.firstReplyByMs ?? -NEVER;
   else {
     const needed = inFlight(traffic) + 1 - traffic.replies / OPENING_REPLIES_PER_SLOT;
     if (needed <= OPENING_IN_FLIGHT) return undefined;
@@ -128,6 +126,7 @@ export function settleScope(
     const pool = poolAt(state, ticket.pool);
     settleUnder(limitsOf(pool), ticket.request, feedback === 'lost', nowMs);
     if (feedback === 'row-at-fault') unlearnRefusal(pool.learner, ticket.request);
+    for (const guard of guardsTried(limitsOf(pool), ticket.request)) repeatTrial(guard);
     noteAnswer(state, route, null, nowMs);
     return undefined;
   }
@@ -138,9 +137,7 @@ export function settleScope(
   const request = key === ticket.pool ? ticket.request : transfer(state, ticket, key, rules, nowMs);
   const pool = poolAt(state, key);
   const beforeMs = pool.pause?.untilMs ?? -NEVER;
-  const { overrulings } = pool.counters;
   settlePool(pool, request, { status, signals, rules, random, nowMs, overrule });
-  if (pool.counters.overrulings > overrulings) state.answeredMs = nowMs;
   state.advertises ||= hasQuotas;
   const tells =
     hasQuotas || (status < 500 && status !== 401 && !signals.throttled && state.routes[route]?.pool == null);
@@ -158,8 +155,6 @@ export function settleScope(
 
 /** When the last of its pauses ends. */
 export function pausedUntilMs({ pools, pauses }: ScopeState): number {
-  return Math.max(
-    0,
-    ...[...pauses, ...Object.values(pools).map(({ pause }) => pause)].map((wait) => wait?.untilMs ?? 0),
-  );
+  const all = [...pauses, ...Object.values(pools).flatMap(({ pause }) => pause ?? [])];
+  return Math.max(0, ...all.map(({ untilMs }) => untilMs));
 }

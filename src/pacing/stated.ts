@@ -4,7 +4,7 @@ import { SECOND_MS, TIMER_SLACK_MS, type Weight } from './ask.js';
 import type { Limit, Limited } from './enforce/limits.js';
 import { logSpend, newWindow } from './enforce/window.js';
 import type { StatedLimits } from './pacer.js';
-import { newTraffic, type Traffic } from './traffic.js';
+import { inFlight, newTraffic, type Traffic } from './traffic.js';
 
 /** The limits that the user has stated for one host, quota key or route. Processes that share it may state different ones. */
 export interface StatedState {
@@ -20,14 +20,12 @@ export function newStated(): StatedState {
 
 /** The limits with nothing spent. */
 export function limitsStatedBy({ qps, burst, limits, tokenLimits, concurrency }: StatedLimits): Limit[] {
-  const byId = new Map<string, Limit>();
-  const addWindow = (measure: keyof Weight, { count, windowMs }: Rate): void => {
-    const id = `${measure} ${count}/${windowMs}`;
-    byId.set(id, newWindow({ ...BEYOND_DOUBT, id, measure, count, windowMs }));
-  };
-  for (const rate of limits) addWindow('cost', rate);
-  for (const rate of tokenLimits) addWindow('tokens', rate);
-  const all = [...byId.values()];
+  const windows = (measure: keyof Weight, rates: readonly Rate[]): [string, Limit][] =>
+    rates.map(({ count, windowMs }) => {
+      const id = `${measure} ${count}/${windowMs}`;
+      return [id, newWindow({ ...BEYOND_DOUBT, id, count, windowMs }, measure)];
+    });
+  const all = [...new Map([...windows('cost', limits), ...windows('tokens', tokenLimits)]).values()];
   if (qps !== undefined) {
     // The slack lets a request go early as well as catch up, so it is halved unless the gaps are shorter than that.
     const slackMs = SECOND_MS / qps < TIMER_SLACK_MS / 2 ? TIMER_SLACK_MS : TIMER_SLACK_MS / 2;
@@ -74,11 +72,7 @@ export function statedSpanMs(limits: readonly Limit[]): number {
   return Math.max(0, ...limits.map(spanMs));
 }
 
-/** From then on the state is as good as new. */
-export function statedEndsMs({ limits }: StatedState): number {
-  const endMs = (limit: Limit): number => {
-    if (limit.kind === 'rate') return limit.bucket.atMs + (limit.bucket.used / limit.perSecond) * SECOND_MS;
-    return limit.kind === 'window' ? (limit.log.endsMs.at(-1) ?? 0) : 0;
-  };
-  return Math.max(0, ...Object.values(limits).map(endMs));
+/** Whether the state is as good as new. A request is logged when it has arrived, so a second is added. */
+export function hasLapsed({ traffic, limits }: StatedState, nowMs: number): boolean {
+  return inFlight(traffic) === 0 && traffic.lastSentMs + statedSpanMs(Object.values(limits)) + SECOND_MS <= nowMs;
 }

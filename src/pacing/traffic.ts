@@ -11,8 +11,6 @@ export interface Traffic {
   old: Tally;
   generation: number;
   lastSentMs: number;
-  /** Since then, something has always been in flight. */
-  busySinceMs: number;
   replies: number;
   fastestMs: number;
   typicalMs: number;
@@ -46,17 +44,8 @@ export const PATIENCE_MS = 2000;
 const nothing = (): Tally => ({ requests: 0, cost: 0, tokens: 0 });
 
 export function newTraffic(): Traffic {
-  return {
-    sent: nothing(),
-    young: nothing(),
-    old: nothing(),
-    generation: 0,
-    lastSentMs: -NEVER,
-    busySinceMs: 0,
-    replies: 0,
-    fastestMs: NEVER,
-    typicalMs: 0,
-  };
+  const [sent, young, old] = [nothing(), nothing(), nothing()];
+  return { sent, young, old, generation: 0, lastSentMs: -NEVER, replies: 0, fastestMs: NEVER, typicalMs: 0 };
 }
 
 function add(tally: Tally, weight: Weight, times: number): void {
@@ -80,7 +69,6 @@ export function noteSent(traffic: Traffic, weight: Weight, nowMs: number): SentR
   add(sent, weight, 1);
   add(traffic.young, weight, 1);
   traffic.lastSentMs = Math.max(traffic.lastSentMs, nowMs);
-  if (beside.requests === 0) traffic.busySinceMs = nowMs;
   const through = { cost: sent.cost, tokens: sent.tokens };
   const { cost, tokens } = weight;
   return { cost, tokens, number: sent.requests, sentMs: nowMs, generation, through, beside };

@@ -4,12 +4,8 @@ import { NO_RESET, readNumber, readReset, resetAfter } from './values.js';
 
 export type HeaderReader = (value: string, sheet: Sheet) => void;
 
-interface Dialect {
-  readonly header: RegExp;
-  readonly source: string;
-  /** Called once for each header name that matches. */
-  readonly reader: (match: RegExpExecArray) => HeaderReader | undefined;
-}
+/** A pattern of header names, and what makes the reader of each name that matches. */
+type Dialect = readonly [header: RegExp, readerOf: (match: RegExpExecArray) => HeaderReader | undefined];
 
 const PERIOD_MS = new Map([
   ['second', 1000],
@@ -30,13 +26,12 @@ const readLimit: FieldReader = (value, draft, sheet) => {
   const limit = readNumber(value);
   Object.assign(draft, limit === null ? readLimitList(value, sheet.policies) : { limit });
 };
-const readRemaining: FieldReader = (value, draft) => {
-  // Docker Hub adds the window here too.
-  draft.remaining = readNumber(value.replace(/;\s*w=\d+$/, ''));
-};
-const readUsed: FieldReader = (value, draft) => {
-  draft.used = readNumber(value);
-};
+const readCount =
+  (field: 'remaining' | 'used' | 'fillCount'): FieldReader =>
+  (value, draft) => {
+    // Docker Hub adds the window here too.
+    draft[field] = readNumber(value.replace(/;\s*w=\d+$/, ''));
+  };
 const readResetField: FieldReader = (value, draft, sheet) => {
   if (draft.resetMs == null) Object.assign(draft, readReset(value, sheet.serverNowMs));
 };
@@ -51,22 +46,19 @@ const readInterval =
   (value, draft) => {
     draft.intervalMs = (readNumber(value) ?? 0) * unitMs;
   };
-const readFillRate: FieldReader = (value, draft) => {
-  draft.fillCount = readNumber(value);
-};
 
 /** The words that name a field. The longer of two that begin alike comes first. */
 const FIELDS: ReadonlyArray<readonly [string, FieldReader]> = [
-  ['remaining', readRemaining],
+  ['remaining', readCount('remaining')],
   ['reset-after', readResetIn(1000)],
   ['reset-ms', readResetIn(1)],
   ['reset', readResetField],
-  ['used', readUsed],
-  ['observed', readUsed],
+  ['used', readCount('used')],
+  ['observed', readCount('used')],
   ['interval-milliseconds', readInterval(1)],
   ['interval-seconds', readInterval(1000)],
   ['window', readInterval(1000)],
-  ['fillrate', readFillRate],
+  ['fillrate', readCount('fillCount')],
   ['limit', readLimit],
   ['max', readLimit],
 ];
@@ -112,16 +104,9 @@ function zendeskEndpoint([, name = '']: RegExpExecArray): HeaderReader {
 
 /** `{"call_count":28,"total_time":25,"total_cputime":25}`: percentages of a rolling hour, of which the highest binds. */
 const readMetaUsage: HeaderReader = (value, sheet) => {
-  const shares = [...value.matchAll(/"(?:call_count|total_\w*time)"\s*:\s*(\d{1,4})\b/g)].map(([, share]) =>
-    Number(share),
-  );
-  if (shares.length > 0)
-    Object.assign(sheet.draft('meta'), {
-      unit: 'percent',
-      limit: 100,
-      used: Math.max(...shares),
-      windowMs: PERIOD_MS.get('hour'),
-    });
+  const shares = [...value.matchAll(/(?<="(?:call_count|total_\w*time)"\s*:\s*)\d{1,4}\b/g)].map(Number);
+  const usage = { unit: 'percent', limit: 100, used: Math.max(...shares), windowMs: PERIOD_MS.get('hour') };
+  if (shares.length > 0) Object.assign(sheet.draft('meta'), usage);
 };
 
 const readResource: HeaderReader = (value, sheet) => {
@@ -130,54 +115,23 @@ const readResource: HeaderReader = (value, sheet) => {
 
 /** The first row that matches a header's name reads it. */
 const DIALECTS: readonly Dialect[] = [
-  {
-    // The two fields refer to each other, so the first to be met reads both.
-    header: /^ratelimit(-policy)?$/,
-    source: 'https://github.com/ietf-wg-httpapi/ratelimit-headers',
-    reader: ([, isPolicy]) => {
-      return (_value, sheet) => {
-        if (!isPolicy || sheet.headers.ratelimit === undefined) readIetfFields(sheet);
-      };
-    },
-  },
-  {
-    // GitHub's resource and Discord's bucket.
-    header: /^x-ratelimit-(?:resource|bucket)$/,
-    source: 'https://docs.github.com/en/rest/using-the-rest-api/rate-limits-for-the-rest-api',
-    reader: () => readResource,
-  },
-  {
-    // Sent, but not enforced.
-    header: /^x-hubspot-ratelimit-secondly/,
-    source: 'https://developers.hubspot.com/docs/api/usage-details',
-    reader: () => undefined,
-  },
-  {
-    header: /^x-[a-z-]+-api-call-limit$/,
-    source: 'https://shopify.dev/docs/api/admin-rest/usage/rate-limits',
-    reader: () => usedOverLimit({ refills: true }),
-  },
-  {
-    header: /^sforce-limit-info$/,
-    source: 'https://developer.salesforce.com/docs/atlas.en-us.api_rest.meta/api_rest/headers_api_usage.htm',
-    reader: () => usedOverLimit({}),
-  },
-  {
-    header: /^x-app-usage$/,
-    source: 'https://developers.facebook.com/docs/graph-api/overview/rate-limiting',
-    reader: () => readMetaUsage,
-  },
-  {
-    header: /^zendesk-ratelimit-(.+)$/,
-    source: 'https://developer.zendesk.com/api-reference/introduction/rate-limits',
-    reader: zendeskEndpoint,
-  },
-  {
-    // The early IETF drafts, and GitHub, GitLab, OpenAI, Anthropic, Discord, Reddit, X, Okta, Kong, Envoy and others.
-    header: /^((?:[a-z0-9]+-)*?rate-?limit)((?:[-_][a-z0-9]+)*)$/,
-    source: 'https://github.com/ietf-wg-httpapi/ratelimit-headers/tree/draft-ietf-httpapi-ratelimit-headers-06',
-    reader: commonPattern,
-  },
+  // The two fields refer to each other, so one reads both: https://github.com/ietf-wg-httpapi/ratelimit-headers
+  [/^ratelimit$/, () => (_value, sheet) => readIetfFields(sheet)],
+  [/^ratelimit-policy$/, () => (_value, sheet) => sheet.headers.ratelimit ?? readIetfFields(sheet)],
+  // GitHub's resource and Discord's bucket: https://docs.github.com/en/rest/using-the-rest-api/rate-limits-for-the-rest-api
+  [/^x-ratelimit-(?:resource|bucket)$/, () => readResource],
+  // Sent, but not enforced: https://developers.hubspot.com/docs/api/usage-details
+  [/^x-hubspot-ratelimit-secondly/, () => undefined],
+  // https://shopify.dev/docs/api/admin-rest/usage/rate-limits
+  [/^x-[a-z-]+-api-call-limit$/, () => usedOverLimit({ refills: true })],
+  // https://developer.salesforce.com/docs/atlas.en-us.api_rest.meta/api_rest/headers_api_usage.htm
+  [/^sforce-limit-info$/, () => usedOverLimit({})],
+  // https://developers.facebook.com/docs/graph-api/overview/rate-limiting
+  [/^x-app-usage$/, () => readMetaUsage],
+  // https://developer.zendesk.com/api-reference/introduction/rate-limits
+  [/^zendesk-ratelimit-(.+)$/, zendeskEndpoint],
+  // The early IETF drafts, and GitHub, GitLab, OpenAI, Anthropic, Discord, Reddit, X, Okta, Kong, Envoy and others.
+  [/^((?:[a-z0-9]+-)*?rate-?limit)((?:[-_][a-z0-9]+)*)$/, commonPattern],
 ];
 
 /** A server could invent a new header name for each reply. */
@@ -186,9 +140,9 @@ const LONGEST_NAME = 100;
 const readers = new Map<string, HeaderReader | null>();
 
 function findReader(name: string): HeaderReader | null {
-  for (const { header, reader } of DIALECTS) {
+  for (const [header, readerOf] of DIALECTS) {
     const match = header.exec(name);
-    if (match) return reader(match) ?? null;
+    if (match) return readerOf(match) ?? null;
   }
   return null;
 }

@@ -1,17 +1,13 @@
 import type { Headers } from '../exchange.js';
 import { readerFor } from './dialects.js';
 import type { Draft, Sheet } from './sheet.js';
-import type { Quota } from './signals.js';
+import type { Quota, Signals } from './signals.js';
 import { readHttpDateMs, readNumber, saneWaitMs } from './values.js';
 
 /** More than any API has. The pacer keeps state for each. */
 const MOST_QUOTAS = 12;
 
-export interface HeaderQuotas {
-  readonly quotas: Quota[];
-  readonly resource: string | undefined;
-  readonly dateMs: number | undefined;
-}
+type HeaderQuotas = Pick<Signals, 'quotas' | 'resource' | 'dateMs'>;
 
 /** Fills in what follows from the rest. */
 export function quotaOf(draft: Draft): Quota {
@@ -70,7 +66,7 @@ function hasQuotaHeader(headers: Headers): boolean {
 export function readHeaderQuotas(headers: Headers, wallMs: number): HeaderQuotas | undefined {
   // A cached reply tells how things stood for whoever fetched it.
   if (!hasQuotaHeader(headers) || readNumber(headers.age)) return undefined;
-  const dateMs = readHttpDateMs(headers.date, wallMs) ?? undefined;
+  const dateMs = readHttpDateMs(headers.date) ?? undefined;
   const drafts = new Map<string, Draft>();
   const sheet: Sheet = {
     headers,

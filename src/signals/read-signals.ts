@@ -18,8 +18,8 @@ function readRetryAfterMs(headers: Headers, wallMs: number): number | null {
   if (exactMs !== null || text === undefined) return exactMs;
   const seconds = readNumber(text);
   if (seconds !== null) return saneWaitMs(seconds * 1000);
-  const atMs = readHttpDateMs(text, wallMs);
-  return atMs === null ? null : saneWaitMs(atMs - (readHttpDateMs(headers.date, wallMs) ?? wallMs));
+  const atMs = readHttpDateMs(text);
+  return atMs === null ? null : saneWaitMs(atMs - (readHttpDateMs(headers.date) ?? wallMs));
 }
 
 /** OpenAI, Anthropic and Stripe say outright whether to try again. */

@@ -1,20 +1,13 @@
 /** Strict readers of header values. Whatever is senseless comes out as null, so that it is never obeyed. */
 
-const YEAR_MS = 366 * 86_400_000;
-/** No quota has a longer window, so a longer wait is a mistake. */
-const LONGEST_WAIT_MS = YEAR_MS;
+/** No quota has a window of over a year, so a longer wait is a mistake. */
+const LONGEST_WAIT_MS = 366 * 86_400_000;
 /** As seconds from now, these would be over 30 years. As instants they are in 2001. */
 const EPOCH_SECONDS_FROM = 1e9;
 const EPOCH_MS_FROM = 1e12;
 
-const MONTHS = ['Jan', 'Feb', 'Mar', 'Apr', 'May', 'Jun', 'Jul', 'Aug', 'Sep', 'Oct', 'Nov', 'Dec'];
-const TIME = String.raw`(?<time>\d\d:\d\d:\d\d)`;
-/** The three forms of https://www.rfc-editor.org/rfc/rfc9110#section-5.6.7, all in UTC. */
-const HTTP_DATES = [
-  new RegExp(String.raw`^\w{3}, (?<day>\d\d?) (?<month>\w{3}) (?<year>\d{4}) ${TIME} (?:GMT|UTC)$`),
-  new RegExp(String.raw`^\w{6,9}, (?<day>\d\d)-(?<month>\w{3})-(?<year>\d\d) ${TIME} GMT$`),
-  new RegExp(String.raw`^\w{3} (?<month>\w{3}) {1,2}(?<day>\d\d?) ${TIME} (?<year>\d{4})$`),
-];
+/** The three forms of https://www.rfc-editor.org/rfc/rfc9110#section-5.6.7, and their day. The last has no zone. */
+const HTTP_DATE = /^\w{3,9}(?:, (\d\d?)[ -]\w{3}[ -]\d+ [\d:]{8} (?:GMT|UTC)| \w{3} {1,2}(\d\d?) [\d:]{8} \d{4})$/;
 const ISO_INSTANT = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?) ?(Z|[+-]\d\d:?\d\d)$/i;
 /** As Go prints them: `120ms`, `6m0s`, `23h18m29.144s`. */
 const DURATION = /^(?:(\d{1,6})h)?(?:(\d{1,8})m(?!s))?(?:([\d.]{1,18})s)?(?:([\d.]{1,18})ms)?$/;
@@ -38,30 +31,16 @@ export function saneWaitMs(ms: number | null): number | null {
 }
 
 /** `Date.parse` alone would take 31 April for 1 May. */
-function instantMs(day: string, time: string, zone: string): number | null {
-  const ms = Date.parse(`${day}T${time}${zone}`);
-  return Number.isNaN(ms) || new Date(day).getUTCDate() !== Number(day.slice(-2)) ? null : ms;
-}
+const hasDay = (date: string, day: string): boolean => new Date(date).getUTCDate() === Number(day);
 
 /** All the replies of one second have the same `Date`. */
-let lastDate: { readonly text: string | undefined; readonly ms: number | null } = { text: undefined, ms: null };
+let lastDate: { readonly text: string; readonly ms: number | null } = { text: '', ms: null };
 
-export function readHttpDateMs(text: string | undefined, wallMs: number): number | null {
-  if (text !== lastDate.text) lastDate = { text, ms: parseHttpDateMs(text, wallMs) };
+export function readHttpDateMs(text = ''): number | null {
+  if (text === lastDate.text) return lastDate.ms;
+  const [, dayFirst, day = dayFirst] = HTTP_DATE.exec(text.trim()) ?? [];
+  lastDate = { text, ms: day && hasDay(`${text} GMT`, day) ? Date.parse(`${text} GMT`) : null };
   return lastDate.ms;
-}
-
-function parseHttpDateMs(text: string | undefined, wallMs: number): number | null {
-  for (const form of HTTP_DATES) {
-    const { day, month = '', year = '', time = '' } = form.exec(text?.trim() ?? '')?.groups ?? {};
-    if (day === undefined) continue;
-    // Two digits name the latest such year that is at most 50 years ahead.
-    const latestYear = new Date(wallMs).getUTCFullYear() + 50;
-    const fullYear = year.length === 2 ? latestYear - ((latestYear - Number(year)) % 100) : year;
-    const monthDigits = String(MONTHS.indexOf(month) + 1).padStart(2, '0');
-    return instantMs(`${fullYear}-${monthDigits}-${day.padStart(2, '0')}`, time, 'Z');
-  }
-  return null;
 }
 
 /** The coarsest rounding that could have given this time. */
@@ -92,7 +71,8 @@ export function readReset(text: string, serverNowMs: number): Reset {
   if (duration) return resetAfter(((Number(hours) * 60 + Number(minutes)) * 60 + Number(seconds)) * 1000 + Number(ms));
 
   const [, day, time = '', zone = ''] = ISO_INSTANT.exec(text) ?? [];
-  if (day === undefined) return resetAt(readHttpDateMs(text, serverNowMs), serverNowMs);
+  if (day === undefined) return resetAt(readHttpDateMs(text), serverNowMs);
+  const atMs = hasDay(day, day.slice(-2)) ? Date.parse(`${day}T${time}${zone.toUpperCase()}`) : null;
   // Mastodon's microseconds are those of the request, not of the reset.
-  return resetAt(instantMs(day, time, zone.toUpperCase()), serverNowMs, /\.\d{4}/.test(time) ? 1000 : undefined);
+  return resetAt(atMs, serverNowMs, /\.\d{4}/.test(time) ? 1000 : undefined);
 }

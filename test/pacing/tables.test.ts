@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
-import { guardedWait, newGuard, noteTrial } from '../../src/pacing/guard.js';
+import { SheddingMap } from '../../src/collections/shedding-map.js';
+import { beginTrial, confirm, guardedWait, newGuard } from '../../src/pacing/guard.js';
 import { isPassedOver, noteAccepted } from '../../src/pacing/learned/chance.js';
 import { newLearner } from '../../src/pacing/learned/learner.js';
-import { SheddingMap } from '../../src/pacing/shedding-map.js';
 import { newTraffic } from '../../src/pacing/traffic.js';
 import { createLimiter, type LimiterSpec } from '../simulation/pacing-limiters.js';
 import { pacerAlone } from './support.js';
@@ -167,10 +167,27 @@ describe('the guard', () => {
     [0, 60_000, 50_000, 250],
     [0, 60_000, 5000, 5000],
   ])('after %i trials, in a window of %i ms, cuts a wait of %i ms to %i', (trials, spanMs, untilMs, goesMs) => {
-    const guard = newGuard(0, undefined, spanMs);
-    for (let trial = 0; trial < trials; trial++) noteTrial(guard, 0);
-    expect(guardedWait(guard, { untilMs, source: 'quota' }, traffic, 0).untilMs).toBeCloseTo(goesMs, -1);
+    const guard = newGuard(0, spanMs);
+    const wait = { untilMs, source: 'quota' } as const;
+    for (let trial = 0; trial < trials; trial++) beginTrial(guard, wait, guard.dueMs);
+    guard.dueMs = trials && guard.gapMs;
+    expect(guardedWait(guard, wait, traffic, 0).untilMs).toBeCloseTo(goesMs, -1);
   });
+
+  test.each([
+    // the window, what the refusal cost, the longest rest that the estimator wants, and when the next trial is due
+    [0, 0, undefined, 250],
+    [10_000, 0, undefined, 30_000],
+    [10_000, 0, 12_000, 12_000],
+    [1000, 500, 2000, 15_000],
+  ])(
+    'in a window of %i ms, a refused trial that cost %i ms, under a cap of %s, rests for %i',
+    (spanMs, lostMs, longestMs, dueMs) => {
+      const guard = newGuard(0, spanMs);
+      confirm(guard, lostMs, 0, longestMs);
+      expect(guard.dueMs).toBe(dueMs);
+    },
+  );
 });
 
 test('the states of idle quotas are shed, and those with work are kept', () => {

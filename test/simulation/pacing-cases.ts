@@ -175,13 +175,11 @@ const HARD: Record<string, Partial<typeof BLIND>> = {
 export const BOUND_NOT_MET = new Set([
   'a weighted window',
   'a minute enforced by the second',
-  'a silent window of a second',
   'a silent weighted window',
   'a silent limit on tokens',
   'a silent window that halves',
-  'a silent bucket, and strays besides',
-  'a cap on concurrency with Retry-After',
-  'spikes: a silent sliding window',
+  'a cap on concurrency',
+  'spikes: no burst at all',
 ]);
 
 export const NAMED_SERVERS = CASES.map(([name, rows, dialect, limiters, more]) => {

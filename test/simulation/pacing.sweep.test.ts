@@ -5,8 +5,8 @@ import { drawServer, drawTwistedServer } from './pacing-draw.js';
 import { play, type Score } from './pacing-play.js';
 import type { ServerSpec } from './pacing-server.js';
 
-/** The pacer was tuned on seeds 1 to 600 and 5001 to 5200. PACING_SERVERS=FIRST-LAST draws others. */
-const [FIRST_SEED, LAST_SEED] = (process.env.PACING_SERVERS ?? '7001-7200').split('-').map(Number);
+/** The pacer was tuned on seeds under 9000. PACING_SERVERS=FIRST-LAST draws others. */
+const [FIRST_SEED, LAST_SEED] = (process.env.PACING_SERVERS ?? '9001-9200').split('-').map(Number);
 const SEEDS = Array.from({ length: LAST_SEED - FIRST_SEED + 1 }, (_, index) => FIRST_SEED + index);
 /** The quick form plays only short batches, in which the refusals that learning costs are a larger share. */
 const MOST_ROWS = sweepSize(250, Number.POSITIVE_INFINITY);
@@ -68,8 +68,7 @@ test('servers with one or two twists hold no batch to a crawl', { timeout: 900_0
   expect(worst).toBeGreaterThan(1 / 3);
 });
 
-// The short batches alone miss their bound, by a point.
-test('servers with twists seldom refuse', { timeout: 900_000, fails: !IS_FULL }, async () => {
+test('servers with twists seldom refuse', { timeout: 900_000 }, async () => {
   const scores = await playTwisted();
   expect(sum(scores, 'refusals') / sum(scores, 'requests')).toBeLessThan(IS_FULL ? 0.03 : 0.1);
 });

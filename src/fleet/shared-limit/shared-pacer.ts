@@ -1,7 +1,7 @@
 import type { Clock, Random } from '../../clock.js';
+import { SheddingMap } from '../../collections/shedding-map.js';
 import { createPacer } from '../../pacing/create-pacer.js';
 import type { Demand, Feedback, Hold, Lane, LimitView, Pacer, Permit } from '../../pacing/pacer.js';
-import { SheddingMap } from '../../pacing/shedding-map.js';
 import type { Signals } from '../../signals/signals.js';
 import { digest } from '../../text/digest.js';
 import { Budget, type BudgetOptions, type ProcessContext } from './budget.js';

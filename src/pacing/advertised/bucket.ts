@@ -16,16 +16,8 @@ export interface BucketModelState {
   overMs: number;
 }
 
-export function newBucket({ remaining, arrival }: Reading): BucketModelState {
-  return {
-    level: remaining,
-    atMs: arrival.nowMs,
-    refillPerMs: 0,
-    shown: remaining,
-    charged: 0,
-    returned: 0,
-    overMs: 0,
-  };
+export function newBucket({ remaining: shown, arrival }: Reading): BucketModelState {
+  return { level: shown, atMs: arrival.nowMs, refillPerMs: 0, shown, charged: 0, returned: 0, overMs: 0 };
 }
 
 function left({ level, atMs: fromMs, refillPerMs }: BucketModelState, { limit }: Scale, atMs: number): number {
@@ -78,9 +70,7 @@ function bucketModel(refillOf: typeof refillByHeaders): Model<BucketModelState> 
       const { remaining, arrival, overlap } = reading;
       if (!reading.isNewest) return;
       // The count is rounded down. Our own reckoning knows the fraction.
-      // One that has not moved may be stale, so it adds nothing.
-      const least = remaining === state.shown && refillOf === refillByHeaders && state.refillPerMs > 0 ? 0 : remaining;
-      const level = clamp(left(state, scale, arrival.nowMs), least, remaining + (overlap > 0 ? 0 : 0.95));
+      const level = clamp(left(state, scale, arrival.nowMs), remaining, remaining + (overlap > 0 ? 0 : 0.95));
       const refillPerMs = refillOf(state, scale, reading);
       Object.assign(state, { level, atMs: arrival.nowMs, refillPerMs, shown: remaining, charged: 0 });
     },

@@ -2,22 +2,11 @@ import type { Quota } from '../../signals/signals.js';
 import { clamp, NEVER, SECOND_MS, type Weight } from '../ask.js';
 import type { LimitBase } from '../enforce/enforcer.js';
 import { type Guard, newGuard } from '../guard.js';
-import { measuredBucketModel } from './bucket.js';
-import type { Interval } from './edge.js';
-import { hasResetMoved, isStraggler, reopensMs } from './fixed.js';
-import {
-  chargeAll,
-  correctAll,
-  hasSameReset,
-  leastMisfit,
-  type Modelled,
-  misfit,
-  newModelled,
-  score,
-} from './models.js';
-import { newPrice, type Price, samplePrice, setPrice } from './price.js';
+import { reopensMs } from './fixed.js';
+import { chargeAll, correctAll, type Modelled, misfit, newModelled, score } from './models.js';
+import { newPrice, type Price, samplePrice } from './price.js';
 import { type Arrival, type Reading, resetInterval, windowShownBy } from './reading.js';
-import { newTrust, type Trust, weigh } from './trust.js';
+import { isDoubted, newTrust, type Trust, weigh } from './trust.js';
 
 /** Our copy of one advertised counter. Amounts are in the server's units. */
 export interface Counter extends LimitBase, Modelled {
@@ -30,19 +19,18 @@ export interface Counter extends LimitBase, Modelled {
   readonly measure: keyof Weight;
   readonly price: Price;
   readonly trust: Trust;
-  /** The reply that came last, and the jumps up and down by turns: how many, signed as the last, and since when. */
-  readonly turns: Interval & { remaining: number; number: number; jumps: number; sinceMs: number; replies: number };
   /** Resets are multiplied by `scale`, which is 1/1000 if they count milliseconds, and put off by `lateMs`. */
   readonly reset: { readonly scale: number; lateMs: number };
   /** The reply to the latest-sent request so far. */
-  last: { number: number; remaining: number; changedMs: number; required: number };
-  /** Replies in a row that have left it out. */
-  missed: number;
+  last: { number: number; remaining: number; required: number; earliestMs: number; heardMs: number };
   /** Kept in hand, because requests that seemed to fit were refused. */
   margin: number;
   /** When the next request is due, while the quota is being spread. */
   dueMs: number;
 }
+
+/** What it takes to read a reply. */
+type Basics = Pick<Counter, 'limit' | 'measure' | 'price' | 'reset' | 'last'>;
 
 /** A reset that proves early is put off by this, doubling, up to the second that rounding down can hide. */
 const FIRST_LATENESS_MS = 50;
@@ -56,10 +44,7 @@ export function counterId({ unit, name, limit, partition }: Quota): string {
 }
 
 /** What a request takes from the counter. One that outweighs it all goes when the quota is whole. */
-export function amountOf(
-  { limit, measure, price }: Pick<Counter, 'limit' | 'measure' | 'price'>,
-  weight: Weight,
-): number {
+export function amountOf({ limit, measure, price }: Basics, weight: Weight): number {
   return Math.min(limit, weight[measure] * price.each);
 }
 
@@ -73,11 +58,7 @@ function corrected(quota: Quota, reset: Counter['reset']): Quota {
   return { ...quota, resetMs: resetMs * scale + lateMs, resetAtMs: atMs, resetStepMs: resetStepMs * scale };
 }
 
-export function readingOf(
-  counter: Pick<Counter, 'limit' | 'measure' | 'price' | 'reset' | 'last'>,
-  given: Quota,
-  arrival: Arrival,
-): Reading {
+export function readingOf(counter: Basics, given: Quota, arrival: Arrival): Reading {
   const { request, traffic, refused } = arrival;
   const { measure, price } = counter;
   const quota = corrected(given, counter.reset);
@@ -100,23 +81,13 @@ export function newCounter(quota: Quota, arrival: Arrival, resetScale = 1): Coun
     measure,
     price: newPrice(unit, refused ? 0 : (limit - remaining) / (request[measure] || 1), remaining, nowMs),
     reset: { scale: resetScale, lateMs: 0 },
-    last: { number: request.number, remaining, changedMs: nowMs, required },
+    last: { number: request.number, remaining, required, earliestMs: -NEVER, heardMs: nowMs },
   } as const;
   const reading = readingOf(known, quota, arrival);
   const modelled = newModelled({ limit, windowMs: windowShownBy(reading.quota) }, reading, reading.amount);
-  const { earliestMs, latestMs } = reading;
   const traits = { kind: 'counter', id: counterId(quota), basis: 'advertised', name, unit } as const;
-  return {
-    ...traits,
-    ...known,
-    ...modelled,
-    guard: newGuard(nowMs),
-    trust: newTrust(reading),
-    turns: { earliestMs, latestMs, remaining, number: request.number, jumps: 0, sinceMs: 0, replies: 0 },
-    missed: 0,
-    margin: 0,
-    dueMs: -NEVER,
-  };
+  const unused = { guard: newGuard(nowMs), margin: 0, dueMs: -NEVER };
+  return { ...traits, ...known, ...modelled, ...unused, trust: newTrust(reading) };
 }
 
 /** A request that seemed to fit was refused: either the window ended later than it said, or less was left. */
@@ -127,11 +98,6 @@ function allowForRefusal(counter: Counter, { quota, arrival: { request, traffic 
     const isPast = quota.resetMs === null && trust.first.resetMs !== null;
     reset.lateMs = clamp(isPast ? SECOND_MS : 2 * reset.lateMs, FIRST_LATENESS_MS, SECOND_MS);
   } else counter.margin = Math.min(counter.margin + amountOf(counter, request), counter.limit * MOST_MARGIN_SHARE);
-}
-
-/** Keeping more in hand has not stopped the refusals, so the counter does not tell the whole story. */
-export function hasMisled({ margin, limit }: Counter): boolean {
-  return margin > 0.7 * MOST_MARGIN_SHARE * limit;
 }
 
 /** Counts an accepted request. */
@@ -151,34 +117,19 @@ function knownRefill({ best, models }: Counter, { quota }: Reading): number | nu
 
 /** Corrects the counter by a reply that shows it. */
 export function observe(counter: Counter, reading: Reading): void {
-  const { arrival, remaining, quota, isNewest, amount } = reading;
+  const { arrival, remaining, quota, isNewest, amount, earliestMs } = reading;
   const { request, refused, nowMs } = arrival;
-  const { last, best, price, models, trust } = counter;
-  const isTelling = isNewest && !(best === 'fixed' && isStraggler(models.fixed, reading));
-  const isStill = remaining === last.remaining && !refused;
-  const off = misfit(counter, reading);
-  const leastOff = off === 0 ? 0 : leastMisfit(counter, reading);
-  // A count that should have moved and has not, or that outlives its window, is stale or stuck, and shows no model wrong.
-  const isOld = best === 'fixed' && !refused && remaining <= last.remaining && hasResetMoved(models.fixed, reading);
-  const isOff = leastOff > 0 || (off > 0 && best !== 'bucket' && hasSameReset(counter, reading) === true);
-  const isBehind = (isStill && isOff) || (isOld && trust.doubts > 1);
-  if (isTelling) weigh(trust, counter.limit, reading, last.remaining, isStill ? off !== 0 : leastOff > amount);
-  if (isTelling && !isBehind && !refused) score(counter, reading);
-  // What came back unforeseen has made the price look lower than it is.
-  if (counter.best !== best && (counter.best === 'bucket' || counter.best === 'drift') && price.each < price.first)
-    setPrice(price, price.first);
+  const hasMoved = remaining !== counter.trust.still.remaining;
+  if (isNewest) weigh(counter, reading);
+  const isOld = !hasMoved && isDoubted(counter.trust) && !refused && misfit(counter, reading) !== 0;
+  if (isNewest && !isOld) score(counter, reading);
   if (refused) allowForRefusal(counter, reading);
   else charge(counter, arrival);
-  counter.missed = 0;
-  if (isBehind) {
-    measuredBucketModel.correct(models.drift, counter, reading);
-    return;
-  }
-  if (isTelling) samplePrice(price, counter.limit, reading, knownRefill(counter, reading));
+  if (isOld) return;
+  if (isNewest) samplePrice(counter.price, counter.limit, reading, knownRefill(counter, reading));
   if (quota.limit === null) counter.limit = Math.max(counter.limit, remaining + amount);
   if (!refused) counter.windowMs = quota.windowMs ?? Math.max(counter.windowMs, windowShownBy(quota));
   correctAll(counter, reading);
-  if (!isTelling) return;
-  const changedMs = isStill ? last.changedMs : nowMs;
-  counter.last = { number: request.number, remaining, changedMs, required: quota.required ?? 0 };
+  const required = quota.required ?? 0;
+  if (isNewest) counter.last = { number: request.number, remaining, required, earliestMs, heardMs: nowMs };
 }

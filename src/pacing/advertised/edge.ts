@@ -59,10 +59,8 @@ export function narrow(edge: Edge, seen: Interval): void {
   if (edge.earliestMs > edge.latestMs + CLOCK_GRAIN_MS) Object.assign(edge, seen);
   edge.shortestMs = Math.max(edge.shortestMs, edge.earliestMs - edge.openedMs);
   edge.longestMs = Math.min(edge.longestMs, edge.latestMs - edge.previousMs);
-  if (edge.shortestMs > edge.longestMs + CLOCK_GRAIN_MS) {
-    // The period has changed, or a penalty has moved the edge.
-    Object.assign(edge, UNKNOWN_PERIOD);
-  }
+  // The period has changed, or a penalty has moved the edge.
+  if (edge.shortestMs > edge.longestMs + CLOCK_GRAIN_MS) Object.assign(edge, UNKNOWN_PERIOD);
 }
 
 /** Moves on to the window of a reply that has just come. */

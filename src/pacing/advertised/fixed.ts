@@ -13,9 +13,6 @@ export interface FixedState {
   pastEdge: number;
 }
 
-/** A new window gives back everything, but other programs may be quick to take this share of it. */
-const RIVALS_SHARE = 0.4;
-
 export function newFixed({ earliestMs, latestMs, remaining, quota, arrival }: Reading): FixedState {
   const edge = newEdge({ earliestMs, latestMs }, quota.windowMs, arrival.nowMs);
   return { edge, lowest: remaining, left: remaining, pastEdge: 0 };
@@ -35,21 +32,13 @@ export function hasResetMoved({ edge }: FixedState, { earliestMs, quota }: Readi
   return quota.resetMs !== null && earliestMs > latestEndMs(edge) + CLOCK_GRAIN_MS;
 }
 
-/** The reply is from the window before this one, and was overtaken. */
-export function isStraggler({ edge, lowest }: FixedState, reading: Reading): boolean {
-  const { arrival, remaining, overlap, latestMs } = reading;
-  const isOlder = latestMs < edge.earliestMs || remaining < lowest - overlap - 1;
-  return edge.ended > 0 && arrival.request.sentMs < edge.openedMs && isOlder;
-}
-
 /** All of the quota returns at once, at the window's edge. */
 export const fixedModel: Model<FixedState> = {
   left: ({ edge, left, pastEdge }, { limit }, atMs) => (atMs >= latestEndMs(edge) ? limit - pastEdge : left),
   misfit(state, { limit }, reading, amount) {
     const { request, traffic, nowMs } = reading.arrival;
     const inThis = outside(reading, state.left - amount, state.left - amount);
-    const taken = Math.floor(Math.max(0, limit - state.lowest) * RIVALS_SHARE);
-    const inNext = outside(reading, limit - taken - state.pastEdge - amount, limit - amount);
+    const inNext = outside(reading, limit - state.pastEdge - amount, limit - amount);
     if (request.sentMs >= reopensMs(state, traffic)) return inNext;
     return mayHaveEnded(state, nowMs) && Math.abs(inNext) < Math.abs(inThis) ? inNext : inThis;
   },
@@ -62,7 +51,6 @@ export const fixedModel: Model<FixedState> = {
     const { edge, lowest } = state;
     const { remaining, overlap, earliestMs, latestMs } = reading;
     const { refused, nowMs } = reading.arrival;
-    if (isStraggler(state, reading)) return;
     const isPastEdge = state.pastEdge > 0 && !refused && remaining >= lowest;
     if (remaining > lowest + overlap || isPastEdge || hasResetMoved(state, reading)) {
       if (!mayHaveEnded(state, nowMs)) Object.assign(state, newFixed(reading));
@@ -72,7 +60,7 @@ export const fixedModel: Model<FixedState> = {
     }
     narrow(edge, { earliestMs, latestMs });
     state.lowest = Math.min(lowest, remaining);
-    // A count that has not moved is behind, and then our own stands.
-    if (remaining !== lowest || refused) Object.assign(state, { left: state.lowest, pastEdge: 0 });
+    // A count that has not moved may lack the requests that went beside it, and then our own stands.
+    if (remaining !== lowest || refused || overlap === 0) Object.assign(state, { left: state.lowest, pastEdge: 0 });
   },
 };

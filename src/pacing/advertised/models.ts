@@ -28,12 +28,8 @@ export function modelOf(name: ModelName): Model<unknown> {
 /** From a first reply, whose request took `amount`. */
 export function newModelled(scale: Scale, reading: Reading, amount: number): Modelled {
   const { refills, resetMs, refillPerMs } = reading.quota;
-  const models = {
-    fixed: newFixed(reading),
-    sliding: newSliding(),
-    bucket: newBucket(reading),
-    drift: newBucket(reading),
-  };
+  const [bucket, drift] = [newBucket(reading), newBucket(reading)];
+  const models = { fixed: newFixed(reading), sliding: newSliding(), bucket, drift };
   slidingModel.charge(models.sliding, scale, amount, reading.arrival);
   slidingModel.correct(models.sliding, scale, reading);
   statedBucketModel.correct(models.bucket, scale, reading);
@@ -51,18 +47,8 @@ export function misfit(counter: Modelled, reading: Reading, name = counter.best)
   return modelOf(name).misfit(counter.models[name], counter, reading, reading.amount);
 }
 
-/** The misfit of the model that comes closest. */
-export function leastMisfit(counter: Modelled, reading: Reading): number {
-  let least = misfit(counter, reading);
-  for (const name of NAMES) {
-    const off = least === 0 ? 0 : misfit(counter, reading, name);
-    if (Math.abs(off) < Math.abs(least)) least = off;
-  }
-  return least;
-}
-
 /** Whether the reset is that of the window so far, or another. Undefined if that window may have ended. */
-export function hasSameReset({ models: { fixed } }: Modelled, reading: Reading): boolean | undefined {
+function hasSameReset({ models: { fixed } }: Modelled, reading: Reading): boolean | undefined {
   if (reading.quota.resetMs === null || mayHaveEnded(fixed, reading.arrival.nowMs)) return undefined;
   return !hasResetMoved(fixed, reading) && reading.latestMs >= fixed.edge.earliestMs - CLOCK_GRAIN_MS;
 }
@@ -78,7 +64,11 @@ export function score(counter: Modelled, reading: Reading): void {
   if (isFirstWindow && remaining <= fixed.lowest + reading.overlap && !hasResetMoved(fixed, reading)) return;
   const amount = reading.amount || 1;
   const kept = Math.exp(-amount / (2 * limit));
-  for (const name of NAMES) errors[name] = errors[name] * kept + Math.abs(misfit(counter, reading, name));
+  for (const name of NAMES) {
+    const hadRoom = arrival.refused && modelOf(name).left(models[name], counter, arrival.request.sentMs) >= 1;
+    const error = arrival.refused ? Number(hadRoom) * Math.max(2, limit / 10) : misfit(counter, reading, name);
+    errors[name] = errors[name] * kept + Math.abs(error);
+  }
   // A window's reset stands still until it ends. A bucket's is put off by each request, if by more than its rounding.
   const isSame = hasSameReset(counter, reading);
   const slackMs = 2 * (reading.latestMs - reading.earliestMs + arrival.traffic.typicalMs);
@@ -89,7 +79,8 @@ export function score(counter: Modelled, reading: Reading): void {
   // That outranks a dialect whose names suggest a bucket. Counts of tokens are too rounded to prove it.
   if (isSame && quota.refills && quota.unit === 'requests' && fixed.edge.ended === 0 && wouldShow(fall))
     errors.fixed = 0;
-
+  // Headers that imply no refill make no bucket.
+  if (models.bucket.refillPerMs === 0) errors.bucket = Math.max(errors.bucket, errors.drift + amount);
   // A measured refill of nothing is a window that has not ended.
   const handicap = models.drift.refillPerMs > 0 || quota.refills ? 0 : NEVER;
   const drift = errors.drift + amount + limit * DRIFT_HANDICAP_SHARE + handicap;

@@ -26,10 +26,6 @@ export function newPrice(unit: string, shown: number, remaining: number, atMs: n
   return { each, first: each, samples: [each, each, each], from: { remaining, atMs }, weight: 0 };
 }
 
-export function setPrice(price: Price, each: number): void {
-  Object.assign(price, { each, first: each, samples: [each, each, each] });
-}
-
 /** `refillPerMs` is null if what comes back cannot be told from what is spent. */
 export function samplePrice(price: Price, limit: number, reading: Reading, refillPerMs: number | null): void {
   const { remaining, overlap, arrival } = reading;

@@ -1,81 +1,115 @@
 import { CLOCK_GRAIN_MS, NEVER, SECOND_MS } from '../ask.js';
-import { jitterMs } from '../traffic.js';
-import type { Modelled } from './models.js';
+import { leftAt, type Modelled, misfit } from './models.js';
 import type { Reading } from './reading.js';
 
 /** What a counter has shown of its honesty. One that is not believed is obeyed all the same, but under the guard. */
 export interface Trust {
   /** The first reply or, until the reset has kept time, the first since the count last rose. */
-  first: { resetMs: number | null; remaining: number; sentMs: number; nowMs: number };
+  first: { resetMs: number | null; remaining: number; number: number; sentMs: number; nowMs: number };
+  /** The newest count, when it last changed, and how many replies in a row have shown it where it should have moved. */
+  still: { remaining: number; sinceMs: number; replies: number };
+  /** It has fallen with our requests, and has not stood still since. */
   hasFallen: boolean;
   hasRisen: boolean;
   /** Its reset is an instant, has a unit, or has been seen to run down with the clock. */
   keepsTime: boolean;
-  /** So many replies must go as predicted before it is believed again. */
-  doubts: number;
+  /** It has stood still before, so a count that has not moved is behind. */
+  isStale: boolean;
+  /** It is ignored until it falls. */
+  isStuck: boolean;
 }
 
-/** Each surprise doubles the doubts, up to this many replies. */
-const MOST_DOUBTS = 16;
-/** A reset read as seconds that is off by this factor, or that falls this far in a moment, counts milliseconds. */
-const TELLING_FACTOR = 100;
+type Trusted = Modelled & { readonly trust: Trust };
 
-export function newTrust({ quota, remaining, amount, arrival }: Reading): Trust {
+/** Nodes that take turns show one count for a few replies. After more, the count is stale or stuck. */
+const MOST_STILL_REPLIES = 3;
+/** A counter that has moved before may be one that is brought up to date only this often. */
+const LONGEST_STALE_MS = 3000;
+/** A reset that falls by one each millisecond for this long counts milliseconds. */
+const TELLING_MS = 100;
+
+function firstOf({ quota: { resetMs }, remaining, arrival: { request, nowMs } }: Reading): Trust['first'] {
+  return { resetMs, remaining, number: request.number, sentMs: request.sentMs, nowMs };
+}
+
+export function newTrust(reading: Reading): Trust {
+  const { quota, remaining, amount, arrival } = reading;
   const { resetMs, resetAtMs, windowMs, refills, refillPerMs, limit } = quota;
   const isClear = resetAtMs !== null || refills || (resetMs ?? 0) <= (windowMs ?? -1);
   return {
-    first: { resetMs, remaining, sentMs: arrival.request.sentMs, nowMs: arrival.nowMs },
+    first: firstOf(reading),
+    still: { remaining, sinceMs: arrival.nowMs, replies: 0 },
     hasFallen: limit !== null && limit - remaining === amount,
     hasRisen: false,
     keepsTime: isClear && (resetMs ?? windowMs ?? refillPerMs) !== null,
-    doubts: 0,
+    isStale: false,
+    isStuck: false,
   };
 }
 
 /** It is known that the quota comes back, and about when. */
-export function returns({ keepsTime, hasRisen, first }: Trust): boolean {
-  return keepsTime || (hasRisen && first.resetMs === null);
-}
+export const returns = ({ keepsTime, hasRisen, first }: Trust): boolean =>
+  keepsTime || (hasRisen && first.resetMs === null);
 
-export function isBelieved(trust: Trust): boolean {
-  return trust.hasFallen && returns(trust) && trust.doubts === 0;
-}
+export const isBelieved = (trust: Trust): boolean => trust.hasFallen && returns(trust);
 
-/** Since the first reply, the reset has run down with the clock. A bucket's has also grown with what is used. */
-function hasKeptTime({ first }: Trust, limit: number, { quota, remaining, arrival }: Reading): boolean {
+/** The reset has run down with the clock. Or, as a bucket's does not, less has come back than milliseconds would give. */
+function hasKeptTime({ trust: { first }, limit }: Trusted, { quota, remaining, amount, arrival }: Reading): boolean {
   const { resetMs, resetStepMs } = quota;
-  // A bucket that is kept at one level shows one reset, whatever its unit.
-  if (resetMs === null || first.resetMs === null || remaining === first.remaining) return false;
-  return [1, (limit - remaining) / Math.max(1, limit - first.remaining)].some((growth) => {
-    const offMs = Math.abs((first.resetMs ?? 0) * growth - (arrival.nowMs - first.nowMs) - resetMs);
-    const isTelling = arrival.request.sentMs > first.nowMs + CLOCK_GRAIN_MS * growth;
-    return isTelling && offMs <= resetStepMs * Math.max(1, growth) + jitterMs(arrival.traffic);
-  });
+  const [leastMs, mostMs] = [arrival.request.sentMs - first.nowMs - CLOCK_GRAIN_MS, arrival.nowMs - first.sentMs];
+  if (resetMs === null || first.resetMs === null || remaining === first.remaining || leastMs <= 0) return false;
+  const fallMs = first.resetMs - resetMs;
+  if (fallMs > leastMs - resetStepMs && fallMs < mostMs + resetStepMs + CLOCK_GRAIN_MS) return true;
+  const used = limit - remaining || 1;
+  const returned = remaining - first.remaining + (arrival.traffic.sent.requests - first.number) * amount;
+  return (
+    amount > 0 && leastMs > (3 * resetMs) / used / SECOND_MS && (returned * (resetMs - resetStepMs)) / used <= mostMs
+  );
 }
 
-/** `before` is the count of the reply before. A surprise is a count that should have moved, or that is too high. */
-export function weigh(trust: Trust, limit: number, reading: Reading, before: number, isSurprise: boolean): void {
+/** Takes in the reply to the latest-sent request so far. */
+export function weigh(counter: Trusted, reading: Reading): void {
+  const { trust } = counter;
+  const { still } = trust;
   const { remaining, overlap, arrival } = reading;
-  trust.hasFallen ||= remaining < before && !arrival.refused;
-  trust.keepsTime ||= hasKeptTime(trust, limit, reading);
-  if (remaining > before + overlap)
-    Object.assign(trust, { hasRisen: true }, trust.keepsTime || { first: newTrust(reading).first });
-  trust.doubts = isSurprise ? Math.min(MOST_DOUBTS, 2 * trust.doubts + 1) : Math.max(0, trust.doubts - 1);
+  trust.keepsTime ||= hasKeptTime(counter, reading);
+  if (remaining > still.remaining + overlap)
+    Object.assign(trust, { hasRisen: true }, trust.keepsTime || { first: firstOf(reading) });
+  if (remaining < still.remaining && !arrival.refused) Object.assign(trust, { hasFallen: true, isStuck: false });
+  if (remaining !== still.remaining) trust.still = { remaining, sinceMs: arrival.nowMs, replies: 0 };
+  if (remaining !== still.remaining || arrival.refused) return;
+  const off = misfit(counter, reading);
+  still.replies = Math.max(0, still.replies + (off === 0 ? -1 / 2 : 1));
+  if (off !== 0 && still.replies > MOST_STILL_REPLIES)
+    Object.assign(trust, { hasFallen: false, isStale: trust.isStale || off > 0 });
 }
 
-/** A bare number that outlasts the stated window, falls by one each millisecond, or implies a far too slow refill. */
-export function countsMilliseconds(
-  { models }: Modelled,
-  { first, keepsTime, hasRisen }: Trust,
-  { quota, arrival }: Reading,
-): boolean {
-  if (quota.resetMs === null || quota.resetAtMs !== null || keepsTime) return false;
+/** A count that should have moved and has not is then too old to correct ours by. */
+export const isDoubted = ({ still, isStale }: Trust): boolean => isStale || still.replies > MOST_STILL_REPLIES;
+
+/** Whether the reply to a trial shows that the counter does not count. */
+export function isStuck(counter: Trusted, reading: Reading): boolean {
+  const { still, first, hasFallen } = counter.trust;
+  const { remaining, amount, arrival } = reading;
+  if (arrival.refused || remaining !== still.remaining) return false;
+  const hasMoved = still.sinceMs > first.nowMs;
+  if (!hasMoved && !hasFallen && arrival.request.number - first.number >= counter.limit) return true;
+  if (leftAt(counter, arrival.nowMs) >= amount && misfit(counter, reading) === 0) return false;
+  const hasStood = still.replies > MOST_STILL_REPLIES;
+  return hasMoved ? hasStood && arrival.nowMs > still.sinceMs + LONGEST_STALE_MS : hasStood || remaining === 0;
+}
+
+/** A bare number that outlasts the stated window, implies a refill 1,000 times too slow, or falls by one each millisecond. */
+export function countsMilliseconds({ models, trust }: Trusted, { quota, arrival }: Reading): boolean {
+  const { first, keepsTime, hasRisen } = trust;
+  if (quota.resetMs === null || quota.resetAtMs !== null || keepsTime || trust.isStuck) return false;
   if (quota.resetMs > 2 * (quota.windowMs ?? NEVER)) return true;
-  // A stale count looks like a refill too, but never rises.
-  const { drift, bucket } = models;
-  if (hasRisen && drift.overMs > SECOND_MS / 4 && drift.refillPerMs > TELLING_FACTOR * (bucket.refillPerMs || NEVER))
-    return true;
+  // A stale count and several nodes look like a refill too, but they never rise, and seldom by just that factor.
+  const factor = models.drift.refillPerMs / (models.bucket.refillPerMs || NEVER) / SECOND_MS;
+  const isMeasured =
+    trust.still.sinceMs > first.nowMs && models.drift.overMs > 2 * TELLING_MS && quota.resetMs > 5 * SECOND_MS;
+  if (isMeasured && quota.resetStepMs === SECOND_MS && factor > 1 / 4 && (hasRisen || factor < 2)) return true;
   const fall = ((first.resetMs ?? 0) - quota.resetMs) / SECOND_MS;
   const leastMs = arrival.request.sentMs - first.nowMs - CLOCK_GRAIN_MS;
-  return leastMs >= TELLING_FACTOR && fall >= leastMs && fall <= arrival.nowMs - first.sentMs + CLOCK_GRAIN_MS;
+  return leastMs >= TELLING_MS && fall >= leastMs && fall <= arrival.nowMs - first.sentMs + CLOCK_GRAIN_MS;
 }

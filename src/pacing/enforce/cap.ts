@@ -14,13 +14,6 @@ export interface CapLimit extends LimitBase {
 export const capEnforcer: Enforcer<CapLimit> = {
   wait: ({ count, basis }, traffic) =>
     inFlight(traffic) < count ? undefined : { untilMs: NEVER, source: SOURCE_OF_BASIS[basis] },
-  figures: ({ count }) => ({
-    name: '',
-    unit: CONCURRENCY_UNIT,
-    limit: count,
-    windowMs: null,
-    remaining: null,
-    resetMs: null,
-  }),
+  figures: ({ count }) => ({ unit: CONCURRENCY_UNIT, limit: count }),
   timeNeededMs: ({ count }, { typicalMs }, { backlog }) => (backlog.requests / count) * typicalMs,
 };

@@ -9,8 +9,6 @@ import type { Enforcer } from './enforcer.js';
 
 /** Spreading ends this share of a window early, so that a late timer or a slow reply wastes nothing. */
 const SPARE_SHARE_OF_WINDOW = 0.08;
-/** How much of a new window may be spent before a reply confirms it. The limit may have changed. */
-const UNCONFIRMED_SHARE = 0.3;
 /** A bucket refills as fast when it is not quite empty, so a cushion against errors costs nothing. */
 const CUSHION_SHARE = 0.15;
 /** The most requests that are kept back to see when the quota returns. They cannot be refused, as a trial at zero can. */
@@ -42,10 +40,8 @@ function claimOf(counter: Counter, traffic: Traffic, ask: Ask): Claim {
   const withheld = reservedOf(counter, ask) + Math.floor(counter.margin) + unsure + Math.max(0, last.required - amount);
   // A reserve that leaves no room for a request would stop the run for good.
   const keep = Math.min(withheld, limit - amount) + inFlight(traffic, measure) * price.each;
-  const backlog = Math.max(
-    amount,
-    Math.max(ask.backlog[measure], measure === 'tokens' ? ask.backlog.requests : 0) * price.each,
-  );
+  const weight = Math.max(ask.backlog[measure], measure === 'tokens' ? ask.backlog.requests : 0);
+  const backlog = Math.max(amount, weight * price.each);
   return { amount, backlog, keep, spare: leftNow(counter, traffic, ask.nowMs) - keep };
 }
 
@@ -73,12 +69,8 @@ function fixedReadyMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask
   const { fixed } = counter.models;
   const { amount, keep } = claim;
   const opensMs = reopensMs(fixed, traffic);
-  if (ask.nowMs >= opensMs) {
-    // One request goes alone past the first edge, since only its reply can tell a fixed window from a sliding one.
-    const unconfirmed = fixed.pastEdge + inFlight(traffic, counter.measure) * counter.price.each + amount;
-    const isTrusted = fixed.edge.ended > 0 && unconfirmed <= (counter.limit - keep) * UNCONFIRMED_SHARE;
-    return isTrusted ? -NEVER : aloneAtMs(traffic);
-  }
+  // One request goes alone past the edge. Only its reply can show that the window is new, and has the same limit.
+  if (ask.nowMs >= opensMs) return aloneAtMs(traffic);
   const requestsLeft = Math.floor((fixed.left - keep) / amount + 1e-7);
   if (requestsLeft < 1) return opensMs;
   // Until it is known when the quota returns, its last few requests are left to trials.
@@ -93,25 +85,16 @@ function fixedReadyMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask
 
 function readyMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask): number {
   const { amount, keep, backlog } = claim;
-  if (counter.best === 'fixed') return fixedReadyMs(counter, traffic, claim, ask);
-  // The cushion is spent as the batch ends.
-  const room = Math.max(0, counter.limit - keep - amount);
+  const { best, models, limit, trust } = counter;
+  if (best === 'fixed') return fixedReadyMs(counter, traffic, claim, ask);
+  const room = limit - keep - amount;
+  if (room < 0) return NEVER;
   // A measured refill may be a window whose old count fades, and that gives back less when less is used.
-  const share = counter.best === 'drift' && counter.trust.first.resetMs !== null ? CUSHION_SHARE / 3 : CUSHION_SHARE;
-  const cushion = counter.best === 'sliding' ? 0 : Math.min(room * share, (backlog - amount) / 2);
-  if (amount + keep > counter.limit + refillPerMs(counter) * Math.min(leadMs(traffic), ask.nowMs - traffic.busySinceMs))
-    return NEVER;
-  const untilMs = modelOf(counter.best).readyMs(
-    counter.models[counter.best],
-    counter,
-    amount + keep + cushion,
-    traffic,
-  );
-  // Whatever a model says of others' spending or of the refill, by the reset something is sure to be back.
-  const { resetMs, foreign } = counter.models.sliding;
-  const mayLook =
-    resetMs > traffic.lastSentMs && (counter.best !== 'sliding' || foreign > 0) && reservedOf(counter, ask) === 0;
-  return mayLook ? Math.min(untilMs, resetMs) : untilMs;
+  const share = best === 'drift' && trust.first.resetMs !== null ? CUSHION_SHARE / 3 : CUSHION_SHARE;
+  const isWhole = best === 'sliding' || (room * share < 1 && counter.last.remaining >= 1);
+  // The cushion is spent as the batch ends.
+  const cushion = isWhole ? 0 : Math.min(room * share, (backlog - amount) / 2);
+  return modelOf(best).readyMs(models[best], counter, amount + keep + cushion, traffic);
 }
 
 /** The pause after a request that spreads what is left up to just before the edge. */
@@ -122,23 +105,21 @@ function windowGapMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask)
   const marginMs = lengthMs * SPARE_SHARE_OF_WINDOW + traffic.typicalMs;
   if (ask.nowMs >= reopensMs(fixed, traffic)) return (Math.max(0, lengthMs - marginMs) * amount) / counter.limit;
   const leftMs = earliestEndMs(fixed.edge) - marginMs - ask.nowMs;
-  // The first window may end at any moment. Even so a few round trips are taken, since one burst shows nothing.
-  if (leftMs <= 0) return fixed.edge.ended === 0 ? (4 * traffic.typicalMs * amount) / counter.limit : 0;
-  if (leftMs > ask.rules.maxWaitMs) return 0;
+  if (leftMs <= 0 || leftMs > ask.rules.maxWaitMs) return 0;
   const gapMs = (leftMs * amount) / Math.max(amount, spare - edgeProbes(counter, traffic, claim, ask) * amount);
   // If the window turns out to slide, each will repeat the timing of the first, and the batch will end where its odd
   // part ended in the first. So that part goes twice as fast.
   const perWindow = counter.trust.first.remaining + amount - reservedOf(counter, ask);
-  const maySlide = fixed.edge.ended === 0;
   const isOddPart = backlog >= WINDOWS_WORTH_A_HEAD_START * perWindow && (backlog % perWindow || perWindow) <= spare;
-  return maySlide && isOddPart ? gapMs / 2 : gapMs;
+  return fixed.edge.ended === 0 && isOddPart ? gapMs / 2 : gapMs;
 }
 
 /** The even pace that ends the batch as the bucket runs dry; and a faster one while the bucket is high. */
 function bucketGapMs(counter: Counter, { amount, spare, backlog }: Claim): number {
   const perMs = Math.max(counter.models.bucket.refillPerMs, counter.models.drift.refillPerMs);
   // So close to full, the refill is known only roughly, and may be overflowing.
-  if (perMs === 0 || (counter.limit - counter.last.remaining) / perMs < 2 * SECOND_MS) return 0;
+  const isNearlyFull = counter.limit - counter.last.remaining <= Math.max(amount, 2 * SECOND_MS * perMs);
+  if (counter.best !== 'bucket' || perMs === 0 || !returns(counter.trust) || isNearlyFull) return 0;
   const speed = Math.max(backlog / (backlog - spare), 1 + spare / counter.limit) * (1 + SPARE_SHARE_OF_WINDOW);
   return amount / perMs / speed;
 }
@@ -153,7 +134,7 @@ export const counterEnforcer: Enforcer<Counter> = {
     let untilMs = readyMs(counter, traffic, claim, ask);
     // With nothing in flight and no trial to come, no reply would ever end the wait.
     if (!isKnown(untilMs) && untilMs > 0 && !isKnown(counter.guard.dueMs) && inFlight(traffic) === 0)
-      untilMs = traffic.lastSentMs + Math.max(SECOND_MS, (traffic.lastSentMs - counter.last.changedMs) / 2);
+      untilMs = traffic.lastSentMs + Math.max(SECOND_MS, (traffic.lastSentMs - counter.trust.still.sinceMs) / 2);
     const isSpent = counter.last.remaining < claim.amount && isKnown(untilMs);
     const source =
       isSpent && (refillPerMs(counter) === 0 || untilMs - ask.nowMs > ask.rules.maxWaitMs) ? 'reset' : 'quota';
@@ -162,12 +143,7 @@ export const counterEnforcer: Enforcer<Counter> = {
   spend(counter, traffic, ask) {
     const claim = claimOf(counter, traffic, ask);
     if (ask.rules.pace === 'burst' || claim.amount === 0 || claim.backlog <= claim.spare) return;
-    const gapMs =
-      counter.best === 'fixed'
-        ? windowGapMs(counter, traffic, claim, ask)
-        : counter.best === 'bucket'
-          ? bucketGapMs(counter, claim)
-          : 0;
+    const gapMs = counter.best === 'fixed' ? windowGapMs(counter, traffic, claim, ask) : bucketGapMs(counter, claim);
     counter.dueMs = clamp(counter.dueMs, ask.nowMs - TIMER_SLACK_MS, ask.nowMs) + gapMs;
   },
   figures(counter, traffic, nowMs) {
@@ -175,12 +151,8 @@ export const counterEnforcer: Enforcer<Counter> = {
     const left = leftNow(counter, traffic, nowMs) - inFlight(traffic, measure) * price.each;
     const endMs = best === 'fixed' ? latestEndMs(models.fixed.edge) : models.sliding.resetMs;
     const perMs = refillPerMs(counter);
-    const windowMs =
-      best === 'fixed'
-        ? periodMs(models.fixed.edge)
-        : best === 'sliding'
-          ? counter.windowMs
-          : perMs && Math.round(limit / perMs);
+    const lengthMs = best === 'sliding' ? counter.windowMs : perMs && Math.round(limit / perMs);
+    const windowMs = best === 'fixed' ? periodMs(models.fixed.edge) : lengthMs;
     const resetMs = endMs > nowMs && isKnown(endMs) ? Math.round(endMs - nowMs) : null;
     return { name, unit, limit, windowMs: windowMs || null, remaining: Math.max(0, Math.floor(left)), resetMs };
   },

@@ -11,8 +11,6 @@ export interface LimitBase {
   guard: Guard | null;
 }
 
-export type Figures = Omit<LimitView, 'host' | 'basis'>;
-
 /** Keeps to one kind of limit. It neither knows nor asks where the numbers came from. */
 export interface Enforcer<Limit> {
   /** What keeps this request from going now. Changes nothing that matters. */
@@ -21,7 +19,8 @@ export interface Enforcer<Limit> {
   spend?(limit: Limit, traffic: Traffic, ask: Ask): void;
   /** `isCounted` is false if the server cannot have charged for it. */
   settle?(limit: Limit, traffic: Traffic, request: SentRequest, isCounted: boolean, nowMs: number): void;
-  figures(limit: Limit, traffic: Traffic, nowMs: number): Figures;
+  /** What is left out is unknown. */
+  figures(limit: Limit, traffic: Traffic, nowMs: number): Partial<LimitView>;
   /** The least time in which the limit lets the ask's backlog go. */
   timeNeededMs(limit: Limit, traffic: Traffic, ask: Ask): number;
 }

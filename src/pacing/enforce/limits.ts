@@ -1,6 +1,6 @@
 import type { Counter } from '../advertised/counter.js';
-import { type Ask, later, type Wait } from '../ask.js';
-import { guardedWait, noteTrial } from '../guard.js';
+import { type Ask, later, NEVER, type Wait } from '../ask.js';
+import { beginTrial, type Guard, guardedWait } from '../guard.js';
 import type { LimitView } from '../pacer.js';
 import { noteEnded, noteSent, type SentRequest, type Traffic } from '../traffic.js';
 import { type CapLimit, capEnforcer } from './cap.js';
@@ -18,7 +18,7 @@ export interface Limited {
   readonly limits: readonly Limit[];
 }
 
-const ENFORCERS = {
+const ENFORCERS: Record<Limit['kind'], Enforcer<Limit>> = {
   counter: counterEnforcer,
   window: windowEnforcer,
   nodes: nodesEnforcer,
@@ -26,14 +26,10 @@ const ENFORCERS = {
   cap: capEnforcer,
 };
 
-function enforcerOf(limit: Limit): Enforcer<Limit> {
-  return ENFORCERS[limit.kind];
-}
-
 export function waitUnder({ traffic, limits }: Limited, ask: Ask): Wait | undefined {
   let longest: Wait | undefined;
   for (const limit of limits) {
-    const wait = enforcerOf(limit).wait(limit, traffic, ask);
+    const wait = ENFORCERS[limit.kind].wait(limit, traffic, ask);
     longest = later(longest, wait && limit.guard ? guardedWait(limit.guard, wait, traffic, ask.nowMs) : wait);
   }
   return longest;
@@ -42,11 +38,10 @@ export function waitUnder({ traffic, limits }: Limited, ask: Ask): Wait | undefi
 export function spendUnder({ traffic, limits }: Limited, ask: Ask): SentRequest {
   let defies: string[] | undefined;
   for (const limit of limits) {
-    const enforcer = enforcerOf(limit);
-    if (limit.guard && limit.guard.dueMs <= ask.nowMs && enforcer.wait(limit, traffic, ask)) {
-      noteTrial(limit.guard, ask.nowMs);
-      defies = [...(defies ?? []), limit.id];
-    }
+    const enforcer = ENFORCERS[limit.kind];
+    const { id, guard } = limit;
+    const wait = guard && guard.dueMs < NEVER ? enforcer.wait(limit, traffic, ask) : undefined;
+    if (guard && wait && beginTrial(guard, wait, ask.nowMs)) defies = [...(defies ?? []), id];
     enforcer.spend?.(limit, traffic, ask);
   }
   const request = noteSent(traffic, ask, ask.nowMs);
@@ -57,13 +52,19 @@ export function spendUnder({ traffic, limits }: Limited, ask: Ask): SentRequest 
 export function settleUnder(limited: Limited, request: SentRequest, isCounted: boolean, nowMs: number): void {
   const { traffic, limits } = limited;
   noteEnded(traffic, request);
-  for (const limit of limits) enforcerOf(limit).settle?.(limit, traffic, request, isCounted, nowMs);
+  for (const limit of limits) ENFORCERS[limit.kind].settle?.(limit, traffic, request, isCounted, nowMs);
+}
+
+/** The guards of the limits that the request was a trial of. */
+export function guardsTried({ limits }: Limited, { defies }: SentRequest): Guard[] {
+  return limits.flatMap(({ id, guard }) => (guard && defies?.includes(id) ? guard : []));
 }
 
 export function viewsOf({ traffic, limits }: Limited, host: string, nowMs: number): LimitView[] {
-  return limits.map((limit) => ({ host, basis: limit.basis, ...enforcerOf(limit).figures(limit, traffic, nowMs) }));
+  const unknown = { host, name: '', unit: 'requests', limit: null, windowMs: null, remaining: null, resetMs: null };
+  return limits.map((one) => ({ ...unknown, basis: one.basis, ...ENFORCERS[one.kind].figures(one, traffic, nowMs) }));
 }
 
 export function timeNeededUnder({ traffic, limits }: Limited, ask: Ask): number {
-  return Math.max(0, ...limits.map((limit) => enforcerOf(limit).timeNeededMs(limit, traffic, ask)));
+  return Math.max(0, ...limits.map((limit) => ENFORCERS[limit.kind].timeNeededMs(limit, traffic, ask)));
 }

@@ -24,15 +24,9 @@ export const rateEnforcer: Enforcer<RateLimit> = {
   },
   spend: (limit, _traffic, { nowMs }) => tokenBucket.spend(bucketOf(limit), limit.bucket, 1, nowMs),
   figures({ perSecond, basis }) {
-    const seconds = basis === 'stated' || perSecond >= 1 ? 1 : 60;
-    return {
-      name: basis === 'stated' ? 'qps' : '',
-      unit: 'requests',
-      limit: basis === 'stated' ? perSecond : Number((perSecond * seconds).toPrecision(3)),
-      windowMs: seconds * SECOND_MS,
-      remaining: null,
-      resetMs: null,
-    };
+    if (basis === 'stated') return { name: 'qps', limit: perSecond, windowMs: SECOND_MS };
+    const seconds = perSecond >= 1 ? 1 : 60;
+    return { limit: Number((perSecond * seconds).toPrecision(3)), windowMs: seconds * SECOND_MS };
   },
   timeNeededMs(limit, _traffic, { backlog, nowMs }) {
     const free = Math.floor(tokenBucket.remaining(bucketOf(limit), limit.bucket, nowMs));

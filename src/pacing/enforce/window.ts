@@ -26,8 +26,6 @@ export interface NodesLimit extends WindowLimit<'nodes'> {
   readonly size: number;
   /** What the last few replies had left. */
   readonly recent: readonly number[];
-  /** A node has shown 0, and its reset cannot come before this. */
-  readonly spentUntilMs: number;
 }
 
 type AnyWindow = WindowLimit | NodesLimit;
@@ -38,10 +36,10 @@ const FIRST_TRAVEL_MS = 500;
 /** Even gaps are this much longer than the exact share, or jitter would put three of "two a second" into one. */
 const SPACING_MARGIN = 1.02;
 
-type Traits = Omit<WindowLimit, 'kind' | 'log' | 'travelling' | 'spacedMs'>;
+type Traits = Omit<WindowLimit, 'kind' | 'measure' | 'log' | 'travelling' | 'spacedMs'>;
 
-export function newWindow(traits: Traits): WindowLimit {
-  return { ...traits, kind: 'window', log: slidingWindow.start(), travelling: [], spacedMs: null };
+export function newWindow(traits: Traits, measure: keyof Weight = 'cost'): WindowLimit {
+  return { ...traits, measure, kind: 'window', log: slidingWindow.start(), travelling: [], spacedMs: null };
 }
 
 export function logSpend(limit: AnyWindow, amount: number, atMs: number): void {
@@ -49,13 +47,8 @@ export function logSpend(limit: AnyWindow, amount: number, atMs: number): void {
 }
 
 /** A window that holds what has been accepted since `sinceMs`, and what is in flight. */
-export function windowOver(
-  traits: Omit<Traits, 'measure'>,
-  history: History,
-  sinceMs: number,
-  traffic: Traffic,
-): WindowLimit {
-  const limit = newWindow({ ...traits, measure: 'cost' });
+export function windowOver(traits: Traits, history: History, sinceMs: number, traffic: Traffic): WindowLimit {
+  const limit = newWindow(traits);
   let logged = totalBefore(history, sinceMs);
   for (const [index, total] of history.totals.entries()) {
     if (total > logged) logSpend(limit, total - logged, (history.atMs[index] as number) + jitterMs(traffic));
@@ -107,12 +100,10 @@ export const windowEnforcer: Enforcer<AnyWindow> = {
   figures(limit, _traffic, nowMs) {
     const travelling = stillTravelling(limit, nowMs);
     return {
-      name: '',
       unit: limit.measure === 'cost' ? 'requests' : 'tokens',
       limit: limit.kind === 'nodes' ? Math.round(limit.count) : limit.count,
       windowMs: limit.windowMs,
       remaining: Math.floor(Math.max(0, slidingWindow.remaining(limit, limit.log, nowMs) - travelling)),
-      resetMs: null,
     };
   },
   timeNeededMs(limit, _traffic, { backlog, nowMs }) {
@@ -131,7 +122,6 @@ export const windowEnforcer: Enforcer<AnyWindow> = {
 export const nodesEnforcer: Enforcer<NodesLimit> = {
   ...windowEnforcer,
   wait(limit, traffic, ask) {
-    if (ask.nowMs < limit.spentUntilMs) return { untilMs: limit.spentUntilMs, source: 'reset' };
     const hasRoom = inFlight(traffic, 'cost') + ask.cost <= Math.min(...limit.recent) - reserveOf(limit.size, ask);
     const count = Math.max(1, limit.count * (1 - reserveOf(limit.size, ask) / limit.size));
     return hasRoom ? undefined : windowEnforcer.wait({ ...limit, count }, traffic, ask);

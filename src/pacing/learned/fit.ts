@@ -37,8 +37,6 @@ const GRID_POINTS = 10;
 const LEAST_FILL_SPEED = 1.5;
 /** Scores this close are a tie. */
 const TIE_SCORE = 0.2;
-/** A rate that was measured between two episodes beats one that was searched for, if it has this share of its score. */
-const MEASURED_SHARE = 0.7;
 
 const GRID = Array.from({ length: GRID_POINTS }, (_, index) => (index + 1 / 2) / GRID_POINTS);
 
@@ -70,9 +68,10 @@ function costOf(shape: WindowShape | BucketShape, explained: readonly Episode[],
   if (shape.kind === 'rate') return explained.length > 1 ? 1 : 2;
   const meanPerMs = capacity / shape.windowMs;
   // A bucket would have reopened sooner. A named wait hides that, and then it takes a burst to tell.
-  const isTelling = ({ dryMs, isTimed, perMs }: Episode): boolean =>
-    dryMs * meanPerMs > 1 || (isTimed && perMs > LEAST_FILL_SPEED * meanPerMs);
-  if (!explained.some(isTelling)) return Number.POSITIVE_INFINITY;
+  const isTelling = ({ dryMs, closedMs, openMs, perMs, isTimed }: Episode): boolean =>
+    dryMs * meanPerMs > 1 ||
+    ((isTimed || (dryMs + openMs - closedMs) * meanPerMs > LEAST_FILL_SPEED) && perMs > LEAST_FILL_SPEED * meanPerMs);
+  if (!explained.slice(-1).some(isTelling)) return Number.POSITIVE_INFINITY;
   const luck = Math.log(1 + shape.windowMs / Math.max(...explained.map(({ firstMs, openMs }) => openMs - firstMs)));
   return luck + (shape.edgeMs === undefined ? 0 : TIE_SCORE) + Number(!ROUND_PERIODS_MS.includes(shape.windowMs));
 }
@@ -96,10 +95,8 @@ function fitOf(shape: Shape, { history, episodes }: Evidence, wanted: readonly E
   const met = wanted
     .filter(({ dryMs }) => shape.kind === 'window' || dryMs * shape.perMs < 2)
     .map((episode) => {
-      const [first, closed] = [
-        loadAt(episode.firstMs, episode.firstTotal),
-        loadAt(episode.closedMs, episode.closedTotal),
-      ];
+      const first = loadAt(episode.firstMs, episode.firstTotal);
+      const closed = loadAt(episode.closedMs, episode.closedTotal);
       // The successes that met as high a load: just before it, in all, and in all against the last refusal's load.
       return { episode, first, closed, own: 0, crowded: 0, crowdedLast: 0, score: 0 };
     });
@@ -159,21 +156,17 @@ function bucketFit(evidence: Evidence, last: Episode): Fit | undefined {
   const fitAt = (perMs: number): Fit => fitOf({ kind: 'rate', perMs }, evidence, episodes, last);
   const perMsOf = (fit: Fit | undefined): number => (fit?.shape.kind === 'rate' ? fit.shape.perMs : slowest);
   const fits = [...between, ...GRID.map((share) => slowest * range ** share)].map(fitAt);
-  const rough = perMsOf(bestOf(fits));
-  fits.push(...GRID.map((share) => fitAt(rough * range ** ((2 * share - 1) / GRID_POINTS))));
-  const [best, measured] = [bestOf(fits), bestOf(fits.slice(0, between.length))];
+  const best = bestOf(fits);
   if (!best) return undefined;
   const { score } = best;
-  // No bucket holds more than it took before its first refusal. One that seems to has overflowed.
-  const isWhole = measured && measured.explained.length > 1 && measured.capacity <= (episodes[0] ?? last).closedTotal;
-  if (isWhole && measured.score > MEASURED_SHARE * score) return { ...measured, score };
   const tied = fits.filter((fit) => fit.score > score - TIE_SCORE).map(perMsOf);
   const middle = fitAt((Math.min(...tied) + Math.max(...tied)) / 2);
   return middle.score > Math.max(0, score - 1) ? { ...middle, score } : best;
 }
 
 /** The limiter that best explains the last episode, and those of the `known` ones that explain what it leaves. */
-export function fitAll(evidence: Evidence, known: readonly Shape[]): Fit[] {
+export function fitAll(evidence: Evidence, earlier: readonly Pick<Fit, 'shape'>[], stands: boolean): Fit[] {
+  const known = earlier.map(({ shape }) => shape);
   const { history, episodes } = evidence;
   const last = episodes.at(-1) as Episode;
   const filledMs = episodes.at(-2)?.openMs ?? history.atMs[0] ?? 0;
@@ -182,18 +175,13 @@ export function fitAll(evidence: Evidence, known: readonly Shape[]): Fit[] {
   const knownMs = known.map((shape) => (shape.kind === 'window' ? shape.windowMs : 0));
   const periodsMs = [...ROUND_PERIODS_MS, ...knownMs, ...oddMs].filter((ms) => ms >= SECOND_MS && ms <= longestMs);
   const windows = [...new Set(periodsMs)].flatMap((windowMs) => windowShapes(windowMs, episodes));
-  const fits = [
-    ...windows.map((shape) => fitOf(shape, evidence, episodes, last)),
-    bucketFit(evidence, last) ?? [],
-  ].flat();
-  // What has explained episodes before has already paid for half a free number.
-  const favoured = [...fits, capFit(last.company, episodes)]
-    .filter(({ explained }) => explained.includes(last))
-    .map((fit) => ({ ...fit, score: fit.score + Number(known.map(idOf).includes(idOf(fit.shape))) / 2 }));
-  const best = bestOf(favoured);
+  const fits = windows.map((shape) => fitOf(shape, evidence, episodes, last));
+  const isEnough = ({ explained, shape }: Fit): boolean =>
+    explained.includes(last) && (!stands || explained.length >= (shape.kind === 'rate' ? 3 : 2));
+  const best = bestOf(fits.concat(bucketFit(evidence, last) ?? [], capFit(last.company, episodes)).filter(isEnough));
   const chosen = best ? [best] : [];
   for (const shape of known) {
-    if (best ? idOf(shape) === idOf(best.shape) : shape.kind === 'rate') continue;
+    if (best ? idOf(shape) === idOf(best.shape) : shape.kind === 'rate' && !stands) continue;
     const wanted = episodes.filter((episode) => chosen.every(({ explained }) => !explained.includes(episode)));
     const alike = shape.kind === 'window' ? windowShapes(shape.windowMs, episodes) : [];
     const fit = bestOf([...alike, shape].map((each) => fitOf(each, evidence, wanted)));

@@ -1,9 +1,9 @@
 import type { Backoff } from '../../retry/backoff.js';
 import { clamp, NEVER, SECOND_MS } from '../ask.js';
-import { record, totalAt } from '../history.js';
+import { record } from '../history.js';
 import { jitterMs, type SentRequest, type Traffic } from '../traffic.js';
-import { type Beliefs, loosen, paceOf, revise, slowDown, speedUp } from './beliefs.js';
-import { type Chance, isAllChance, isPassedOver, noteAccepted, type Outlook } from './chance.js';
+import { type Beliefs, loosen, revise, speedUp } from './beliefs.js';
+import { type Chance, isPassedOver, noteAccepted, type Outlook } from './chance.js';
 import { ROUND_PERIODS_MS } from './fit.js';
 import { type Company, episodeOf, type RefusalRun } from './refusals.js';
 
@@ -14,8 +14,6 @@ export interface Learner extends Beliefs {
   run: RefusalRun | null;
   /** Requests up to this number left before we knew of the last run. */
   lastUnaware: number;
-  /** When the first of the refusals that are being passed over left, if no later request has got through. */
-  refusedSinceMs: number;
   /** When the request left that ended the last run or wait. A window may have begun to fill then. */
   filledMs: number;
 }
@@ -28,47 +26,39 @@ const LEAST_PROBE_STEP_MS = 400;
 const PROBE_GROWTH = 3;
 
 export function newLearner(): Learner {
-  const beliefs = { history: { atMs: [], totals: [] }, episodes: [], shapes: [], limits: [], isSettled: false };
-  const chance = { strays: 0, samples: 0, excess: 0, pending: 0, older: 0, lowPerMs: 0, falls: 0 };
+  const evidence = { history: { atMs: [], totals: [] }, episodes: [] };
+  const beliefs = { fits: [], limits: [], pace: null, isSettled: false, isExplained: false };
+  const chance = { strays: 0, samples: 0, excess: 0, pending: 0 };
   const company = { counts: [], refusedAt: NEVER };
-  // With the spread first, V8 would make a new map for each of these.
-  return { chance, company, run: null, lastUnaware: 0, refusedSinceMs: NEVER, filledMs: 0, ...beliefs };
+  // With a spread first, V8 would make a new map for each of these.
+  return { chance, company, run: null, lastUnaware: 0, filledMs: 0, ...evidence, ...beliefs };
 }
 
-/** Whether the server seems to be refusing everything, so that only a lone probe should go. */
-export const isClosed = ({ run }: Learner): boolean => run !== null && run.balance >= 0;
-
-function outlookOf(learner: Learner): Outlook {
-  const pace = paceOf(learner);
-  // Where the server's bucket holds no more than one request, jitter can empty it at any pace.
-  if (pace && !pace.isGuess) return pace.burst > 1 && pace.accepted < pace.rampLength ? 'safe' : 'expected';
-  return learner.isSettled ? 'safe' : pace ? 'expected' : 'unsure';
+function outlookOf({ pace, isSettled }: Learner): Outlook {
+  if (pace?.isGuess !== false) return isSettled ? 'safe' : pace ? 'guessed' : 'unsure';
+  // Where the server's bucket holds no more than one request, jitter empties it well before the estimate is reached.
+  return pace.accepted < pace.rampLength * (pace.burst > 1 ? 1 : 1 / 3) ? 'safe' : 'expected';
 }
 
 export function learnAccepted(learner: Learner, traffic: Traffic, request: SentRequest, nowMs: number): void {
-  const { history, run, company, chance, filledMs } = learner;
+  const { history, run, company, chance } = learner;
   const { number, sentMs, beside, defies } = request;
   if (defies || history.atMs.length === 0) learner.filledMs = sentMs;
-  if (sentMs > learner.refusedSinceMs + jitterMs(traffic)) learner.refusedSinceMs = NEVER;
   noteAccepted(chance, outlookOf(learner));
   const episode = run && number > learner.lastUnaware && episodeOf(run, sentMs, history, company, traffic);
   record(history, sentMs);
   if (episode) {
-    Object.assign(learner, { run: null, filledMs: sentMs });
+    Object.assign(learner, { run: null, filledMs: sentMs, lastUnaware: traffic.sent.requests });
     company.counts = [];
-    const meanPerMs = episode.accepted / (sentMs - filledMs);
     if (episode.accepted > 0 && (!run.isExplained || run.probes > 1)) revise(learner, episode, traffic);
-    if (!run.isTimed && !run.isExplained && isAllChance(chance, meanPerMs))
-      Object.assign(learner, { limits: [], episodes: [], shapes: [] });
-  } else if (run && sentMs >= run.firstMs) run.balance -= 1;
+  }
   // A refused request takes no place at the server, so while there are such, the number in flight says nothing.
   const isCalm = learner.run === null && chance.excess === 0;
   if (isCalm) company.refusedAt = NEVER;
   const others = isCalm ? beside.requests : 0;
   company.counts[others] = (company.counts[others] ?? 0) + 1;
-  if (defies) loosen(learner, defies, traffic, nowMs);
-  const pace = paceOf(learner);
-  if (pace && !learner.run) speedUp(learner, pace, pace.accepted + 1);
+  if (defies) loosen(learner, request, traffic, nowMs);
+  if (learner.pace && !learner.run) learner.pace = speedUp(learner.pace, learner.pace.accepted + 1);
 }
 
 /** Returns whether the refusal is news: the first of a run, or a probe's. `waitMs` is the wait that it names, or 0. */
@@ -78,49 +68,46 @@ export function learnRefused(
   { number, sentMs, beside, defies }: SentRequest,
   { waitMs, isExplained, nowMs }: { waitMs: number; isExplained: boolean; nowMs: number },
 ): boolean {
-  const { history, chance, company } = learner;
+  const { chance, company, pace } = learner;
   const isAware = number > learner.lastUnaware;
   if (learner.run === null && !isAware) return false;
   company.refusedAt = Math.min(company.refusedAt, beside.requests);
-  const firstMs = Math.min(learner.refusedSinceMs, sentMs);
-  if (!learner.run && !isExplained && !defies && !waitMs && isPassedOver(chance, outlookOf(learner))) {
-    learner.refusedSinceMs = firstMs;
-    // If one refusal set the pace, it may have been a stray like this one.
-    const pace = paceOf(learner);
-    if (pace?.isGuess === false && learner.episodes.at(-1)?.isLone) Object.assign(pace, { isGuess: true, accepted: 0 });
+  const outlook = learner.limits.some(({ id }) => defies?.includes(id)) ? 'expected' : outlookOf(learner);
+  if (!learner.run && !isExplained && !waitMs && isPassedOver(chance, outlook)) {
+    // It took nothing from the server. If the pace is too fast after all, refusals now come thick enough to tell.
+    if (pace && (pace.isGuess || pace.burst > 1)) pace.bucket.used -= 1;
     return false;
   }
   const { closedMs = 0, probes = -1, isTimed = false } = learner.run ?? {};
-  const balance = learner.run?.balance ?? totalAt(history, sentMs) - totalAt(history, NEVER);
   learner.run = {
-    ...(learner.run ?? { firstMs, isExplained, defied: defies ?? [] }),
+    ...(learner.run ?? { firstMs: sentMs, isExplained, defied: defies ?? [] }),
     // A wait of whole seconds has been rounded up.
     closedMs: Math.max(closedMs, sentMs, sentMs + waitMs - (waitMs % SECOND_MS === 0 ? SECOND_MS : 1)),
     heardMs: nowMs,
     sentByThen: traffic.sent.requests,
-    balance: balance + 1,
     probes: Math.max(0, probes + Number(isAware && beside.requests === 0)),
     isLone: !learner.run && chance.excess <= 1,
     isTimed: isTimed || waitMs > 0,
   };
   chance.excess = 0;
-  learner.refusedSinceMs = NEVER;
-  slowDown(learner, defies, nowMs);
+  // Until the episode is over, nothing goes faster than the estimate.
+  if (pace) pace.bucket = { used: pace.burst, atMs: nowMs };
+  if (pace?.isGuess === false) pace.perSecond = Math.min(pace.perSecond, pace.perMs * SECOND_MS);
   if (isAware) learner.lastUnaware = traffic.sent.requests;
   return isAware;
 }
 
 /** A row at fault has gone first after a named wait. So the lone refusal that named it was most likely its own. */
 export function unlearnRefusal(learner: Learner, { number }: SentRequest): void {
-  const { run, lastUnaware } = learner;
+  const { run, lastUnaware, pace } = learner;
+  if (pace && !run) pace.bucket.used -= 1;
   if (run?.isTimed && run.isLone && number === lastUnaware + 1) learner.run = null;
 }
 
 /** When to probe, after a refusal that named no wait. Undefined if nothing has been accepted to go by. */
 export function probeAtMs(learner: Learner, traffic: Traffic, backoff: Backoff, nowMs: number): number | undefined {
-  const { run, history, episodes, filledMs } = learner;
+  const { run, history, episodes, filledMs, pace } = learner;
   if (run === null || history.atMs.length === 0) return undefined;
-  const pace = paceOf(learner);
   const guessMs = Math.min(backoff.baseMs * FIRST_PROBE_SHARE, FIRST_PROBE_ROUND_TRIPS * (traffic.typicalMs + 1));
   if (run.probes === 0) return run.closedMs + (pace?.isGuess === false ? 1 / pace.perMs : guessMs);
   const stoodMs = nowMs - run.firstMs;

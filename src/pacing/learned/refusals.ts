@@ -9,8 +9,6 @@ export interface RefusalRun {
   /** When the last refusal came, and how many requests had left by then. */
   heardMs: number;
   sentByThen: number;
-  /** Refusals, less the successes of requests that left after the first of them. */
-  balance: number;
   /** Refusals of requests that went alone, to see whether it was over. */
   probes: number;
   isLone: boolean;
