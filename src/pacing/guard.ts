@@ -26,6 +26,8 @@ const LEAST_SHARE = 0.2;
 const SPANS_BETWEEN_TRIALS = 3;
 /** A trial that costs a pause is put off until the pause is 1/30 of the time. */
 export const TIME_PER_TIME_LOST = 30;
+/** What a named wait costs on average, since it is rounded up to a second. */
+export const ROUNDING_LOSS_MS = 500;
 
 export function newGuard(nowMs: number, spanMs = 0, gapMs = FIRST_GAP_MS): Guard {
   return { dueMs: nowMs, gapMs, spanMs };

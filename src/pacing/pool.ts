@@ -4,11 +4,11 @@ import type { Signals } from '../signals/signals.js';
 import { type Advertised, explainsRefusal, followAll, isIgnored, type Overruling } from './advertised/counters.js';
 import { type Arrival, type ClockOffset, narrowOffset } from './advertised/reading.js';
 import { returns } from './advertised/trust.js';
-import { type Ask, later, NEVER, type Rules, SECOND_MS, type Wait, waitUntil } from './ask.js';
+import { type Ask, later, NEVER, type Rules, type Wait, waitUntil } from './ask.js';
 import { type CapLimit, CONCURRENCY_UNIT } from './enforce/cap.js';
 import { counterEnforcer } from './enforce/counter.js';
 import { guardsTried, type Limited, settleUnder, waitUnder } from './enforce/limits.js';
-import { confirm, repeatTrial } from './guard.js';
+import { confirm, ROUNDING_LOSS_MS, repeatTrial } from './guard.js';
 import { type Learner, learnAccepted, learnRefused, newLearner, probeAtMs } from './learned/learner.js';
 import { aloneAtMs, newTraffic, noteLatency, type SentRequest, type Traffic } from './traffic.js';
 
@@ -39,17 +39,9 @@ export interface Outcome {
 }
 
 export function newPool(): Pool {
-  return {
-    traffic: newTraffic(),
-    counters: [],
-    cap: null,
-    learner: newLearner(),
-    offset: { leastMs: -NEVER, mostMs: NEVER },
-    pause: null,
-    probeMs: 0,
-    wasRefused: false,
-    backoffMs: 0,
-  };
+  const offset = { leastMs: -NEVER, mostMs: NEVER };
+  const calm = { pause: null, probeMs: 0, backoffMs: 0, wasRefused: false };
+  return { traffic: newTraffic(), counters: [], cap: null, learner: newLearner(), offset, ...calm };
 }
 
 export function limitsOf({ traffic, counters, cap, learner }: Pool): Limited {
@@ -75,8 +67,9 @@ function pauseForReset(pool: Pool, request: SentRequest, isExplained: boolean, o
   const { signals, rules, nowMs } = outcome;
   const obeyed = limitsOf(pool).limits.filter((limit) => limit.kind === 'counter');
   if (!isExplained || obeyed.length === 0) {
+    const isSingle = (counter: Advertised): boolean => counter.kind === 'counter' && !isIgnored(counter);
     const spentMs = signals.quotas.find((quota) => quota.remaining === 0)?.resetMs;
-    return spentMs && !pool.counters.some(isIgnored) ? { untilMs: nowMs + spentMs, source: 'reset' } : undefined;
+    return spentMs && pool.counters.every(isSingle) ? { untilMs: nowMs + spentMs, source: 'reset' } : undefined;
   }
   const backlog = { requests: NEVER, cost: NEVER, tokens: NEVER };
   const ask = { cost: request.cost, tokens: request.tokens, backlog, rules, nowMs };
@@ -93,9 +86,8 @@ function settleRefused(pool: Pool, arrival: Arrival, outcome: Outcome): void {
   // A counter may show 0 only because some other limit refused.
   if (isExplained) followAll(counters, signals, arrival, outcome.overrule);
   const isNews = learnRefused(learner, traffic, request, { waitMs: retryAfterMs ?? 0, isExplained, nowMs });
-  // A named wait is rounded up to a second.
   for (const guard of guardsTried(limitsOf(pool), request))
-    if (learner.run) confirm(guard, retryAfterMs ? SECOND_MS / 2 : 0, nowMs);
+    if (learner.run) confirm(guard, retryAfterMs ? ROUNDING_LOSS_MS : 0, nowMs);
     else repeatTrial(guard);
   const named = waitUntil(nowMs + (retryAfterMs ?? 0), 'retry-after', nowMs);
   const pause = named ?? (isNews ? pauseForReset(pool, request, isExplained, outcome) : undefined);

@@ -1,7 +1,5 @@
 import { CLOCK_GRAIN_MS, clamp, NEVER, type Weight } from './ask.js';
-import type { Backlog } from './pacer.js';
-
-type Tally = Backlog;
+import type { Backlog as Tally } from './pacer.js';
 
 /** What has been sent under some limits, what is still in flight, and how long replies take. */
 export interface Traffic {

@@ -1,7 +1,6 @@
 import type { Clock } from '../clock.js';
 import { type Algorithm, COST_SLACK } from '../limits/algorithm.js';
 import { fixedWindow } from '../limits/fixed-window.js';
-import { leakyQueue } from '../limits/leaky-queue.js';
 import { slidingWindow } from '../limits/sliding-window.js';
 import { tokenBucket } from '../limits/token-bucket.js';
 import type { AlgorithmName } from './options.js';
@@ -77,6 +76,7 @@ export function memoryLimiter(name: AlgorithmName, clock: Clock): Limiter {
     case 'bucket':
       return limiterOver(tokenBucket, clock);
     case 'leaky':
-      return limiterOver(leakyQueue, clock, { delayMs: leakyQueue.delayMs });
+      // A leaky queue admits what a bucket does, but each request then stands behind those ahead of it.
+      return limiterOver(tokenBucket, clock, { delayMs: tokenBucket.resetMs });
   }
 }

@@ -1,7 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { fixedWindow } from '../../src/limits/fixed-window.js';
-import { leakyQueue } from '../../src/limits/leaky-queue.js';
 import { EXACT_ENTRIES, slidingWindow } from '../../src/limits/sliding-window.js';
 import { tokenBucket } from '../../src/limits/token-bucket.js';
 
@@ -25,7 +24,7 @@ function obey(algorithm, limit, startMs, script, look = (_state, _cost, _nowMs, 
     nowMs += Math.round(gap * limit.windowMs);
     look(state, cost, nowMs, spent);
     nowMs += algorithm.waitMs(limit, state, cost, nowMs);
-    const delayMs = algorithm.delayMs?.(limit, state, nowMs);
+    const delayMs = algorithm.resetMs(limit, state, nowMs);
     algorithm.spend(limit, state, cost, nowMs);
     spent.push({ atMs: nowMs, cost, delayMs });
   }
@@ -36,7 +35,7 @@ const costOf = (spends) => spends.reduce((sum, { cost }) => sum + cost, 0);
 const repeat = (times, cost) => Array.from({ length: times }, () => ({ gap: 0, cost }));
 const forAnyUse = (check) => fc.assert(fc.property(limits, starts, steps, check), SEEDED);
 
-describe.each(Object.entries({ fixedWindow, slidingWindow, tokenBucket, leakyQueue }))('%s', (_name, algorithm) => {
+describe.each(Object.entries({ fixedWindow, slidingWindow, tokenBucket }))('%s', (_name, algorithm) => {
   const threePerSecond = { count: 3, windowMs: 1000 };
 
   it('refuses a cost just before the promised instant, and admits it then', () => {
@@ -136,10 +135,10 @@ describe('the token bucket', () => {
   });
 });
 
-describe('the leaky queue', () => {
+describe('a token bucket whose reset is the delay, as in a leaky queue', () => {
   it('lets each cost out only once the one before has had its share of the window', () => {
     forAnyUse((limit, startMs, script) => {
-      const { spent } = obey(leakyQueue, limit, startMs, script);
+      const { spent } = obey(tokenBucket, limit, startMs, script);
       for (const [index, next] of spent.slice(1).entries()) {
         const { atMs, delayMs, cost } = spent[index];
         const shareMs = (cost * limit.windowMs) / limit.count;

@@ -5,8 +5,8 @@ import { drawServer, drawTwistedServer } from './pacing-draw.js';
 import { play, type Score } from './pacing-play.js';
 import type { ServerSpec } from './pacing-server.js';
 
-/** The pacer was tuned on seeds under 9000. PACING_SERVERS=FIRST-LAST draws others. */
-const [FIRST_SEED, LAST_SEED] = (process.env.PACING_SERVERS ?? '9001-9200').split('-').map(Number);
+/** The pacer was tuned on seeds under 12,000. PACING_SERVERS=FIRST-LAST draws others. */
+const [FIRST_SEED, LAST_SEED] = (process.env.PACING_SERVERS ?? '13001-13200').split('-').map(Number);
 const SEEDS = Array.from({ length: LAST_SEED - FIRST_SEED + 1 }, (_, index) => FIRST_SEED + index);
 /** The quick form plays only short batches, in which the refusals that learning costs are a larger share. */
 const MOST_ROWS = sweepSize(250, Number.POSITIVE_INFINITY);
@@ -89,4 +89,60 @@ test.runIf(IS_FULL).each([2, 5, 7])('refusals by chance do not keep a long run s
   const spec = { rows: 30_000, limiters: [], latencyMs: [20, 60], concurrency: 16, strays: 0.03 };
   const { efficiency } = await play({ ...spec, name: `three 429s in a hundred by chance${seed}`, dialect: 'silent' });
   expect(efficiency).toBeGreaterThan(0.82);
+});
+
+describe.each([
+  ['a fifth refused by chance', { rows: 1500, limiters: [], strays: 0.2, latencyMs: [100, 200] }, 0.4],
+  [
+    'a silent window that doubles, on a machine that keeps stalling',
+    {
+      rows: 1500,
+      limiters: [{ kind: 'fixed', limit: 60, windowMs: 2000, change: { atMs: 10_000, limit: 120 } }],
+      freezes: { everyMs: 35, forMs: 25 },
+      spikes: { share: 0.3, ms: 100 },
+    },
+    0.7,
+  ],
+  [
+    'two nodes that chance fills unevenly',
+    {
+      rows: 2000,
+      limiters: [{ kind: 'first-request', limit: 95, windowMs: 1000 }],
+      nodes: 2,
+      strays: 0.07,
+      dialect: 'fraction',
+      concurrency: 48,
+    },
+    0.75,
+  ],
+  [
+    'a stale counter with no reset, whose every window shows the same count',
+    {
+      rows: 1100,
+      limiters: [{ kind: 'first-request', limit: 75, windowMs: 1000 }],
+      staleMs: 290,
+      latencyMs: [15, 25],
+      dialect: 'laravel',
+    },
+    0.7,
+  ],
+  [
+    'a sliding window whose reset counts milliseconds',
+    {
+      rows: 300,
+      limiters: [{ kind: 'sliding', limit: 21, windowMs: 60_000 }],
+      resetInMs: true,
+      strays: 0.05,
+      dialect: 'seconds',
+    },
+    0.9,
+  ],
+])('%s', (name, more, least) => {
+  test('holds no batch to a crawl', async () => {
+    const usual = { dialect: 'silent', latencyMs: [20, 60], concurrency: 16 };
+    const scores: Score[] = [];
+    for (let seed = 1; seed <= sweepSize(2, 10); seed++)
+      scores.push(await play({ ...usual, ...more, name: `${name} ${seed}` }));
+    expect(summed(name, scores).efficiency).toBeGreaterThan(least);
+  });
 });

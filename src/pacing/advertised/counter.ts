@@ -76,13 +76,9 @@ export function newCounter(quota: Quota, arrival: Arrival, resetScale = 1): Coun
   const measure = unit.includes('token') ? 'tokens' : 'cost';
   const remaining = quota.remaining ?? 0;
   const limit = Math.max(quota.limit ?? remaining + request[measure], remaining, 1);
-  const known = {
-    limit,
-    measure,
-    price: newPrice(unit, refused ? 0 : (limit - remaining) / (request[measure] || 1), remaining, nowMs),
-    reset: { scale: resetScale, lateMs: 0 },
-    last: { number: request.number, remaining, required, earliestMs: -NEVER, heardMs: nowMs },
-  } as const;
+  const price = newPrice(unit, refused ? 0 : (limit - remaining) / (request[measure] || 1), remaining, nowMs);
+  const last = { number: request.number, remaining, required, earliestMs: -NEVER, heardMs: nowMs };
+  const known: Basics = { limit, measure, price, last, reset: { scale: resetScale, lateMs: 0 } };
   const reading = readingOf(known, quota, arrival);
   const modelled = newModelled({ limit, windowMs: windowShownBy(reading.quota) }, reading, reading.amount);
   const traits = { kind: 'counter', id: counterId(quota), basis: 'advertised', name, unit } as const;

@@ -38,7 +38,7 @@ function follow(quota: Quota, arrival: Arrival, overrule: Overrule, known?: Adve
     overrule('milliseconds');
     const rescaled = newCounter(quota, arrival, 1 / SECOND_MS);
     Object.assign(rescaled.trust, { keepsTime: true, hasFallen: true });
-    return rescaled;
+    return Object.assign(rescaled, { windowMs: quota.windowMs ?? known.windowMs / SECOND_MS });
   }
   if (isSeveral(known, reading)) {
     overrule('nodes');
@@ -93,6 +93,7 @@ export function explainsRefusal(counters: readonly Advertised[], quotas: readonl
     // A price that was measured is only a mean.
     const leeway = counter.measure === 'cost' && counter.price.each <= 1 ? 1 : 2;
     const needed = Math.max(1, leeway * Math.max(amountOf(counter, weight), required ?? 0));
-    return counter.trust.hasFallen && (remaining ?? 0) < needed;
+    const { hasFallen, hasRisen, isStuck } = counter.trust;
+    return (hasFallen || (hasRisen && !isStuck)) && (remaining ?? 0) < needed;
   });
 }

@@ -1,7 +1,7 @@
 import type { Quota } from '../../signals/signals.js';
 import { NEVER, SECOND_MS } from '../ask.js';
 import { type NodesLimit, windowOver } from '../enforce/window.js';
-import { newGuard } from '../guard.js';
+import { confirm, newGuard, ROUNDING_LOSS_MS } from '../guard.js';
 import { totalAt } from '../history.js';
 import { inFlight, jitterMs } from '../traffic.js';
 import { type Counter, counterId } from './counter.js';
@@ -11,6 +11,8 @@ import { type Arrival, type Reading, windowShownBy } from './reading.js';
 const MOST_NODES = 6;
 /** Two nodes make a counter fall by 0.5 for each request. */
 const MOST_SHARED_PRICE = 0.7;
+/** Nodes do not fill quite evenly, so each refusal takes this much off their room. */
+const UNEVEN_SHARE = 0.02;
 
 /** In its first window the count falls by less than we spend, and no refill that its reset allows makes up for that. */
 function fallsShort({ trust, limit, last, windowMs, models, price }: Counter, reading: Reading): boolean {
@@ -49,7 +51,7 @@ function roomOfAll(size: number, sent: number): number {
 
 /** No reply says whose counter it shows, so none is modelled. The last few replies show the node with least room. */
 export function followNodes(quota: Quota, arrival: Arrival, known: Partial<NodesLimit>): NodesLimit {
-  const { history, traffic, request, refused, nowMs } = arrival;
+  const { history, traffic, request, refused, retryAfterMs, nowMs } = arrival;
   const [id, remaining] = [counterId(quota), quota.remaining ?? 0];
   const windowMs = Math.max(windowShownBy(quota), known.windowMs ?? 0);
   const size = quota.limit ?? Math.max(1, remaining, known.size ?? 0);
@@ -57,8 +59,10 @@ export function followNodes(quota: Quota, arrival: Arrival, known: Partial<Nodes
   const isTrial = request.defies?.includes(id) === true;
   let { count = size, isMeasured = false, recent = [], guard = newGuard(nowMs) } = known;
   if (isTrial && !refused) [count, recent, guard] = [Math.max(sent, count + 1), [], newGuard(nowMs)];
-  else if (refused && !isTrial) count = isMeasured ? Math.min(count, Math.max(sent, count - 1)) : sent;
-  else if (!refused && remaining === 0) {
+  else if (refused && !isTrial) {
+    count = isMeasured ? Math.max(Math.min(count, sent * 0.9), count * (1 - UNEVEN_SHARE) - 1) : sent;
+    if (guard) confirm(guard, retryAfterMs ? ROUNDING_LOSS_MS : 0, nowMs);
+  } else if (!refused && remaining === 0) {
     const room = roomOfAll(size, sent + inFlight(traffic));
     if (!isMeasured || room + MOST_NODES < count) count = room;
   }

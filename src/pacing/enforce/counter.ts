@@ -108,10 +108,10 @@ function windowGapMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask)
   if (leftMs <= 0 || leftMs > ask.rules.maxWaitMs) return 0;
   const gapMs = (leftMs * amount) / Math.max(amount, spare - edgeProbes(counter, traffic, claim, ask) * amount);
   // If the window turns out to slide, each will repeat the timing of the first, and the batch will end where its odd
-  // part ended in the first. So that part goes twice as fast.
+  // part ended in the first. So that part goes four times as fast.
   const perWindow = counter.trust.first.remaining + amount - reservedOf(counter, ask);
   const isOddPart = backlog >= WINDOWS_WORTH_A_HEAD_START * perWindow && (backlog % perWindow || perWindow) <= spare;
-  return fixed.edge.ended === 0 && isOddPart ? gapMs / 2 : gapMs;
+  return fixed.edge.ended === 0 && isOddPart ? gapMs / 4 : gapMs;
 }
 
 /** The even pace that ends the batch as the bucket runs dry; and a faster one while the bucket is high. */
@@ -126,19 +126,20 @@ function bucketGapMs(counter: Counter, { amount, spare, backlog }: Claim): numbe
 
 export const counterEnforcer: Enforcer<Counter> = {
   wait(counter, traffic, ask) {
+    const { lastSentMs } = traffic;
     const claim = claimOf(counter, traffic, ask);
     const isPastEdge = counter.best === 'fixed' && ask.nowMs >= reopensMs(counter.models.fixed, traffic) - 10;
     if (claim.amount === 0) return undefined;
     const fits = claim.backlog <= claim.spare;
     if (fits && !isPastEdge) return undefined;
     let untilMs = readyMs(counter, traffic, claim, ask);
-    // With nothing in flight and no trial to come, no reply would ever end the wait.
-    if (!isKnown(untilMs) && untilMs > 0 && !isKnown(counter.guard.dueMs) && inFlight(traffic) === 0)
-      untilMs = traffic.lastSentMs + Math.max(SECOND_MS, (traffic.lastSentMs - counter.trust.still.sinceMs) / 2);
+    // With nothing in flight, no reply would end the wait. It grows while the count stays low.
+    const isLow = counter.last.remaining <= claim.keep + (MOST_PROBES + 1) * claim.amount;
+    if (!isKnown(untilMs) && untilMs > 0 && inFlight(traffic) === 0)
+      untilMs = lastSentMs + Math.max(SECOND_MS, isLow ? (lastSentMs - counter.trust.still.sinceMs) / 2 : 0);
     const isSpent = counter.last.remaining < claim.amount && isKnown(untilMs);
-    const source =
-      isSpent && (refillPerMs(counter) === 0 || untilMs - ask.nowMs > ask.rules.maxWaitMs) ? 'reset' : 'quota';
-    return waitUntil(Math.max(untilMs, fits ? -NEVER : counter.dueMs), source, ask.nowMs);
+    const isReset = isSpent && (refillPerMs(counter) === 0 || untilMs - ask.nowMs > ask.rules.maxWaitMs);
+    return waitUntil(Math.max(untilMs, fits ? -NEVER : counter.dueMs), isReset ? 'reset' : 'quota', ask.nowMs);
   },
   spend(counter, traffic, ask) {
     const claim = claimOf(counter, traffic, ask);

@@ -2,7 +2,7 @@ import { NEVER, SECOND_MS, TIMER_SLACK_MS } from '../ask.js';
 import type { CapLimit } from '../enforce/cap.js';
 import type { RateLimit } from '../enforce/rate.js';
 import { type WindowLimit, windowOver } from '../enforce/window.js';
-import { confirm, newGuard, TIME_PER_TIME_LOST } from '../guard.js';
+import { confirm, newGuard, ROUNDING_LOSS_MS, TIME_PER_TIME_LOST } from '../guard.js';
 import { totalAt } from '../history.js';
 import { jitterMs, type SentRequest, type Traffic } from '../traffic.js';
 import { type Evidence, type Fit, fitAll, idOf, windowStartMs } from './fit.js';
@@ -18,6 +18,8 @@ export interface Beliefs extends Evidence {
   isSettled: boolean;
   /** The fits account for the last episode. */
   isExplained: boolean;
+  /** Accepted trials since then that were put down to a window's edge. An edge excuses only one. */
+  excuses: number;
 }
 
 /** A rate that rises from one episode until the next. That is its trial, so it needs no guard. */
@@ -35,7 +37,7 @@ const MOST_EPISODES = 8;
 const REQUESTS_PER_TRIAL = 100;
 const TRIAL_SHARE_OF_TOTAL = 0.25;
 /** A rate that was measured over fewer successes than this is tested much sooner. */
-const TELLING_SUCCESSES = 35;
+const TELLING_SUCCESSES = 25;
 /** A refusal takes a round trip to be seen, so a ramp lasts at least this many. */
 const ROUND_TRIPS_PER_RAMP = 6;
 /** How far under the estimate a pace starts, and how far over it the refusals are met. */
@@ -51,7 +53,9 @@ const CAP_GROWTH = 1.25;
 const CATCH_UP_SHARE = 0.7;
 /** After a long closure, the pace is at least this share of the mean so far. */
 const LEAST_SHARE_OF_MEAN = 0.25;
-/** A new limit's first trial comes after this share of its window. */
+/** A rate under this share of what has been getting through is tested four times as soon. */
+const DOUBTED_SHARE = 0.6;
+/** A new limit's first trial comes after this share of its window, or twice as long as it has been seen closed. */
 const FIRST_TRIAL_SHARE = 0.4;
 
 const requestsPerTrial = ({ closedTotal }: Episode): number =>
@@ -97,12 +101,13 @@ function paceFor(
   const bucket = fits.find(({ shape }) => shape.kind === 'rate');
   const isExplained = fits.some(({ explained }) => explained.includes(episode));
   const fitted = bucket ? perMsOf(bucket) : Math.max(isExplained ? 0 : meanPerMs, ...fits.map(perMsOf));
+  const floorShare = episode.dryMs > SECOND_MS ? LEAST_SHARE_OF_MEAN : episodes.length === 1 ? 1 / FILL_SPEED : 0;
   const perMs = Math.max(
     fitted,
     // Too fast a pace is refused in its safe part, and more than once. So a lone refusal is little reason to go slower.
     episode.isLone && !isTimed && pace?.isGuess === false ? pace.perMs * (pace.burst > 1 ? 1 : 1 - SWING / 2) : 0,
     // Nor is a long closure, which is a window's. Nor is any limit lower than what got through while it was being met.
-    episode.dryMs > SECOND_MS ? perMsSince(episodes.at(-MOST_EPISODES)) * LEAST_SHARE_OF_MEAN : 0,
+    floorShare * perMsSince(episodes.at(-MOST_EPISODES)),
     (totalAt(history, openMs) - episode.firstTotal - LEAST_SUCCESSES) / (openMs - firstMs + jitterMs(traffic)),
   );
   const spanned = Math.max(accepted, closedTotal - (bucket?.explained[0] ?? episode).closedTotal);
@@ -114,18 +119,20 @@ function paceFor(
   const perTrial = Math.max(requestsPerTrial(episode), TIME_PER_TIME_LOST * overflowed);
   const ramp = isFound ? Math.min(perTrial / 2, spanned * Math.min(2, spanned / TELLING_SUCCESSES)) : 2 * spanned;
   const owed = traffic.sent.requests - episode.sentByThen;
-  return newPace(traffic, perMs, ramp, size, owed, Math.max(closedMs, episode.heardMs));
+  const hasFallen = isFound && perMs < DOUBTED_SHARE * perMsSince(episodes.at(-MOST_EPISODES / 2));
+  return newPace(traffic, perMs, hasFallen ? ramp / 4 : ramp, size, owed, Math.max(closedMs, episode.heardMs));
 }
 
 /** A limit that is new is tested as soon as it holds a request. */
 function limitOf(
-  { shape, capacity: count }: Fit,
+  { shape, capacity: count, explained }: Fit,
   { history }: Beliefs,
   traffic: Traffic,
   nowMs: number,
 ): Beliefs['limits'][number] {
   const spanMs = shape.kind === 'window' ? shape.windowMs : Math.max(1, traffic.typicalMs);
-  const guard = newGuard(nowMs, spanMs, spanMs * FIRST_TRIAL_SHARE);
+  const closedMs = Math.max(...explained.map(({ firstMs, openMs }) => openMs - firstMs));
+  const guard = newGuard(nowMs, spanMs, Math.min(spanMs * FIRST_TRIAL_SHARE, 2 * closedMs));
   const traits = { basis: 'learned', id: idOf(shape), count, guard } as const;
   if (shape.kind !== 'window') return { ...traits, kind: 'cap' } as const;
   return windowOver({ ...traits, windowMs: spanMs }, history, windowStartMs(shape, nowMs), traffic);
@@ -154,11 +161,11 @@ export function revise(beliefs: Beliefs, episode: Episode, traffic: Traffic): vo
     beliefs.isExplained = fits.some(({ explained }) => explained.includes(episode));
     Object.assign(beliefs, { limits, fits: fits.map(({ shape, capacity }) => ({ shape, capacity })) });
   }
-  beliefs.isSettled = foretold.length > 0;
+  Object.assign(beliefs, { isSettled: foretold.length > 0, excuses: 0 });
   for (const { guard, count } of foretold) {
     if (!guard) continue;
-    // A penalty outlasts the window, and a named wait is rounded up.
-    const lostMs = Math.max(openMs - firstMs - guard.spanMs, isTimed ? SECOND_MS / 2 : 0);
+    // A penalty outlasts the window.
+    const lostMs = Math.max(openMs - firstMs - guard.spanMs, isTimed ? ROUNDING_LOSS_MS : 0);
     confirm(guard, lostMs, firstMs, (requestsPerTrial(episode) / count) * guard.spanMs);
   }
 }
@@ -174,9 +181,8 @@ export function loosen(beliefs: Beliefs, { defies, sentMs }: SentRequest, traffi
     if (beliefs.pace?.isGuess !== false)
       beliefs.pace = newPace(traffic, (FILL_SPEED * count) / limit.windowMs, 2 * count, 0, 0, nowMs);
     const fit = fitAll(beliefs, [], false).find(({ shape }) => idOf(shape) === id);
-    if (fit?.shape.kind !== 'window') return [];
-    // One episode leaves the edge free to excuse each trial. Starting afresh from this one puts the count to the test.
-    const edgeMs = fit.explained.length > 1 ? fit.shape.edgeMs : sentMs;
-    return limitOf({ ...fit, shape: { ...fit.shape, edgeMs } }, beliefs, traffic, sentMs);
+    if (fit?.shape.kind !== 'window' || ++beliefs.excuses > 1) return [];
+    // Counting afresh from this request puts the new edge to the test.
+    return limitOf({ ...fit, shape: { ...fit.shape, edgeMs: sentMs } }, beliefs, traffic, sentMs);
   });
 }

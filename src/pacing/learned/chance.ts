@@ -1,4 +1,5 @@
-import { NEVER } from '../ask.js';
+import { NEVER, SECOND_MS } from '../ask.js';
+import type { Episode } from './refusals.js';
 
 /**
  * Some servers refuse a share of requests whatever the pace. That share is measured on requests that no limit should
@@ -19,7 +20,7 @@ export type Outlook = keyof typeof FIRST_EXCESS;
 
 /** Before anything is measured, one request in this many is taken to be refused by chance. */
 const PRIOR_SAMPLES = 30;
-/** Chance comes in clusters, so it accounts for this many times its mean, but never for more than this share. */
+/** Chance comes in clusters, so it accounts for this many times its mean, but a guessed mean for at most this share. */
 const ALLOWANCE = 2.5;
 const MOST_ALLOWED = 0.25;
 /** The excess that shows a limit: this many refusals, and the strays that this many requests bring. */
@@ -27,12 +28,33 @@ const TELLING_EXCESS = 3.5;
 const CLUSTER_REQUESTS = 40;
 /** Each run of refusals may show that the strays were a limit's doing, so only these shares are kept. */
 const KEPT_SHARE = { strays: 0.6, samples: 0.8 };
+/** Under a real limit, refusals are rarer than this once the pace is set, or else thicker, and the rate stops falling. */
+const HEAVY_SHARE = { least: 0.1, most: 0.35 };
+const FALL_SHARE = 0.8;
+
+const strayShare = ({ strays, samples }: Chance): number => strays / (samples + PRIOR_SAMPLES);
+
+/** Whether the last three episodes show that going slower is no help. Their share of refusals is then the measurement. */
+export function claimsAll(chance: Chance, episodes: readonly Episode[]): boolean {
+  const [first, middle, last] = episodes.slice(-3);
+  if (!first || !middle || !last) return false;
+  const perMs = (from: Episode, to: Episode): number =>
+    (to.closedTotal - from.closedTotal) / (to.closedMs - from.closedMs);
+  const accepted = last.closedTotal - first.closedTotal;
+  const share = 1 - accepted / (last.sentByThen - first.sentByThen);
+  const hasClosed = [first, middle, last].some(({ isTimed, dryMs }) => isTimed || dryMs > SECOND_MS);
+  const isHeavy = share > HEAVY_SHARE.least && share < HEAVY_SHARE.most && accepted >= PRIOR_SAMPLES / 2;
+  if (hasClosed || !isHeavy || perMs(middle, last) > FALL_SHARE * perMs(first, middle)) return false;
+  Object.assign(chance, { samples: 3 * PRIOR_SAMPLES, strays: 3 * PRIOR_SAMPLES * share });
+  return true;
+}
 
 export function noteAccepted(chance: Chance, outlook: Outlook): void {
   // Other requests count a little, so that an old measurement runs out and is made again.
   chance.samples += outlook === 'safe' ? 1 : 1 / PRIOR_SAMPLES;
   const share = outlook === 'safe' ? 1 : (chance.strays + chance.pending + 1) / (chance.samples + PRIOR_SAMPLES);
-  chance.excess = Math.max(0, chance.excess - Math.min(MOST_ALLOWED, ALLOWANCE * share));
+  const most = Math.max(MOST_ALLOWED, ALLOWANCE * strayShare(chance));
+  chance.excess = Math.max(0, chance.excess - Math.min(most, ALLOWANCE * share));
   if (chance.excess === 0) Object.assign(chance, { strays: chance.strays + chance.pending, pending: 0 });
 }
 
@@ -40,7 +62,7 @@ export function isPassedOver(chance: Chance, outlook: Outlook): boolean {
   const { strays, samples, pending } = chance;
   chance.excess += 1;
   chance.pending += Number(outlook === 'safe' || (outlook !== 'expected' && strays + pending < 2));
-  const telling = TELLING_EXCESS + (CLUSTER_REQUESTS * strays) / (samples + PRIOR_SAMPLES);
+  const telling = TELLING_EXCESS + CLUSTER_REQUESTS * strayShare(chance);
   if (chance.excess <= Math.min(telling, FIRST_EXCESS[outlook] + 2 * strays)) return true;
   Object.assign(chance, { pending: 0, strays: strays * KEPT_SHARE.strays, samples: samples * KEPT_SHARE.samples });
   return false;

@@ -92,14 +92,17 @@ function fitOf(shape: Shape, { history, episodes }: Evidence, wanted: readonly E
   if (shape.kind === 'cap') return capFit(shape.company, wanted);
   const { atMs, totals } = history;
   const { loads, loadAt } = loadsOf(shape, history);
-  const met = wanted
-    .filter(({ dryMs }) => shape.kind === 'window' || dryMs * shape.perMs < 2)
-    .map((episode) => {
-      const first = loadAt(episode.firstMs, episode.firstTotal);
-      const closed = loadAt(episode.closedMs, episode.closedTotal);
-      // The successes that met as high a load: just before it, in all, and in all against the last refusal's load.
-      return { episode, first, closed, own: 0, crowded: 0, crowdedLast: 0, score: 0 };
-    });
+  // A window must have given something back by about when the server reopened. A bucket reopens within two gaps.
+  const reopens = ({ firstMs, firstTotal, openMs, closedTotal, dryMs }: Episode): boolean =>
+    shape.kind === 'rate'
+      ? dryMs * shape.perMs < 2
+      : loadAt(openMs + shape.windowMs / GRID_POINTS, closedTotal) < loadAt(firstMs, firstTotal);
+  const met = wanted.filter(reopens).map((episode) => {
+    const first = loadAt(episode.firstMs, episode.firstTotal);
+    const closed = loadAt(episode.closedMs, episode.closedTotal);
+    // The successes that met as high a load: just before it, in all, and in all against the last refusal's load.
+    return { episode, first, closed, own: 0, crowded: 0, crowdedLast: 0, score: 0 };
+  });
   let best: Fit = { shape, capacity: 0, score: 0, explained: [] };
   let [mark, accepted, least] = [atMs.length - 1, 0, Number.POSITIVE_INFINITY];
   for (let count = 1; count <= episodes.length; count++) {

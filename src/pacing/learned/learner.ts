@@ -3,7 +3,7 @@ import { clamp, NEVER, SECOND_MS } from '../ask.js';
 import { record } from '../history.js';
 import { jitterMs, type SentRequest, type Traffic } from '../traffic.js';
 import { type Beliefs, loosen, revise, speedUp } from './beliefs.js';
-import { type Chance, isPassedOver, noteAccepted, type Outlook } from './chance.js';
+import { type Chance, claimsAll, isPassedOver, noteAccepted, type Outlook } from './chance.js';
 import { ROUND_PERIODS_MS } from './fit.js';
 import { type Company, episodeOf, type RefusalRun } from './refusals.js';
 
@@ -25,13 +25,16 @@ const FIRST_PROBE_ROUND_TRIPS = 5;
 const LEAST_PROBE_STEP_MS = 400;
 const PROBE_GROWTH = 3;
 
+function noBeliefs(): Omit<Beliefs, 'history'> {
+  return { episodes: [], fits: [], limits: [], pace: null, isSettled: false, isExplained: false, excuses: 0 };
+}
+
 export function newLearner(): Learner {
-  const evidence = { history: { atMs: [], totals: [] }, episodes: [] };
-  const beliefs = { fits: [], limits: [], pace: null, isSettled: false, isExplained: false };
+  const history = { atMs: [], totals: [] };
   const chance = { strays: 0, samples: 0, excess: 0, pending: 0 };
   const company = { counts: [], refusedAt: NEVER };
   // With a spread first, V8 would make a new map for each of these.
-  return { chance, company, run: null, lastUnaware: 0, filledMs: 0, ...evidence, ...beliefs };
+  return { chance, company, run: null, lastUnaware: 0, filledMs: 0, history, ...noBeliefs() };
 }
 
 function outlookOf({ pace, isSettled }: Learner): Outlook {
@@ -50,7 +53,9 @@ export function learnAccepted(learner: Learner, traffic: Traffic, request: SentR
   if (episode) {
     Object.assign(learner, { run: null, filledMs: sentMs, lastUnaware: traffic.sent.requests });
     company.counts = [];
-    if (episode.accepted > 0 && (!run.isExplained || run.probes > 1)) revise(learner, episode, traffic);
+    const isNews = episode.accepted > 0 && (!run.isExplained || run.probes > 1);
+    if (isNews && claimsAll(chance, [...learner.episodes, episode])) Object.assign(learner, noBeliefs());
+    else if (isNews) revise(learner, episode, traffic);
   }
   // A refused request takes no place at the server, so while there are such, the number in flight says nothing.
   const isCalm = learner.run === null && chance.excess === 0;
