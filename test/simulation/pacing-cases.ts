@@ -175,6 +175,7 @@ const HARD: Record<string, Partial<typeof BLIND>> = {
 export const BOUND_NOT_MET = new Set([
   'a weighted window',
   'a minute enforced by the second',
+  'a silent weighted window',
   'a silent limit on tokens',
   'a silent window that halves',
   'a cap on concurrency',

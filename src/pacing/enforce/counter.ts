@@ -126,7 +126,7 @@ function bucketGapMs(counter: Counter, { amount, spare, backlog }: Claim): numbe
 
 export const counterEnforcer: Enforcer<Counter> = {
   wait(counter, traffic, ask) {
-    const { lastSentMs } = traffic;
+    const readMs = counter.last.heardMs - traffic.typicalMs;
     const claim = claimOf(counter, traffic, ask);
     const isPastEdge = counter.best === 'fixed' && ask.nowMs >= reopensMs(counter.models.fixed, traffic) - 10;
     if (claim.amount === 0) return undefined;
@@ -136,7 +136,7 @@ export const counterEnforcer: Enforcer<Counter> = {
     // With nothing in flight, no reply would end the wait. It grows while the count stays low.
     const isLow = counter.last.remaining <= claim.keep + (MOST_PROBES + 1) * claim.amount;
     if (!isKnown(untilMs) && untilMs > 0 && inFlight(traffic) === 0)
-      untilMs = lastSentMs + Math.max(SECOND_MS, isLow ? (lastSentMs - counter.trust.still.sinceMs) / 2 : 0);
+      untilMs = readMs + Math.max(SECOND_MS, isLow ? (readMs - counter.trust.still.sinceMs) / 2 : 0);
     const isSpent = counter.last.remaining < claim.amount && isKnown(untilMs);
     const isReset = isSpent && (refillPerMs(counter) === 0 || untilMs - ask.nowMs > ask.rules.maxWaitMs);
     return waitUntil(Math.max(untilMs, fits ? -NEVER : counter.dueMs), isReset ? 'reset' : 'quota', ask.nowMs);
