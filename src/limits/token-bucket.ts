@@ -15,9 +15,7 @@ function msUntilUsedIs(target: number, limit: Limit, state: Readonly<BucketState
   return excess <= COST_SLACK ? 0 : msUntil(state.atMs + (excess * limit.windowMs) / limit.count, nowMs);
 }
 
-function sizeOf(limit: Limit): number {
-  return limit.burst ?? limit.count;
-}
+const sizeOf = (limit: Limit): number => limit.burst ?? limit.count;
 
 /** Holds `burst` tokens, starts full, and refills evenly at `count` a window. */
 export const tokenBucket: Algorithm<BucketState> = {

@@ -58,7 +58,8 @@ function windowLengthMs({ models, windowMs }: Counter): number {
  * their replies show the edge. Half of them go unspent, and the doubt shrinks by their number: the root balances that.
  */
 function edgeProbes(counter: Counter, traffic: Traffic, { amount }: Claim, { rules }: Ask): number {
-  if (rules.pace === 'burst' || counter.price.each > 1) return 0;
+  // Other programs would take what is kept back.
+  if (rules.pace === 'burst' || counter.price.each > 1 || counter.margin > 1 / 3) return 0;
   const { edge } = counter.models.fixed;
   const doubtMs = latestEndMs(edge) - earliestEndMs(edge) - 2 * traffic.typicalMs;
   const share = Math.max(0, doubtMs) / Math.max(1, doubtMs, windowLengthMs(counter));

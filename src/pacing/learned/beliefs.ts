@@ -57,6 +57,7 @@ const LEAST_SHARE_OF_MEAN = 0.25;
 const DOUBTED_SHARE = 0.6;
 /** A new limit's first trial comes after this share of its window, or twice as long as it has been seen closed. */
 const FIRST_TRIAL_SHARE = 0.4;
+const COSTLY_TRIAL_DELAY_MS = 4000;
 
 const requestsPerTrial = ({ closedTotal }: Episode): number =>
   Math.max(REQUESTS_PER_TRIAL, TRIAL_SHARE_OF_TOTAL * closedTotal);
@@ -123,16 +124,18 @@ function paceFor(
   return newPace(traffic, perMs, hasFallen ? ramp / 4 : ramp, size, owed, Math.max(closedMs, episode.heardMs));
 }
 
-/** A limit that is new is tested as soon as it holds a request. */
+/** A limit that is new is tested as soon as it holds a request, unless refusals keep costing a named wait. */
 function limitOf(
   { shape, capacity: count, explained }: Fit,
-  { history }: Beliefs,
+  { history, episodes }: Beliefs,
   traffic: Traffic,
   nowMs: number,
 ): Beliefs['limits'][number] {
   const spanMs = shape.kind === 'window' ? shape.windowMs : Math.max(1, traffic.typicalMs);
   const closedMs = Math.max(...explained.map(({ firstMs, openMs }) => openMs - firstMs));
-  const guard = newGuard(nowMs, spanMs, Math.min(spanMs * FIRST_TRIAL_SHARE, 2 * closedMs));
+  const isCostly = shape.kind === 'window' && episodes.length > 1 && episodes.at(-1)?.isTimed;
+  const gapMs = Math.min(spanMs * FIRST_TRIAL_SHARE, 2 * closedMs);
+  const guard = newGuard(nowMs + (isCostly ? COSTLY_TRIAL_DELAY_MS : 0), spanMs, gapMs);
   const traits = { basis: 'learned', id: idOf(shape), count, guard } as const;
   if (shape.kind !== 'window') return { ...traits, kind: 'cap' } as const;
   return windowOver({ ...traits, windowMs: spanMs }, history, windowStartMs(shape, nowMs), traffic);
