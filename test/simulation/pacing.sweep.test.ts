@@ -5,7 +5,7 @@ import { drawServer, drawTwistedServer } from './pacing-draw.js';
 import { play, type Score } from './pacing-play.js';
 import type { ServerSpec } from './pacing-server.js';
 
-/** The pacer was tuned on seeds under 17,000. PACING_SERVERS=FIRST-LAST draws others. */
+/** The pacer was tuned on seeds under 19,000. PACING_SERVERS=FIRST-LAST draws others. */
 function seedsOr(range: string) {
   const [first, last] = (process.env.PACING_SERVERS ?? range).split('-').map(Number);
   return Array.from({ length: last - first + 1 }, (_, index) => first + index);
@@ -57,7 +57,7 @@ test('honest servers are served near the ideal, and seldom refuse', { timeout: 9
 });
 
 let twistedScores: Promise<Score[]> | undefined;
-const playTwisted = () => (twistedScores ??= playAll(seedsOr('17001-17200').map(drawTwistedServer)));
+const playTwisted = () => (twistedScores ??= playAll(seedsOr('19001-19200').map(drawTwistedServer)));
 
 test('servers with one or two twists hold no batch to a crawl', { timeout: 900_000 }, async () => {
   const scores = await playTwisted();

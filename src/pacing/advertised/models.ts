@@ -83,7 +83,7 @@ export function score(counter: Modelled, reading: Reading): void {
   if (models.bucket.refillPerMs === 0) errors.bucket = Math.max(errors.bucket, errors.drift + amount);
   // A measured refill of nothing is a window that has not ended.
   const handicap = models.drift.refillPerMs > 0 || quota.refills ? 0 : NEVER;
-  const drift = errors.drift + amount + limit * DRIFT_HANDICAP_SHARE + handicap;
+  const drift = errors.drift + 2 * amount + limit * DRIFT_HANDICAP_SHARE + handicap;
   const tolerated = Math.min(errors.fixed, errors.sliding, errors.bucket, drift) + amount / 2;
   if (errors[best] + (best === 'drift' ? handicap : 0) > tolerated)
     counter.best = NAMES.find((name) => errors[name] <= tolerated) ?? best;

@@ -53,8 +53,8 @@ const CAP_GROWTH = 1.25;
 const CATCH_UP_SHARE = 0.7;
 /** After a long closure, the pace is at least this share of the mean so far. */
 const LEAST_SHARE_OF_MEAN = 0.25;
-/** A rate under this share of what has been getting through is tested four times as soon. */
-const DOUBTED_SHARE = 0.6;
+/** A rate under this share of what has been getting through is tested the sooner, the lower it is. */
+const DOUBTED_SHARE = 0.7;
 /** A new limit's first trial comes after this share of its window, or twice as long as it has been seen closed. */
 const FIRST_TRIAL_SHARE = 0.4;
 const COSTLY_TRIAL_DELAY_MS = 4000;
@@ -120,8 +120,8 @@ function paceFor(
   const perTrial = Math.max(requestsPerTrial(episode), TIME_PER_TIME_LOST * overflowed);
   const ramp = isFound ? Math.min(perTrial / 2, spanned * Math.min(2, spanned / TELLING_SUCCESSES)) : 2 * spanned;
   const owed = traffic.sent.requests - episode.sentByThen;
-  const hasFallen = isFound && perMs < DOUBTED_SHARE * perMsSince(episodes.at(-MOST_EPISODES / 2));
-  return newPace(traffic, perMs, hasFallen ? ramp / 4 : ramp, size, owed, Math.max(closedMs, episode.heardMs));
+  const trust = isFound ? Math.min(1, perMs / (DOUBTED_SHARE * perMsSince(episodes[0]))) ** 2 : 1;
+  return newPace(traffic, perMs, ramp * trust, size, owed, Math.max(closedMs, episode.heardMs));
 }
 
 /** A limit that is new is tested as soon as it holds a request, unless refusals keep costing a named wait. */

@@ -27,7 +27,7 @@ const MOST_ALLOWED = 0.25;
 const TELLING_EXCESS = 3.5;
 const CLUSTER_REQUESTS = 40;
 /** Each run of refusals may show that the strays were a limit's doing, so only these shares are kept. */
-const KEPT_SHARE = { strays: 0.6, samples: 0.8 };
+const KEPT_SHARE = { fewStrays: 0.6, manyStrays: 0.9, samples: 0.8 };
 /** Under a real limit, refusals are rarer than this once the pace is set, or else thicker, and the rate stops falling. */
 const HEAVY_SHARE = { least: 0.1, most: 0.35 };
 const FALL_SHARE = 0.8;
@@ -64,6 +64,7 @@ export function isPassedOver(chance: Chance, outlook: Outlook): boolean {
   chance.pending += Number(outlook === 'safe' || (outlook !== 'expected' && strays + pending < 2));
   const telling = TELLING_EXCESS + CLUSTER_REQUESTS * strayShare(chance);
   if (chance.excess <= Math.min(telling, FIRST_EXCESS[outlook] + 2 * strays)) return true;
-  Object.assign(chance, { pending: 0, strays: strays * KEPT_SHARE.strays, samples: samples * KEPT_SHARE.samples });
+  const kept = strays > TELLING_EXCESS ? KEPT_SHARE.manyStrays : KEPT_SHARE.fewStrays;
+  Object.assign(chance, { pending: 0, strays: strays * kept, samples: samples * KEPT_SHARE.samples });
   return false;
 }
