@@ -112,12 +112,17 @@ class PacedCalls {
       const isServers = (source === 'retry-after' || source === 'reset') && Number.isFinite(untilMs);
       return isServers && untilMs - nowMs > this.settings.maxWaitMs ? -1 : Number.POSITIVE_INFINITY;
     };
+    let isWaiting = true;
+    const leaveBacklog = (): void => {
+      if (isWaiting) addBacklog(lane, -1, cost, tokens);
+      isWaiting = false;
+    };
     addBacklog(lane, 1, cost, tokens);
     try {
       if (waitMs > 0) await sleep(this.clock, waitMs, signal);
-      return await this.#permits.acquire(demand, { leftMs, signal });
+      return await this.#permits.acquire(demand, { leftMs, signal, onPermit: leaveBacklog });
     } finally {
-      addBacklog(lane, -1, cost, tokens);
+      leaveBacklog();
     }
   }
 

@@ -7,6 +7,8 @@ export interface Patience {
   leftMs(hold: Hold, nowMs: number): number;
   /** Ends the wait at once, with its reason as the rejection. */
   readonly signal?: AbortSignal | undefined;
+  /** Called as the permit is taken, before the pacer is asked about the next caller. */
+  onPermit?(): void;
 }
 
 /** A permit, with what it last had to wait for; or the hold at which the caller gave up. */
@@ -87,6 +89,7 @@ export class PermitQueue {
       }
       waiters.delete(waiter);
       waiter.resolve(hold ? { hold } : { permit: this.#take(waiter.demand, nowMs), waitedFor: waiter.waitedFor });
+      if (!hold) waiter.patience.onPermit?.();
     }
     return Number.POSITIVE_INFINITY;
   }

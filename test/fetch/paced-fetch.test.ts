@@ -43,6 +43,18 @@ test('calls made at once share a quota, and none is refused', async () => {
   expect(clock.nowMs()).toBeLessThan(8010 / 0.95);
 });
 
+test('calls that just fit in what is left are not spread over the window', async () => {
+  const { clock, seen, fetch } = onVirtualClock((nth, nowMs) => ({
+    headers: {
+      'ratelimit-limit': 16,
+      'ratelimit-remaining': 16 - nth,
+      'ratelimit-reset': 60 - Math.floor(nowMs / 1000),
+    },
+  }));
+  await clock.run(Promise.all(Array.from({ length: 16 }, () => fetch(URL))));
+  expect(seen.map(({ atMs }) => atMs)).toEqual([0, ...Array(15).fill(10)]);
+});
+
 test.each([
   ['POST', {}, { status: 429 }, 2],
   ['POST', {}, { status: 503, headers: { 'retry-after': 1 } }, 2],
