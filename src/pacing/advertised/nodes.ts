@@ -22,7 +22,8 @@ function fallsShort({ trust, limit, last, windowMs, models, price }: Counter, re
   // A stale count has caught up only at the moment that it falls.
   if (!isFirstWindow || quota.limit === null || price.first !== 1 || remaining >= last.remaining) return false;
   const perMsBy = (used: number, resetMs: number | null): number => {
-    const fullInMs = (resetMs ?? 0) - quota.resetStepMs * (quota.resetAtMs === null ? 1 : 2);
+    // An instant is judged by `Date`, which is rounded down.
+    const fullInMs = (resetMs ?? 0) - quota.resetStepMs - (quota.resetAtMs === null ? 0 : SECOND_MS);
     return fullInMs > 0 ? used / fullInMs : limit / windowMs;
   };
   const firstPerMs =
