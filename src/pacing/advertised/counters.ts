@@ -58,7 +58,8 @@ function follow(quota: Quota, arrival: Arrival, overrule: Overrule, known?: Adve
 export function followAll(counters: Advertised[], { quotas }: Signals, arrival: Arrival, overrule: Overrule): void {
   const { request, refused, nowMs } = arrival;
   const shown = counted(quotas).map((quota) => {
-    const index = counters.findIndex(({ id }) => id === counterId(quota));
+    const shownId = counterId(quota);
+    const index = counters.findIndex(({ id }) => id === shownId);
     const counter = Object.assign(follow(quota, arrival, overrule, counters[index]), { missed: 0, isDormant: false });
     counters[index < 0 ? counters.length : index] = counter;
     return counter;

@@ -87,7 +87,7 @@ function newPace(traffic: Traffic, perMs: number, ramp: number, size: number, ow
 
 /** Paces by the bucket that fits, if any. Else by a guess, which only keeps the next refusals few. */
 function paceFor(
-  { episodes, history, pace }: Beliefs,
+  { episodes, history, pace, isExplained }: Beliefs,
   fits: readonly Fit[],
   episode: Episode,
   traffic: Traffic,
@@ -100,7 +100,6 @@ function paceFor(
   const perMsOf = ({ shape, capacity }: Fit): number =>
     shape.kind === 'rate' ? shape.perMs : shape.kind === 'cap' ? meanPerMs : (FILL_SPEED * capacity) / shape.windowMs;
   const bucket = fits.find(({ shape }) => shape.kind === 'rate');
-  const isExplained = fits.some(({ explained }) => explained.includes(episode));
   const fitted = bucket ? perMsOf(bucket) : Math.max(isExplained ? 0 : meanPerMs, ...fits.map(perMsOf));
   const floorShare = episode.dryMs > SECOND_MS ? LEAST_SHARE_OF_MEAN : episodes.length === 1 ? 1 / FILL_SPEED : 0;
   const perMs = Math.max(
@@ -160,8 +159,8 @@ export function revise(beliefs: Beliefs, episode: Episode, traffic: Traffic): vo
       if (fit.explained.includes(episode)) foretold = [...foretold, limit];
       return Object.assign(limit, { guard: old.find(({ id }) => id === limit.id)?.guard ?? limit.guard });
     });
-    beliefs.pace = paceFor(beliefs, fits, episode, traffic);
     beliefs.isExplained = fits.some(({ explained }) => explained.includes(episode));
+    beliefs.pace = paceFor(beliefs, fits, episode, traffic);
     Object.assign(beliefs, { limits, fits: fits.map(({ shape, capacity }) => ({ shape, capacity })) });
   }
   Object.assign(beliefs, { isSettled: foretold.length > 0, excuses: 0 });
