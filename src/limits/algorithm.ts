@@ -18,8 +18,6 @@ export interface Algorithm<State> {
   spend(limit: Limit, state: State, cost: number, nowMs: number): void;
   /** The largest cost that fits now. It may be a fraction, and is never negative. */
   remaining(limit: Limit, state: Readonly<State>, nowMs: number): number;
-  /** How long until the whole allowance is back. At 0 the state is as good as new, and can be thrown away. */
-  resetMs(limit: Limit, state: Readonly<State>, nowMs: number): number;
 }
 
 /** Rounding must not refuse the last of thirty costs of 0.1, nor a caller that waited as long as it was told to. */

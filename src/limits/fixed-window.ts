@@ -23,5 +23,4 @@ export const fixedWindow: Algorithm<FixedState> = {
     state.used = used + cost;
   },
   remaining: (limit, state, nowMs) => Math.max(0, limit.count - usedAt(state, nowMs)),
-  resetMs: (_limit, state, nowMs) => (state.used > 0 ? msUntil(state.endMs, nowMs) : 0),
 };

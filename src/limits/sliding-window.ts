@@ -76,5 +76,4 @@ export const slidingWindow: Algorithm<SlidingState> = {
     const used = (state.totals.at(-1) ?? 0) - totalOfFirst(expiredEntries(state, nowMs), state);
     return Math.max(0, limit.count - used);
   },
-  resetMs: (_limit, state, nowMs) => msUntil(state.endsMs.at(-1) ?? nowMs, nowMs),
 };

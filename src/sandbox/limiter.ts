@@ -3,6 +3,7 @@ import { type Algorithm, COST_SLACK } from '../limits/algorithm.js';
 import { fixedWindow } from '../limits/fixed-window.js';
 import { slidingWindow } from '../limits/sliding-window.js';
 import { tokenBucket } from '../limits/token-bucket.js';
+import type { Rate } from '../text/units.js';
 import type { AlgorithmName } from './options.js';
 import type { PolicyCounter } from './policy.js';
 import { RecentMap } from './recent-map.js';
@@ -36,7 +37,7 @@ const LOG_ENTRY_BYTES = 24;
 function limiterOver<State>(
   algorithm: Algorithm<State>,
   clock: Clock,
-  extras: { delayMs?: Algorithm<State>['resetMs']; bytes?: (state: State) => number } = {},
+  extras: { delayMs?: (rate: Rate, state: State, nowMs: number) => number; bytes?: (state: State) => number } = {},
 ): Limiter {
   const states = new RecentMap<State>(MOST_COUNTER_BYTES);
   return {
@@ -58,7 +59,8 @@ function limiterOver<State>(
         }
         const remaining = Math.floor(algorithm.remaining(rate, state, nowMs) + COST_SLACK);
         const moreMs = algorithm.waitMs(rate, state, Math.min(rate.count, remaining + 1), nowMs);
-        return { counter, waitMs, delayMs, remaining, moreMs, fullMs: algorithm.resetMs(rate, state, nowMs) };
+        const fullMs = algorithm.waitMs(rate, state, rate.count, nowMs);
+        return { counter, waitMs, delayMs, remaining, moreMs, fullMs };
       });
     },
     close() {},
@@ -77,6 +79,8 @@ export function memoryLimiter(name: AlgorithmName, clock: Clock): Limiter {
       return limiterOver(tokenBucket, clock);
     case 'leaky':
       // A leaky queue admits what a bucket does, but each request then stands behind those ahead of it.
-      return limiterOver(tokenBucket, clock, { delayMs: tokenBucket.resetMs });
+      return limiterOver(tokenBucket, clock, {
+        delayMs: (rate, state, nowMs) => tokenBucket.waitMs(rate, state, rate.count, nowMs),
+      });
   }
 }

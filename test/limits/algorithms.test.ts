@@ -24,7 +24,7 @@ function obey(algorithm, limit, startMs, script, look = (_state, _cost, _nowMs, 
     nowMs += Math.round(gap * limit.windowMs);
     look(state, cost, nowMs, spent);
     nowMs += algorithm.waitMs(limit, state, cost, nowMs);
-    const delayMs = algorithm.resetMs(limit, state, nowMs);
+    const delayMs = algorithm.waitMs(limit, state, limit.burst ?? limit.count, nowMs);
     algorithm.spend(limit, state, cost, nowMs);
     spent.push({ atMs: nowMs, cost, delayMs });
   }
@@ -54,7 +54,7 @@ describe.each(Object.entries({ fixedWindow, slidingWindow, tokenBucket }))('%s',
         const remaining = algorithm.remaining(limit, state, nowMs);
         expect(algorithm.waitMs(limit, state, remaining, nowMs)).toBeLessThan(0.001);
         expect(algorithm.waitMs(limit, state, remaining + 0.01, nowMs)).toBeGreaterThan(0);
-        const resetAtMs = nowMs + algorithm.resetMs(limit, state, nowMs);
+        const resetAtMs = nowMs + algorithm.waitMs(limit, state, limit.burst ?? limit.count, nowMs);
         expect(algorithm.remaining(limit, state, resetAtMs)).toBeCloseTo(limit.count, 2);
       });
     });
@@ -66,7 +66,7 @@ describe.each(Object.entries({ fixedWindow, slidingWindow, tokenBucket }))('%s',
       const copy = JSON.parse(JSON.stringify(state));
       algorithm.waitMs(limit, state, 1, nowMs + 1e6);
       algorithm.remaining(limit, state, nowMs + 1e6);
-      algorithm.resetMs(limit, state, nowMs + 1e6);
+      algorithm.waitMs(limit, state, limit.burst ?? limit.count, nowMs + 1e6);
       expect(state).toStrictEqual(copy);
     });
   });
