@@ -19,16 +19,16 @@ function freezeAllBut(clock: VirtualClock, { everyMs, forMs }: ServerSpec['freez
 /** Runs the real engine against a simulated server, and scores it from the server's side. */
 export async function play(spec: ServerSpec, flags: Flags = {}) {
   const clock = new VirtualClock();
-  const { ledger, receive } = createServer(spec, spec.freezes ? freezeAllBut(clock, spec.freezes) : clock);
+  const { ledger, receive } = spec.freezes
+    ? createServer(spec, freezeAllBut(clock, spec.freezes), (read) => clock.after(0, read))
+    : createServer(spec, clock);
   const tokens = rowTokens(spec);
   const notices: string[] = [];
   const { outcomes } = await simulate({
     rows: numberedRows(spec.rows, (number) => ({ tokens: tokens[number - 1] })),
     server: ({ path }) =>
       new Promise<SimulatedReply>((resolve) =>
-        receive(Number(path.slice('/items/'.length)) - 1, (status, headers) =>
-          spec.freezes ? clock.after(0, () => resolve({ status, headers })) : resolve({ status, headers }),
-        ),
+        receive(Number(path.slice('/items/'.length)) - 1, (status, headers) => resolve({ status, headers })),
       ),
     flags: { concurrency: String(spec.concurrency), ...flags },
     openPacer: (options, ...rest) => createPacer({ ...options, onNotice: (text) => notices.push(text) }, ...rest),

@@ -189,8 +189,8 @@ interface Timeline {
   after(delayMs: number, callback: () => void): unknown;
 }
 
-/** A server on a virtual clock. Its limiters start with the first request. */
-export function createServer(spec: ServerSpec, clock: Timeline) {
+/** A server on a virtual clock. Its limiters start with the first request. A frozen client reads its replies late. */
+export function createServer(spec: ServerSpec, clock: Timeline, whenRead = (read: () => void): unknown => read()) {
   const random = seeded(spec.name);
   const gates = createGates(spec, (count) => {
     ledger.raided += count * (spec.nodes ?? 1);
@@ -264,9 +264,11 @@ export function createServer(spec: ServerSpec, clock: Timeline) {
       else ledger.spanMs = nowMs + downMs;
       clock.after(downMs, () => {
         if (!isCrowded) inFlight -= 1;
-        if (headers['retry-after'])
-          toldUntilMs = Math.max(toldUntilMs, clock.nowMs() + Number(headers['retry-after']) * 1000 - 0.01);
-        respond(fails ? spec.failingRows.status : waitMs > 0 ? (spec.refusalStatus ?? 429) : 200, headers);
+        const untilMs = clock.nowMs() + Number(headers['retry-after'] ?? 0) * 1000 - 0.01;
+        whenRead(() => {
+          toldUntilMs = Math.max(toldUntilMs, untilMs);
+          respond(fails ? spec.failingRows.status : waitMs > 0 ? (spec.refusalStatus ?? 429) : 200, headers);
+        });
       });
     });
   }
