@@ -8,6 +8,8 @@ const REFUSALS_TO_CLOSE = 2;
 const REFUSALS_OF_CLOSURE = 3;
 /** Luck seldom has a row refused again this often while others get through. */
 const OVERTAKINGS_OF_BAD_ROW = 3;
+/** Once this share of rows got through only after being overtaken, none is given up on while others are left to tell by. */
+const COMMON_SHARE = 0.05;
 /** When the next rows are refused too, every third probe comes from the far end of the file. */
 const PROBES_PER_FAR_ONE = 3;
 
@@ -114,9 +116,12 @@ export class ThrottleBlame {
     if (isSingledOut && overtakings === OVERTAKINGS_OF_BAD_ROW) this.#badRows += 1;
     const wentFirst = before?.namedWait === true && sendsBefore === before.sends;
     const failedAfterWait = namesWait && (wentFirst || before?.failedAfterWait === true);
+    // Many bad rows that retry together look like a closed quota, and its slow probes would keep the good ones waiting.
+    const staysAtFault = before?.atFault === true && overtakings > 1 && this.#badRows >= MANY_ROWS;
     const atFault = namesWait
       ? failedAfterWait && this.#isWaitOwn(history, overtakings, isOvertaken)
-      : before !== undefined && !metClosure && this.#isAtFault(history, overtakings, isOvertaken, hasOthers);
+      : staysAtFault ||
+        (before !== undefined && !metClosure && this.#isAtFault(history, overtakings, isOvertaken, hasOthers));
     const isUnluckiest = this.#isUnluckiest(overtakings);
     this.#rowsAtFault += Number(atFault) - Number(before?.atFault ?? false);
     this.#hasBlamedRows ||= atFault && isOvertaken;
@@ -126,7 +131,9 @@ export class ThrottleBlame {
     const counts = { streak: before ? undefined : history.streak, serial, sends: this.#sends, overtakings };
     const refusal = { ...counts, sinceMs: before?.sinceMs ?? nowMs, failedAfterWait, namedWait: namesWait, atFault };
     if (atFault) {
-      const isPardoned = !namesWait && (isOvertaken ? this.#isWithinLuck(overtakings) : hasOthers);
+      const isLuckCommon = this.#unluckyRows >= Math.max(MANY_ROWS, this.#served * COMMON_SHARE);
+      const isPardoned =
+        !namesWait && ((isLuckCommon && hasOthers) || (isOvertaken ? this.#isWithinLuck(overtakings) : hasOthers));
       // The pacer hears none of these, so after two an untried row goes, or a closed quota could go unnoticed. After
       // only one, a limit that takes every other request would let all the untried rows through, and no others.
       return { blame: 'row', isPardoned, refusal, dryMs: 0, probeDepth: ++history.rowRefusals > 1 ? 0 : undefined };

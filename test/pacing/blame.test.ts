@@ -17,10 +17,11 @@ test.each([
   expect(elapsedMs).toBeLessThan(200_000);
 });
 
-test('a limit that takes every other request fails no row', async () => {
+test.each([1, 2, 3, 6])('a limit that takes every other request fails no row, with seed %i', async (seed) => {
   let count = 0;
   const { server } = recording(() => ({ status: ++count % 2 ? 200 : 429 }));
-  expect((await simulate({ rows: numberedRows(100), server, flags: { concurrency: '1' } })).counts.ok).toBe(100);
+  const { counts } = await simulate({ rows: numberedRows(100), server, seed, flags: { concurrency: '1' } });
+  expect(counts.ok).toBe(100);
 });
 
 test.each([
