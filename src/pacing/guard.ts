@@ -12,6 +12,8 @@ export interface Guard {
   gapMs: number;
   /** The length of the limit's window, or 0 if that is not known. */
   readonly spanMs: number;
+  /** Refusals name a wait. That tells the period, and is rounded up, so a trial costs least at the start of a wait. */
+  readonly isEarly?: boolean;
 }
 
 /** Long enough for most replies to settle the doubt by themselves, and too short for anyone to notice. */
@@ -35,10 +37,10 @@ export function newGuard(nowMs: number, spanMs = 0, gapMs = FIRST_GAP_MS): Guard
 
 /** Cuts a wait short where a trial is due within it. The trial goes after the replies have come. */
 export function guardedWait(guard: Guard, wait: Wait, traffic: Traffic, nowMs: number): Wait | undefined {
-  const { dueMs, gapMs, spanMs } = guard;
+  const { dueMs, gapMs, spanMs, isEarly } = guard;
   const { lastSentMs, typicalMs } = traffic;
   const latestMs = (wait.untilMs - lastSentMs) * LATEST_SHARE;
-  const quietMs = Math.max(dueMs - lastSentMs, 2 * typicalMs + TIMER_SLACK_MS, Math.min(gapMs, latestMs));
+  const quietMs = Math.max(dueMs - lastSentMs, 2 * typicalMs + TIMER_SLACK_MS, isEarly ? 0 : Math.min(gapMs, latestMs));
   const isTelling = quietMs <= latestMs && latestMs > spanMs * LEAST_SHARE;
   const overdueMs = dueMs + (spanMs * SPANS_BETWEEN_TRIALS || 2 * FIRST_GAP_MS);
   const trialMs = Math.min(isTelling ? lastSentMs + quietMs : NEVER, overdueMs);
@@ -62,13 +64,8 @@ export function confirm(guard: Guard, lostMs: number, nowMs: number, longestMs =
   guard.dueMs = nowMs + guard.gapMs;
 }
 
-/** The trial cost nothing and deepened the doubt, so the next is not put off for longer. */
-export function keepGap(guard: Guard): void {
+/** The trial has not backed the limit, so the gap stays. If chance or its row was to blame, another goes at once. */
+export function repeatTrial(guard: Guard, isAtOnce = true): void {
   guard.gapMs /= GAP_GROWTH;
-}
-
-/** The trial was refused by chance or for its row's sake, so another goes at once. */
-export function repeatTrial(guard: Guard): void {
-  keepGap(guard);
-  guard.dueMs = -NEVER;
+  if (isAtOnce) guard.dueMs = -NEVER;
 }

@@ -178,8 +178,6 @@ export const BOUND_NOT_MET = new Set([
   'a silent weighted window',
   'a silent limit on tokens',
   'a silent window that halves',
-  'a cap on concurrency',
-  'a cap on concurrency behind a roomy quota',
   'spikes: a silent sliding window',
   'spikes: no burst at all',
 ]);

@@ -5,7 +5,7 @@ import { drawServer, drawTwistedServer } from './pacing-draw.js';
 import { play, type Score } from './pacing-play.js';
 import type { ServerSpec } from './pacing-server.js';
 
-/** The pacer was tuned on seeds under 19,000. PACING_SERVERS=FIRST-LAST draws others. */
+/** The pacer was tuned on other seeds than 70001 to 70200. PACING_SERVERS=FIRST-LAST draws others. */
 function seedsOr(range: string) {
   const [first, last] = (process.env.PACING_SERVERS ?? range).split('-').map(Number);
   return Array.from({ length: last - first + 1 }, (_, index) => first + index);
@@ -57,22 +57,46 @@ test('honest servers are served near the ideal, and seldom refuse', { timeout: 9
 });
 
 let twistedScores: Promise<Score[]> | undefined;
-const playTwisted = () => (twistedScores ??= playAll(seedsOr('19001-19200').map(drawTwistedServer)));
+const playTwisted = () => (twistedScores ??= playAll(seedsOr('70001-70200').map(drawTwistedServer)));
 
 test('servers with one or two twists hold no batch to a crawl', { timeout: 900_000 }, async () => {
   const scores = await playTwisted();
   const { efficiency, worst } = summed('twisted', scores);
 
   expect(efficiency).toBeGreaterThan(IS_FULL ? 0.93 : 0.9);
+  expect(worst).toBeGreaterThan(0.7);
+  expect(sum(scores, 'early')).toBe(0);
+});
 
-  // The aim is none under 0.7. A few pairs of twists miss it, and these two keep that from spreading.
-  expect(scores.filter((score) => score.efficiency < 0.7).length / scores.length).toBeLessThan(IS_FULL ? 0.025 : 0.1);
-  expect(worst).toBeGreaterThan(1 / 3);
+test.each([
+  ['a stale count with no reset, which never shows its last requests', drawTwistedServer(20717), 0.85],
+  ['a reset in milliseconds that is found out in the second window', drawTwistedServer(26071), 0.95],
+  ['a reset in milliseconds on a bucket of two', drawTwistedServer(21071), 0.9],
+  ['a stuck counter over a minute that names no wait', drawTwistedServer(51024), 0.95],
+  ['nodes that each take two a second', drawTwistedServer(33870), 0.85],
+  ['a count that is stale for a tenth of its window', drawTwistedServer(63681), 0.9],
+  ['a stale counter that falls only in its refusals', drawTwistedServer(32644), 0.95],
+  ['a window whose first edge is missed', drawTwistedServer(47341), 0.85],
+  ['a hidden bucket within a hidden window', drawTwistedServer(43505), 0.9],
+  ['a bucket with no reset that is full after each wait', drawServer(21429), 0.95],
+  ['a window that shows its reset only in refusals', drawServer(20663), 0.8],
+])('%s holds no batch to a crawl', async (_name, spec, least) => {
+  expect((await play(spec)).efficiency).toBeGreaterThan(least);
+});
+
+test.runIf(IS_FULL)('a large bucket whose reset counts milliseconds refuses nothing', async () => {
+  expect(await play(drawTwistedServer(70686))).toMatchObject({ refusals: 0 });
 });
 
 test('servers with twists seldom refuse', { timeout: 900_000 }, async () => {
   const scores = await playTwisted();
   expect(sum(scores, 'refusals') / sum(scores, 'requests')).toBeLessThan(IS_FULL ? 0.03 : 0.1);
+});
+
+test.runIf(IS_FULL)('hundreds of rows that always fail keep no others waiting', { timeout: 120_000 }, async () => {
+  const spec = drawTwistedServer(71280);
+  for (const seed of [1, 2, 3])
+    expect((await play({ ...spec, name: `${spec.name} ${seed}` })).efficiency).toBeGreaterThan(0.8);
 });
 
 describe('in a short run against', () => {

@@ -2,6 +2,7 @@ import type { Quota } from '../../signals/signals.js';
 import { clamp, NEVER, SECOND_MS, type Weight } from '../ask.js';
 import type { LimitBase } from '../enforce/enforcer.js';
 import { type Guard, newGuard } from '../guard.js';
+import { type Interval, periodMs } from './edge.js';
 import { reopensMs } from './fixed.js';
 import { chargeAll, correctAll, type Modelled, misfit, newModelled, score } from './models.js';
 import { newPrice, type Price, samplePrice } from './price.js';
@@ -22,9 +23,7 @@ export interface Counter extends LimitBase, Modelled {
   /** Resets are multiplied by `scale`, which is 1/1000 if they count milliseconds, and put off by `lateMs`. */
   readonly reset: { readonly scale: number; lateMs: number };
   /** The reply to the latest-sent request so far. */
-  last: { number: number; remaining: number; required: number; earliestMs: number; heardMs: number };
-  /** Kept in hand, because requests that seemed to fit were refused. */
-  margin: number;
+  last: { number: number; remaining: number; required: number; heardMs: number } & Interval;
   /** When the next request is due, while the quota is being spread. */
   dueMs: number;
 }
@@ -34,9 +33,6 @@ type Basics = Pick<Counter, 'limit' | 'measure' | 'price' | 'reset' | 'last'>;
 
 /** A reset that proves early is put off by this, doubling, up to the second that rounding down can hide. */
 const FIRST_LATENESS_MS = 50;
-/** A larger margin would cost more than the refusals that it saves. It fades over four limits' worth of successes. */
-const MOST_MARGIN_SHARE = 0.2;
-const MARGIN_LASTS_LIMITS = 4;
 
 /** A server that shows whichever quota is tightest changes the limit as it does, so the limit is part of the id. */
 export function counterId({ unit, name, limit, partition }: Quota): string {
@@ -77,31 +73,26 @@ export function newCounter(quota: Quota, arrival: Arrival, resetScale = 1): Coun
   const remaining = quota.remaining ?? 0;
   const limit = Math.max(quota.limit ?? remaining + request[measure], remaining, 1);
   const price = newPrice(unit, refused ? 0 : (limit - remaining) / (request[measure] || 1), remaining, nowMs);
-  const last = { number: request.number, remaining, required, earliestMs: -NEVER, heardMs: nowMs };
+  const last = { number: request.number, remaining, required, earliestMs: -NEVER, latestMs: NEVER, heardMs: nowMs };
   const known: Basics = { limit, measure, price, last, reset: { scale: resetScale, lateMs: 0 } };
   const reading = readingOf(known, quota, arrival);
   const modelled = newModelled({ limit, windowMs: windowShownBy(reading.quota) }, reading, reading.amount);
   const traits = { kind: 'counter', id: counterId(quota), basis: 'advertised', name, unit } as const;
-  const unused = { guard: newGuard(nowMs), margin: 0, dueMs: -NEVER };
-  return { ...traits, ...known, ...modelled, ...unused, trust: newTrust(reading) };
+  return { ...traits, ...known, ...modelled, guard: newGuard(nowMs), dueMs: -NEVER, trust: newTrust(reading) };
 }
 
-/** A request that seemed to fit was refused: either the window ended later than it said, or less was left. */
-function allowForRefusal(counter: Counter, { quota, arrival: { request, traffic } }: Reading): void {
-  const { reset, models, best, trust } = counter;
-  if (request.defies?.includes(counter.id)) return;
-  if (best === 'fixed' && request.sentMs >= reopensMs(models.fixed, traffic)) {
-    const isPast = quota.resetMs === null && trust.first.resetMs !== null;
-    reset.lateMs = clamp(isPast ? SECOND_MS : 2 * reset.lateMs, FIRST_LATENESS_MS, SECOND_MS);
-  } else counter.margin = Math.min(counter.margin + amountOf(counter, request), counter.limit * MOST_MARGIN_SHARE);
+/** A request that went after the reset was refused, so the window ends later than it says. */
+function allowForRefusal({ id, reset, models, best, trust }: Counter, { quota, arrival }: Reading): void {
+  const { request, traffic } = arrival;
+  if (request.defies?.includes(id) || best !== 'fixed' || request.sentMs < reopensMs(models.fixed, traffic)) return;
+  const isPast = quota.resetMs === null && trust.first.resetMs !== null;
+  reset.lateMs = clamp(isPast ? SECOND_MS : 2 * reset.lateMs, FIRST_LATENESS_MS, SECOND_MS);
 }
 
 /** Counts an accepted request. */
 export function charge(counter: Counter, arrival: Arrival): void {
-  const amount = amountOf(counter, arrival.request);
-  chargeAll(counter, amount, arrival);
+  chargeAll(counter, amountOf(counter, arrival.request), arrival);
   counter.price.weight += arrival.request[counter.measure];
-  counter.margin *= Math.exp(-amount / (MARGIN_LASTS_LIMITS * counter.limit));
 }
 
 /** What comes back each millisecond, if the best model knows that apart from our spending. */
@@ -113,7 +104,7 @@ function knownRefill({ best, models }: Counter, { quota }: Reading): number | nu
 
 /** Corrects the counter by a reply that shows it. */
 export function observe(counter: Counter, reading: Reading): void {
-  const { arrival, remaining, quota, isNewest, amount, earliestMs } = reading;
+  const { arrival, remaining, quota, isNewest, amount, earliestMs, latestMs } = reading;
   const { request, refused, nowMs } = arrival;
   const hasMoved = remaining !== counter.trust.still.remaining;
   if (isNewest) weigh(counter, reading);
@@ -125,7 +116,8 @@ export function observe(counter: Counter, reading: Reading): void {
   if (isNewest) samplePrice(counter.price, counter.limit, reading, knownRefill(counter, reading));
   if (quota.limit === null) counter.limit = Math.max(counter.limit, remaining + amount);
   if (!refused) counter.windowMs = quota.windowMs ?? Math.max(counter.windowMs, windowShownBy(quota));
-  correctAll(counter, reading);
+  correctAll(counter, { ...reading, isStale: counter.trust.isStale });
+  if (!quota.refills) counter.windowMs ||= periodMs(counter.models.fixed.edge) ?? 0;
   const required = quota.required ?? 0;
-  if (isNewest) counter.last = { number: request.number, remaining, required, earliestMs, heardMs: nowMs };
+  if (isNewest) counter.last = { number: request.number, remaining, required, earliestMs, latestMs, heardMs: nowMs };
 }

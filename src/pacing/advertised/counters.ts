@@ -2,7 +2,7 @@ import type { Quota, Signals } from '../../signals/signals.js';
 import { NEVER, SECOND_MS, type Weight } from '../ask.js';
 import { CONCURRENCY_UNIT } from '../enforce/cap.js';
 import type { NodesLimit } from '../enforce/window.js';
-import { keepGap } from '../guard.js';
+import { repeatTrial } from '../guard.js';
 import { amountOf, type Counter, charge, counterId, newCounter, observe, readingOf } from './counter.js';
 import { followNodes, isSeveral } from './nodes.js';
 import type { Arrival } from './reading.js';
@@ -42,14 +42,14 @@ function follow(quota: Quota, arrival: Arrival, overrule: Overrule, known?: Adve
   }
   if (isSeveral(known, reading)) {
     overrule('nodes');
-    return followNodes(quota, arrival, { windowMs: known.windowMs });
+    return followNodes(quota, arrival, { windowMs: known.windowMs, resetScale: known.reset.scale });
   }
   const isTrial = arrival.request.defies?.includes(known.id) === true;
-  if (isTrial && isStuck(known, reading)) {
+  if (isStuck(known, reading, isTrial)) {
     overrule('stuck');
     Object.assign(known.trust, { isStuck: true, hasFallen: false });
   }
-  if (isTrial && !arrival.refused && reading.remaining >= known.last.remaining) keepGap(known.guard);
+  if (isTrial && !arrival.refused && reading.remaining >= known.last.remaining) repeatTrial(known.guard, false);
   observe(known, reading);
   return known;
 }
@@ -86,15 +86,16 @@ export function followAll(counters: Advertised[], { quotas }: Signals, arrival: 
 /** Whether a counter in this refusal is spent. If none is, some other limit is at work. */
 export function explainsRefusal(counters: readonly Advertised[], quotas: readonly Quota[], weight: Weight): boolean {
   return counted(quotas).some((quota) => {
-    const { remaining, required, limit } = quota;
+    const { required, limit } = quota;
+    const remaining = quota.remaining ?? 0;
     const counter = counters.find(({ id }) => id === counterId(quota));
     // Okta refuses for concurrency with a limit of 0.
     const isReal = limit !== null || counter !== undefined || counters.length === 0;
-    if (counter?.kind !== 'counter') return isReal && (remaining ?? 0) < (required ?? 1);
+    if (counter?.kind !== 'counter') return isReal && remaining < (required ?? 1);
     // A price that was measured is only a mean.
     const leeway = counter.measure === 'cost' && counter.price.each <= 1 ? 1 : 2;
     const needed = Math.max(1, leeway * Math.max(amountOf(counter, weight), required ?? 0));
-    const { hasFallen, hasRisen, isStuck } = counter.trust;
-    return (hasFallen || (hasRisen && !isStuck)) && (remaining ?? 0) < needed;
+    const { hasFallen, hasRisen, isStuck, still } = counter.trust;
+    return (hasFallen || (!isStuck && (hasRisen || remaining < still.remaining))) && remaining < needed;
   });
 }

@@ -1,4 +1,4 @@
-import { CLOCK_GRAIN_MS, NEVER, SECOND_MS } from '../ask.js';
+import { CLOCK_GRAIN_MS, isKnown, NEVER, SECOND_MS } from '../ask.js';
 
 /**
  * When a window ends. Resets are rounded and replies take time, so one reply gives only an interval. The intervals of
@@ -9,8 +9,7 @@ export interface Edge extends Interval {
   openedMs: number;
   /** The earliest that the previous window can have ended. */
   previousMs: number;
-  /** The same for the first window, and how many have ended since. */
-  firstMs: number;
+  /** How many windows have ended. */
   ended: number;
   /** Bounds on the period. */
   shortestMs: number;
@@ -23,7 +22,7 @@ export interface Interval {
   latestMs: number;
 }
 
-const UNKNOWN_PERIOD = { previousMs: -NEVER, firstMs: -NEVER, ended: 0, shortestMs: 0, longestMs: NEVER };
+const UNKNOWN_PERIOD = { previousMs: -NEVER, ended: 0, shortestMs: 0, longestMs: NEVER };
 
 export function newEdge(seen: Interval, statedPeriodMs: number | null, nowMs: number): Edge {
   const edge = { ...seen, ...UNKNOWN_PERIOD, openedMs: nowMs, statedPeriodMs };
@@ -31,12 +30,12 @@ export function newEdge(seen: Interval, statedPeriodMs: number | null, nowMs: nu
   return edge;
 }
 
-/** The stated period unless replies belie it; else the only whole second that the bounds allow. */
+/** The stated period unless replies belie it; else the least whole second that the bounds allow: at first, the only one. */
 export function periodMs(edge: Edge): number | null {
   const shortestMs = edge.shortestMs - CLOCK_GRAIN_MS;
   if (edge.statedPeriodMs !== null && edge.statedPeriodMs >= shortestMs) return edge.statedPeriodMs;
   const wholeMs = Math.max(1, Math.ceil(shortestMs / SECOND_MS)) * SECOND_MS;
-  return wholeMs <= edge.longestMs && wholeMs + SECOND_MS > edge.longestMs ? wholeMs : null;
+  return wholeMs <= edge.longestMs && (edge.ended > 0 || wholeMs + SECOND_MS > edge.longestMs) ? wholeMs : null;
 }
 
 /**
@@ -65,9 +64,10 @@ export function narrow(edge: Edge, seen: Interval): void {
 
 /** Moves on to the window of a reply that has just come. */
 export function turnOver(edge: Edge, seen: Interval, nowMs: number): void {
-  const endedMs = Math.min(earliestEndMs(edge), nowMs);
-  if (edge.ended === 0) edge.firstMs = endedMs;
-  else edge.longestMs = Math.min(edge.longestMs, nowMs - edge.previousMs, (nowMs - edge.firstMs) / edge.ended);
-  Object.assign(edge, seen, { previousMs: endedMs, openedMs: nowMs, ended: edge.ended + 1 });
+  const previousMs = Math.min(earliestEndMs(edge), nowMs);
+  edge.longestMs = Math.min(edge.longestMs, nowMs - edge.previousMs);
+  // An edge that was missed makes the period seem twice as long, until a window's resets allow half of it.
+  if (isKnown(seen.latestMs) && edge.earliestMs - edge.openedMs <= (periodMs(edge) ?? 0) / 2) edge.shortestMs = 0;
+  Object.assign(edge, seen, { previousMs, openedMs: nowMs, ended: edge.ended + 1 });
   narrow(edge, seen);
 }

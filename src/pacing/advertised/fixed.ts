@@ -60,7 +60,8 @@ export const fixedModel: Model<FixedState> = {
     }
     narrow(edge, { earliestMs, latestMs });
     state.lowest = Math.min(lowest, remaining);
-    // A count that has not moved may lack the requests that went beside it, and then our own stands.
-    if (remaining !== lowest || refused || overlap === 0) Object.assign(state, { left: state.lowest, pastEdge: 0 });
+    // A count that has not moved may lack the requests that went beside it, as a stale one may. Then our own stands.
+    const left = reading.isStale && !refused ? Math.min(state.left, state.lowest) : state.lowest;
+    if (remaining !== lowest || refused || overlap === 0) Object.assign(state, { left, pastEdge: 0 });
   },
 };

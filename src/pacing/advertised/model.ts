@@ -7,7 +7,7 @@ import type { Reading } from './reading.js';
 export interface Scale {
   /** If replies give none, the most that they have shown. */
   limit: number;
-  /** The window that the headers state, or else the longest reset so far. 0 if neither is known. */
+  /** The window that the headers state, or else the longest reset so far, or the period. 0 if none is known. */
   windowMs: number;
 }
 

@@ -36,9 +36,7 @@ export function samplePrice(price: Price, limit: number, reading: Reading, refil
     refillPerMs === null || arrival.refused || fall < -overlap || (refilled > 0 && remaining + overlap + 1 >= limit);
   if (!isVoid) {
     if (fall < LEAST_FALL || price.weight * price.each < 2 * overlap) return;
-    // A fall that rounding and overtaking can explain confirms what we began with.
-    const isAsFirst = Math.abs(fall - price.weight * price.first) <= overlap / 2 + (refilled > 0 ? 1 : 0);
-    price.samples = [...price.samples.slice(-2), isAsFirst || price.weight === 0 ? price.first : fall / price.weight];
+    price.samples = [...price.samples.slice(-2), price.weight === 0 ? price.first : fall / price.weight];
     price.each = Math.max(LEAST_PRICE, clamp(price.first, Math.min(...price.samples), Math.max(...price.samples)));
   }
   price.from = { remaining, atMs: arrival.nowMs };

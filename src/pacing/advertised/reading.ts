@@ -33,6 +33,7 @@ export interface Reading extends Interval {
   readonly overlap: number;
   /** No reply to a later request has come before it. */
   readonly isNewest: boolean;
+  readonly isStale?: boolean;
 }
 
 export function narrowOffset(offset: ClockOffset, dateMs: number, sentMs: number, nowMs: number): void {

@@ -8,6 +8,8 @@ export interface Trust {
   first: { resetMs: number | null; remaining: number; number: number; sentMs: number; nowMs: number };
   /** The newest count, when it last changed, and how many replies in a row have shown it where it should have moved. */
   still: { remaining: number; sinceMs: number; replies: number };
+  /** When the first request left, or the last that saw the count rise to full. Long ago if it last rose only part way. */
+  fullMs: number;
   /** It has fallen with our requests, and has not stood still since. */
   hasFallen: boolean;
   hasRisen: boolean;
@@ -39,6 +41,7 @@ export function newTrust(reading: Reading): Trust {
   return {
     first: firstOf(reading),
     still: { remaining, sinceMs: arrival.nowMs, replies: 0 },
+    fullMs: arrival.request.sentMs,
     hasFallen: limit !== null && limit - remaining === amount,
     hasRisen: false,
     keepsTime: isClear && (resetMs ?? windowMs ?? refillPerMs) !== null,
@@ -54,7 +57,8 @@ export const returns = ({ keepsTime, hasRisen, first }: Trust): boolean =>
 export const isBelieved = (trust: Trust): boolean => trust.hasFallen && returns(trust);
 
 /** The reset has run down with the clock. Or, as a bucket's does not, less has come back than milliseconds would give. */
-function hasKeptTime({ trust: { first }, limit }: Trusted, { quota, remaining, amount, arrival }: Reading): boolean {
+export function hasKeptTime({ trust: { first }, limit }: Trusted, reading: Reading): boolean {
+  const { quota, remaining, amount, arrival } = reading;
   const { resetMs, resetStepMs } = quota;
   const [leastMs, mostMs] = [arrival.request.sentMs - first.nowMs - CLOCK_GRAIN_MS, arrival.nowMs - first.sentMs];
   if (resetMs === null || first.resetMs === null || remaining === first.remaining || leastMs <= 0) return false;
@@ -71,39 +75,44 @@ function hasKeptTime({ trust: { first }, limit }: Trusted, { quota, remaining, a
 export function weigh(counter: Trusted, reading: Reading): void {
   const { trust } = counter;
   const { still } = trust;
-  const { remaining, overlap, arrival } = reading;
+  const { remaining, amount, overlap, arrival } = reading;
   trust.keepsTime ||= hasKeptTime(counter, reading);
+  const fullMs = remaining + amount >= counter.limit ? arrival.request.sentMs : -NEVER;
   if (remaining > still.remaining + overlap)
-    Object.assign(trust, { hasRisen: true }, trust.keepsTime || { first: firstOf(reading) });
+    Object.assign(trust, { hasRisen: true, fullMs }, trust.keepsTime || { first: firstOf(reading) });
   if (remaining < still.remaining && !arrival.refused) Object.assign(trust, { hasFallen: true, isStuck: false });
   if (remaining !== still.remaining) trust.still = { remaining, sinceMs: arrival.nowMs, replies: 0 };
   if (remaining !== still.remaining || arrival.refused) return;
   const off = misfit(counter, reading);
   still.replies = Math.max(0, still.replies + (off === 0 ? -1 / 2 : 1));
-  if (off !== 0 && still.replies > MOST_STILL_REPLIES)
-    Object.assign(trust, { hasFallen: false, isStale: trust.isStale || off > 0 });
+  const hasStood = still.replies > MOST_STILL_REPLIES;
+  if (off > 0 || (off < 0 && hasStood)) trust.hasFallen = false;
+  // Under a small limit, the few replies that nodes may show alike are much of the window.
+  trust.isStale ||= off > 0 && (hasStood || counter.limit > 3 * MOST_STILL_REPLIES);
 }
 
 /** A count that should have moved and has not is then too old to correct ours by. */
 export const isDoubted = ({ still, isStale }: Trust): boolean => isStale || still.replies > MOST_STILL_REPLIES;
 
-/** Whether the reply to a trial shows that the counter does not count. */
-export function isStuck(counter: Trusted, reading: Reading): boolean {
+/** Whether a reply shows that the counter does not count. That takes a trial, unless it has stood for a whole limit. */
+export function isStuck(counter: Trusted, reading: Reading, isTrial: boolean): boolean {
   const { still, first, hasFallen } = counter.trust;
   const { remaining, amount, arrival } = reading;
-  if (arrival.refused || remaining !== still.remaining) return false;
+  if (arrival.refused || remaining !== still.remaining || counter.trust.isStuck) return false;
   const hasMoved = still.sinceMs > first.nowMs;
+  if (!isTrial && (hasMoved || still.replies <= counter.limit)) return false;
   if (!hasMoved && !hasFallen && arrival.request.number - first.number >= counter.limit) return true;
   if (leftAt(counter, arrival.nowMs) >= amount && misfit(counter, reading) === 0) return false;
   const hasStood = still.replies > MOST_STILL_REPLIES;
   return hasMoved ? hasStood && arrival.nowMs > still.sinceMs + LONGEST_STALE_MS : hasStood || remaining === 0;
 }
 
-/** A bare number that outlasts the stated window, implies a refill 1,000 times too slow, or falls by one each millisecond. */
-export function countsMilliseconds({ models, trust }: Trusted, { quota, arrival }: Reading): boolean {
+/** A bare number that is far too long for the stated window, a named wait or the refill, or falls by one each millisecond. */
+export function countsMilliseconds({ models, trust, limit }: Trusted, { quota, arrival }: Reading): boolean {
   const { first, keepsTime, hasRisen } = trust;
   if (quota.resetMs === null || quota.resetAtMs !== null || keepsTime || trust.isStuck) return false;
   if (quota.resetMs > 2 * (quota.windowMs ?? NEVER)) return true;
+  if (quota.resetMs / limit > 100 * (arrival.retryAfterMs || NEVER)) return true;
   // A stale count and several nodes look like a refill too, but they never rise, and seldom by just that factor.
   const factor = models.drift.refillPerMs / (models.bucket.refillPerMs || NEVER) / SECOND_MS;
   const isMeasured =

@@ -20,7 +20,7 @@ const WINDOWS_WORTH_A_HEAD_START = 4;
 interface Claim {
   readonly amount: number;
   readonly backlog: number;
-  /** What must be left afterwards: `--reserve`, the margin, and what is in flight. */
+  /** What must be left afterwards: `--reserve`, and what is in flight. */
   readonly keep: number;
   /** What is left beyond that. */
   readonly spare: number;
@@ -37,7 +37,7 @@ function claimOf(counter: Counter, traffic: Traffic, ask: Ask): Claim {
   const amount = amountOf(counter, ask);
   // A price that was measured is only a mean. Where requests share a step of the counter, its last is not yet spent.
   const unsure = price.each > 1 || measure === 'tokens' ? Math.min(amount, limit * 0.05) : price.each - 1;
-  const withheld = reservedOf(counter, ask) + Math.floor(counter.margin) + unsure + Math.max(0, last.required - amount);
+  const withheld = reservedOf(counter, ask) + unsure + Math.max(0, last.required - amount);
   // A reserve that leaves no room for a request would stop the run for good.
   const keep = Math.min(withheld, limit - amount) + inFlight(traffic, measure) * price.each;
   const weight = Math.max(ask.backlog[measure], measure === 'tokens' ? ask.backlog.requests : 0);
@@ -59,7 +59,7 @@ function windowLengthMs({ models, windowMs }: Counter): number {
  */
 function edgeProbes(counter: Counter, traffic: Traffic, { amount }: Claim, { rules }: Ask): number {
   // Other programs would take what is kept back.
-  if (rules.pace === 'burst' || counter.price.each > 1 || counter.margin > 1 / 3) return 0;
+  if (rules.pace === 'burst' || counter.price.each > 1) return 0;
   const { edge } = counter.models.fixed;
   const doubtMs = latestEndMs(edge) - earliestEndMs(edge) - 2 * traffic.typicalMs;
   const share = Math.max(0, doubtMs) / Math.max(1, doubtMs, windowLengthMs(counter));
@@ -74,11 +74,7 @@ function fixedReadyMs(counter: Counter, traffic: Traffic, claim: Claim, ask: Ask
   if (ask.nowMs >= opensMs) return aloneAtMs(traffic);
   const requestsLeft = Math.floor((fixed.left - keep) / amount + 1e-7);
   if (requestsLeft < 1) return opensMs;
-  // Until it is known when the quota returns, its last few requests are left to trials.
-  const isBlind = !isKnown(opensMs) || !returns(counter.trust);
-  const kept = Math.min(MOST_PROBES, counter.limit / amount / 4);
-  if (isBlind) return requestsLeft <= kept && claim.backlog > claim.spare ? opensMs : -NEVER;
-  const isFar = opensMs - ask.nowMs > ask.rules.maxWaitMs;
+  const isFar = !isKnown(opensMs) || !returns(counter.trust) || opensMs - ask.nowMs > ask.rules.maxWaitMs;
   if (isFar || claim.backlog <= claim.spare || requestsLeft > edgeProbes(counter, traffic, claim, ask)) return -NEVER;
   const fromMs = Math.max(earliestEndMs(fixed.edge), traffic.lastSentMs);
   return fromMs + (opensMs - fromMs) / (requestsLeft + 1);
@@ -134,8 +130,8 @@ export const counterEnforcer: Enforcer<Counter> = {
     const fits = claim.backlog <= claim.spare;
     if (fits && !isPastEdge) return undefined;
     let untilMs = readyMs(counter, traffic, claim, ask);
-    // With nothing in flight, no reply would end the wait. It grows while the count stays low.
-    const isLow = counter.last.remaining <= claim.keep + (MOST_PROBES + 1) * claim.amount;
+    // With nothing in flight, no reply would end the wait. It grows only while the server itself shows no room.
+    const isLow = counter.last.remaining < claim.keep + claim.amount;
     if (!isKnown(untilMs) && untilMs > 0 && inFlight(traffic) === 0)
       untilMs = readMs + Math.max(SECOND_MS, isLow ? (readMs - counter.trust.still.sinceMs) / 2 : 0);
     const isSpent = counter.last.remaining < claim.amount && isKnown(untilMs);
@@ -151,7 +147,7 @@ export const counterEnforcer: Enforcer<Counter> = {
   figures(counter, traffic, nowMs) {
     const { name, unit, limit, best, models, measure, price } = counter;
     const left = leftNow(counter, traffic, nowMs) - inFlight(traffic, measure) * price.each;
-    const endMs = best === 'fixed' ? latestEndMs(models.fixed.edge) : models.sliding.resetMs;
+    const endMs = best === 'fixed' ? latestEndMs(models.fixed.edge) : counter.last.latestMs;
     const perMs = refillPerMs(counter);
     const lengthMs = best === 'sliding' ? counter.windowMs : perMs && Math.round(limit / perMs);
     const windowMs = best === 'fixed' ? periodMs(models.fixed.edge) : lengthMs;

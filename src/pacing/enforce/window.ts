@@ -24,6 +24,7 @@ export interface NodesLimit extends WindowLimit<'nodes'> {
   readonly isMeasured: boolean;
   /** One node's limit. */
   readonly size: number;
+  readonly resetScale: number;
   /** What the last few replies had left. */
   readonly recent: readonly number[];
 }

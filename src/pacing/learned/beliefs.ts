@@ -6,7 +6,7 @@ import { confirm, newGuard, ROUNDING_LOSS_MS, TIME_PER_TIME_LOST } from '../guar
 import { totalAt } from '../history.js';
 import { jitterMs, type SentRequest, type Traffic } from '../traffic.js';
 import { type Evidence, type Fit, fitAll, idOf, windowStartMs } from './fit.js';
-import type { Episode } from './refusals.js';
+import { type Episode, isBrief, perMsBetween } from './refusals.js';
 
 /** The limits that no header gives, and what they are estimated from. */
 export interface Beliefs extends Evidence {
@@ -18,8 +18,6 @@ export interface Beliefs extends Evidence {
   isSettled: boolean;
   /** The fits account for the last episode. */
   isExplained: boolean;
-  /** Accepted trials since then that were put down to a window's edge. An edge excuses only one. */
-  excuses: number;
 }
 
 /** A rate that rises from one episode until the next. That is its trial, so it needs no guard. */
@@ -46,6 +44,8 @@ const SWING = 0.07;
 const LEAST_SUCCESSES = 5;
 /** A window is filled this many times as fast as its mean rate, at first. */
 const FILL_SPEED = 2;
+/** Or this many, where that time may be lost. It still takes a ramp's round trips, so that few are in flight. */
+const URGENT_FILL_SPEED = 8;
 /** A pace that has sped up this much has met no limit. */
 const FREE_SPEED = 30;
 const CAP_GROWTH = 1.25;
@@ -53,8 +53,6 @@ const CAP_GROWTH = 1.25;
 const CATCH_UP_SHARE = 0.7;
 /** After a long closure, the pace is at least this share of the mean so far. */
 const LEAST_SHARE_OF_MEAN = 0.25;
-/** A rate under this share of what has been getting through is tested the sooner, the lower it is. */
-const DOUBTED_SHARE = 0.7;
 /** A new limit's first trial comes after this share of its window, or twice as long as it has been seen closed. */
 const FIRST_TRIAL_SHARE = 0.4;
 const COSTLY_TRIAL_DELAY_MS = 4000;
@@ -68,7 +66,7 @@ const requestsPerTrial = ({ closedTotal }: Episode): number =>
  */
 export function speedUp(pace: Pace, accepted: number): Pace | null {
   const progress = accepted / pace.rampLength;
-  const speed = Math.min(1 + progress, pace.isGuess ? NEVER : 1 + SWING * (progress - 1) ** 3);
+  const speed = 1 + (pace.isGuess ? progress : Math.min(progress / 2, SWING * (progress - 1) ** 3));
   return speed > FREE_SPEED ? null : Object.assign(pace, { accepted, perSecond: pace.perMs * speed * SECOND_MS });
 }
 
@@ -85,6 +83,12 @@ function newPace(traffic: Traffic, perMs: number, ramp: number, size: number, ow
   return perMs > 0 ? speedUp({ ...rate, bucket, perMs, isGuess: size === 0, rampLength, accepted: 0 }, 0) : null;
 }
 
+/** A named wait begins at the refusal and lasts a second or more, so the time taken to fill a short window is lost. */
+function fillPerMs(count: number, windowMs: number, episodes: readonly Episode[], { typicalMs }: Traffic): number {
+  const quickestMs = Math.max(windowMs / URGENT_FILL_SPEED, ROUND_TRIPS_PER_RAMP * typicalMs);
+  return count / Math.min(windowMs / FILL_SPEED, episodes.every(isBrief) ? quickestMs : NEVER);
+}
+
 /** Paces by the bucket that fits, if any. Else by a guess, which only keeps the next refusals few. */
 function paceFor(
   { episodes, history, pace, isExplained }: Beliefs,
@@ -94,11 +98,12 @@ function paceFor(
 ): Pace | null {
   const { accepted, firstMs, closedMs, openMs, closedTotal, isTimed } = episode;
   const start = { closedMs: history.atMs[0] ?? 0, closedTotal: 0 };
-  const perMsSince = (earlier: typeof start = start): number =>
-    (closedTotal - earlier.closedTotal) / Math.max(1, traffic.typicalMs, closedMs - earlier.closedMs);
-  const meanPerMs = perMsSince(episodes.at(-2));
-  const perMsOf = ({ shape, capacity }: Fit): number =>
-    shape.kind === 'rate' ? shape.perMs : shape.kind === 'cap' ? meanPerMs : (FILL_SPEED * capacity) / shape.windowMs;
+  const perMsSince = (earlier = start): number => perMsBetween(earlier, episode, Math.max(1, traffic.typicalMs));
+  const [meanPerMs, longPerMs] = [perMsSince(episodes.at(-2)), perMsSince(episodes.at(-MOST_EPISODES))];
+  const perMsOf = ({ shape, capacity }: Fit): number => {
+    if (shape.kind === 'window') return fillPerMs(capacity, shape.windowMs, episodes, traffic);
+    return shape.kind === 'rate' ? shape.perMs : meanPerMs;
+  };
   const bucket = fits.find(({ shape }) => shape.kind === 'rate');
   const fitted = bucket ? perMsOf(bucket) : Math.max(isExplained ? 0 : meanPerMs, ...fits.map(perMsOf));
   const floorShare = episode.dryMs > SECOND_MS ? LEAST_SHARE_OF_MEAN : episodes.length === 1 ? 1 / FILL_SPEED : 0;
@@ -107,20 +112,22 @@ function paceFor(
     // Too fast a pace is refused in its safe part, and more than once. So a lone refusal is little reason to go slower.
     episode.isLone && !isTimed && pace?.isGuess === false ? pace.perMs * (pace.burst > 1 ? 1 : 1 - SWING / 2) : 0,
     // Nor is a long closure, which is a window's. Nor is any limit lower than what got through while it was being met.
-    floorShare * perMsSince(episodes.at(-MOST_EPISODES)),
+    floorShare * longPerMs,
     (totalAt(history, openMs) - episode.firstTotal - LEAST_SUCCESSES) / (openMs - firstMs + jitterMs(traffic)),
   );
   const spanned = Math.max(accepted, closedTotal - (bucket?.explained[0] ?? episode).closedTotal);
   const isSteady = fitted < (1 + SWING) * meanPerMs && episode.perMs < 2 * meanPerMs;
   const isFound =
     episodes.length > 1 && spanned >= LEAST_SUCCESSES && ((bucket?.explained.length ?? 0) > 1 || isSteady);
-  const size = isFound ? Math.min(accepted, bucket?.capacity ?? 1) : 0;
+  const [owed, atMs] = [traffic.sent.requests - episode.sentByThen, Math.max(closedMs, episode.heardMs)];
+  if (!isFound) return newPace(traffic, perMs, 2 * spanned, 0, owed, atMs);
+  const size = Math.min(accepted, bucket?.capacity ?? 1);
   const overflowed = isTimed ? (openMs - firstMs) * perMs - size : 0;
   const perTrial = Math.max(requestsPerTrial(episode), TIME_PER_TIME_LOST * overflowed);
-  const ramp = isFound ? Math.min(perTrial / 2, spanned * Math.min(2, spanned / TELLING_SUCCESSES)) : 2 * spanned;
-  const owed = traffic.sent.requests - episode.sentByThen;
-  const trust = isFound ? Math.min(1, perMs / (DOUBTED_SHARE * perMsSince(episodes[0]))) ** 2 : 1;
-  return newPace(traffic, perMs, ramp * trust, size, owed, Math.max(closedMs, episode.heardMs));
+  const ramp = Math.min(perTrial / 2, spanned * Math.min(2, spanned / TELLING_SUCCESSES));
+  // A rate under what has been getting through is tested the sooner, the lower it is.
+  const trust = Math.min(1, perMs / Math.max(perMsSince(episodes[0]), longPerMs / 2)) ** 2;
+  return newPace(traffic, perMs, ramp * trust, size, owed, atMs);
 }
 
 /** A limit that is new is tested as soon as it holds a request, unless refusals keep costing a named wait. */
@@ -132,9 +139,9 @@ function limitOf(
 ): Beliefs['limits'][number] {
   const spanMs = shape.kind === 'window' ? shape.windowMs : Math.max(1, traffic.typicalMs);
   const closedMs = Math.max(...explained.map(({ firstMs, openMs }) => openMs - firstMs));
-  const isCostly = shape.kind === 'window' && episodes.length > 1 && episodes.at(-1)?.isTimed;
-  const gapMs = Math.min(spanMs * FIRST_TRIAL_SHARE, 2 * closedMs);
-  const guard = newGuard(nowMs + (isCostly ? COSTLY_TRIAL_DELAY_MS : 0), spanMs, gapMs);
+  const isTimed = episodes.at(-1)?.isTimed === true;
+  const dueMs = nowMs + (isTimed && shape.kind === 'window' && episodes.length > 1 ? COSTLY_TRIAL_DELAY_MS : 0);
+  const guard = { ...newGuard(dueMs, spanMs, Math.min(spanMs * FIRST_TRIAL_SHARE, 2 * closedMs)), isEarly: isTimed };
   const traits = { basis: 'learned', id: idOf(shape), count, guard } as const;
   if (shape.kind !== 'window') return { ...traits, kind: 'cap' } as const;
   return windowOver({ ...traits, windowMs: spanMs }, history, windowStartMs(shape, nowMs), traffic);
@@ -151,7 +158,7 @@ export function revise(beliefs: Beliefs, episode: Episode, traffic: Traffic): vo
     const stands = old.some(({ count, kind }) => accepted > 1.5 * count || (beliefs.isExplained && kind === 'window'));
     const fits = fitAll(beliefs, earlier, stands);
     const held = fits.filter(({ shape }) => shape.kind !== 'rate');
-    const limits = held.map((fit) => {
+    beliefs.limits = held.map((fit) => {
       const limit = limitOf(fit, beliefs, traffic, openMs);
       const isSame = ({ shape, capacity }: (typeof earlier)[number]): boolean =>
         idOf(shape) === limit.id && Math.abs(capacity - limit.count) <= limit.count * SWING;
@@ -161,9 +168,9 @@ export function revise(beliefs: Beliefs, episode: Episode, traffic: Traffic): vo
     });
     beliefs.isExplained = fits.some(({ explained }) => explained.includes(episode));
     beliefs.pace = paceFor(beliefs, fits, episode, traffic);
-    Object.assign(beliefs, { limits, fits: fits.map(({ shape, capacity }) => ({ shape, capacity })) });
+    beliefs.fits = fits.map(({ shape, capacity }) => ({ shape, capacity }));
   }
-  Object.assign(beliefs, { isSettled: foretold.length > 0, excuses: 0 });
+  beliefs.isSettled = foretold.length > 0;
   for (const { guard, count } of foretold) {
     if (!guard) continue;
     // A penalty outlasts the window.
@@ -172,19 +179,18 @@ export function revise(beliefs: Beliefs, episode: Episode, traffic: Traffic): vo
   }
 }
 
-/** The server has accepted a trial of these limits. A cap is raised. A window is dropped, unless its edge had come. */
+/** The server has accepted a trial of these limits. A cap is raised, and a window is dropped. */
 export function loosen(beliefs: Beliefs, { defies, sentMs }: SentRequest, traffic: Traffic, nowMs: number): void {
   beliefs.limits = beliefs.limits.flatMap((limit) => {
     if (!defies?.includes(limit.id)) return limit;
-    const { id, count } = limit;
+    const { count } = limit;
     if (limit.kind === 'cap')
       return { ...limit, count: Math.ceil(count * CAP_GROWTH), guard: newGuard(nowMs, traffic.typicalMs, 1) };
-    beliefs.isSettled = false;
-    if (beliefs.pace?.isGuess !== false)
-      beliefs.pace = newPace(traffic, (FILL_SPEED * count) / limit.windowMs, 2 * count, 0, 0, nowMs);
-    const fit = fitAll(beliefs, [], false).find(({ shape }) => idOf(shape) === id);
-    if (fit?.shape.kind !== 'window' || ++beliefs.excuses > 1) return [];
-    // Counting afresh from this request puts the new edge to the test.
-    return limitOf({ ...fit, shape: { ...fit.shape, edgeMs: sentMs } }, beliefs, traffic, sentMs);
+    const perMs = fillPerMs(count, limit.windowMs, beliefs.episodes, traffic);
+    if (beliefs.pace?.isGuess !== false) beliefs.pace = newPace(traffic, perMs, 2 * count, 0, 0, nowMs);
+    // One that has foretold a refusal may only have passed its edge. Counting afresh puts that to the test.
+    const guard = newGuard(nowMs, limit.windowMs, limit.windowMs * FIRST_TRIAL_SHARE);
+    return beliefs.isSettled ? windowOver({ ...limit, guard }, beliefs.history, sentMs, traffic) : [];
   });
+  beliefs.isSettled &&= !defies?.some((id) => id.startsWith('window'));
 }

@@ -1,5 +1,5 @@
 import { NEVER, SECOND_MS } from '../ask.js';
-import type { Episode } from './refusals.js';
+import { type Episode, perMsBetween } from './refusals.js';
 
 /**
  * Some servers refuse a share of requests whatever the pace. That share is measured on requests that no limit should
@@ -15,7 +15,7 @@ export interface Chance {
 }
 
 /** The excess that is passed over before any stray has been seen, by what the beliefs say of a refusal now. */
-const FIRST_EXCESS = { expected: -0.5, guessed: 1.2, safe: 2, unsure: NEVER };
+const FIRST_EXCESS = { expected: -0.5, guessed: 0.9, safe: 2, unsure: NEVER };
 export type Outlook = keyof typeof FIRST_EXCESS;
 
 /** Before anything is measured, one request in this many is taken to be refused by chance. */
@@ -38,13 +38,11 @@ const strayShare = ({ strays, samples }: Chance): number => strays / (samples + 
 export function claimsAll(chance: Chance, episodes: readonly Episode[]): boolean {
   const [first, middle, last] = episodes.slice(-3);
   if (!first || !middle || !last) return false;
-  const perMs = (from: Episode, to: Episode): number =>
-    (to.closedTotal - from.closedTotal) / (to.closedMs - from.closedMs);
   const accepted = last.closedTotal - first.closedTotal;
   const share = 1 - accepted / (last.sentByThen - first.sentByThen);
   const hasClosed = [first, middle, last].some(({ isTimed, dryMs }) => isTimed || dryMs > SECOND_MS);
   const isHeavy = share > HEAVY_SHARE.least && share < HEAVY_SHARE.most && accepted >= PRIOR_SAMPLES / 2;
-  if (hasClosed || !isHeavy || perMs(middle, last) > FALL_SHARE * perMs(first, middle)) return false;
+  if (hasClosed || !isHeavy || perMsBetween(middle, last) > FALL_SHARE * perMsBetween(first, middle)) return false;
   Object.assign(chance, { samples: 3 * PRIOR_SAMPLES, strays: 3 * PRIOR_SAMPLES * share });
   return true;
 }

@@ -1,6 +1,6 @@
 import { SECOND_MS } from '../ask.js';
 import { type History, totalAt, totalBefore } from '../history.js';
-import type { Episode } from './refusals.js';
+import { type Episode, isBrief, perMsBetween } from './refusals.js';
 
 /**
  * Finds the limiters that would have refused what the server did, and nothing that it accepted. A limiter refuses when
@@ -35,8 +35,10 @@ export const ROUND_PERIODS_MS = [1, 2, 3, 4, 5, 10, 15, 20, 30, 60, 120, 300, 60
 const GRID_POINTS = 10;
 /** A window that is filled at less than this many times its mean rate, and soon reopens, is as good as a bucket. */
 const LEAST_FILL_SPEED = 1.5;
-/** Scores this close are a tie. */
-const TIE_SCORE = 0.2;
+/** What a fixed window pays for its edge, so that a sliding one wins a near tie. */
+const EDGE_SCORE = 0.2;
+/** What a fit gains, at most, for being twice as fast as the best. */
+const SCORE_PER_DOUBLING = 3.5;
 
 const GRID = Array.from({ length: GRID_POINTS }, (_, index) => (index + 1 / 2) / GRID_POINTS);
 
@@ -73,7 +75,7 @@ function costOf(shape: WindowShape | BucketShape, explained: readonly Episode[],
     ((isTimed || (dryMs + openMs - closedMs) * meanPerMs > LEAST_FILL_SPEED) && perMs > LEAST_FILL_SPEED * meanPerMs);
   if (!explained.slice(-1).some(isTelling)) return Number.POSITIVE_INFINITY;
   const luck = Math.log(1 + shape.windowMs / Math.max(...explained.map(({ firstMs, openMs }) => openMs - firstMs)));
-  return luck + (shape.edgeMs === undefined ? 0 : TIE_SCORE) + Number(!ROUND_PERIODS_MS.includes(shape.windowMs));
+  return luck + (shape.edgeMs === undefined ? 0 : EDGE_SCORE) + Number(!ROUND_PERIODS_MS.includes(shape.windowMs));
 }
 
 function capFit(company: number, wanted: readonly Episode[]): Fit {
@@ -125,7 +127,10 @@ function fitOf(shape: Shape, { history, episodes }: Evidence, wanted: readonly E
     const explained = fitting.map(({ episode }) => episode);
     const last = fitting.at(-1);
     if (!last || (needed && last.episode !== needed)) continue;
-    const capacity = Math.max(1, Math.max(last.first, last.closed) - (shape.kind === 'rate' ? least : 0));
+    // An edge within a burst makes a window seem larger, and another program makes it seem smaller.
+    const peaks = (shape.kind === 'rate' ? [last] : fitting).map(({ first, closed }) => Math.max(first, closed));
+    const median = peaks.sort((one, other) => one - other)[(peaks.length - 1) >> 1] as number;
+    const capacity = Math.max(1, median - (shape.kind === 'rate' ? least : 0));
     const score = fitting.reduce((sum, each) => sum + each.score, -costOf(shape, explained, capacity));
     const isBeyond = (load: number, at: number) => load >= capacity && (atMs[at] as number) >= last.episode.openMs;
     if (score > best.score && !(shape.kind === 'window' && loads.some(isBeyond)))
@@ -150,21 +155,27 @@ function windowShapes(windowMs: number, episodes: readonly Episode[]): Shape[] {
 /** A bucket is empty at each episode, so what it took between two is what came back, or less if it overflowed. */
 function bucketFit(evidence: Evidence, last: Episode): Fit | undefined {
   const { history, episodes } = evidence;
-  const between = episodes
-    .map(({ closedMs, closedTotal }) => (last.closedTotal - closedTotal) / (last.closedMs - closedMs))
-    .filter(Boolean);
+  const between = episodes.map((earlier) => perMsBetween(earlier, last)).filter(Boolean);
   const reopened = (totalAt(history, last.openMs) - last.firstTotal) / (last.openMs - last.firstMs);
   const slowest = between.length > 0 ? Math.min(...between) : reopened;
   const range = Math.max(1, last.perMs / slowest);
   const fitAt = (perMs: number): Fit => fitOf({ kind: 'rate', perMs }, evidence, episodes, last);
-  const perMsOf = (fit: Fit | undefined): number => (fit?.shape.kind === 'rate' ? fit.shape.perMs : slowest);
-  const fits = [...between, ...GRID.map((share) => slowest * range ** share)].map(fitAt);
-  const best = bestOf(fits);
-  if (!best) return undefined;
-  const { score } = best;
-  const tied = fits.filter((fit) => fit.score > score - TIE_SCORE).map(perMsOf);
-  const middle = fitAt((Math.min(...tied) + Math.max(...tied)) / 2);
-  return middle.score > Math.max(0, score - 1) ? { ...middle, score } : best;
+  return bestOf([...between, ...GRID.map((share) => slowest * range ** share)].map(fitAt));
+}
+
+/** Pauses make a server look slow, so a faster fit gets a bonus: if it is wrong, one refusal shows that. */
+function favouringSpeed(candidates: readonly Fit[], episodes: readonly Episode[]): Fit | undefined {
+  const last = episodes.at(-1) as Episode;
+  const perMsOf = ({ shape, capacity }: Fit): number =>
+    shape.kind === 'window' ? capacity / shape.windowMs : shape.kind === 'rate' ? shape.perMs : 0;
+  const best = bestOf(candidates);
+  const hasClosed = best?.shape.kind === 'rate' && episodes.some(({ dryMs }) => dryMs > SECOND_MS);
+  if (!best || best.shape.kind === 'cap' || !(hasClosed || isBrief(last))) return best;
+  // A window that is shorter than the closure cannot be why the server looked slow.
+  const isRival = ({ shape, score }: Fit): boolean =>
+    score > 0 && (shape.kind !== 'window' || shape.windowMs > last.dryMs);
+  const bonusOf = (fit: Fit): number => SCORE_PER_DOUBLING * Math.min(1, Math.log2(perMsOf(fit) / perMsOf(best)));
+  return bestOf([best, ...candidates.filter(isRival).map((fit) => ({ ...fit, score: fit.score + bonusOf(fit) }))]);
 }
 
 /** The limiter that best explains the last episode, and those of the `known` ones that explain what it leaves. */
@@ -181,7 +192,8 @@ export function fitAll(evidence: Evidence, earlier: readonly Pick<Fit, 'shape'>[
   const fits = windows.map((shape) => fitOf(shape, evidence, episodes, last));
   const isEnough = ({ explained, shape }: Fit): boolean =>
     explained.includes(last) && (!stands || explained.length >= (shape.kind === 'rate' ? 3 : 2));
-  const best = bestOf(fits.concat(bucketFit(evidence, last) ?? [], capFit(last.company, episodes)).filter(isEnough));
+  const candidates = fits.concat(bucketFit(evidence, last) ?? [], capFit(last.company, episodes));
+  const best = favouringSpeed(candidates.filter(isEnough), episodes);
   const chosen = best ? [best] : [];
   for (const shape of known) {
     if (best ? idOf(shape) === idOf(best.shape) : shape.kind === 'rate' && !stands) continue;

@@ -24,9 +24,11 @@ const FIRST_PROBE_ROUND_TRIPS = 5;
 /** Later probes wait half as long as the server has been refusing, but at least this, or this many times as long. */
 const LEAST_PROBE_STEP_MS = 400;
 const PROBE_GROWTH = 3;
+/** With no pace to keep to, scattered refusals after so many successes are taken for chance. */
+const SUCCESSES_BEFORE_SAFE = 100;
 
 function noBeliefs(): Omit<Beliefs, 'history'> {
-  return { episodes: [], fits: [], limits: [], pace: null, isSettled: false, isExplained: false, excuses: 0 };
+  return { episodes: [], fits: [], limits: [], pace: null, isSettled: false, isExplained: false };
 }
 
 export function newLearner(): Learner {
@@ -37,8 +39,9 @@ export function newLearner(): Learner {
   return { chance, company, run: null, lastUnaware: 0, filledMs: 0, history, ...noBeliefs() };
 }
 
-function outlookOf({ pace, isSettled }: Learner): Outlook {
-  if (pace?.isGuess !== false) return isSettled ? 'safe' : pace ? 'guessed' : 'unsure';
+function outlookOf({ pace, isSettled, history }: Learner): Outlook {
+  const isFree = !pace && (history.totals.at(-1) ?? 0) > SUCCESSES_BEFORE_SAFE;
+  if (pace?.isGuess !== false) return isSettled || isFree ? 'safe' : pace ? 'guessed' : 'unsure';
   // Where the server's bucket holds no more than one request, jitter empties it well before the estimate is reached.
   return pace.accepted < pace.rampLength * (pace.burst > 1 ? 1 : 1 / 3) ? 'safe' : 'expected';
 }
@@ -95,9 +98,7 @@ export function learnRefused(
     isTimed: isTimed || waitMs > 0,
   };
   chance.excess = 0;
-  // Until the episode is over, nothing goes faster than the estimate.
   if (pace) pace.bucket = { used: pace.burst, atMs: nowMs };
-  if (pace?.isGuess === false) pace.perSecond = Math.min(pace.perSecond, pace.perMs * SECOND_MS);
   if (isAware) learner.lastUnaware = traffic.sent.requests;
   return isAware;
 }

@@ -1,3 +1,4 @@
+import { SECOND_MS } from '../ask.js';
 import { type History, totalAt } from '../history.js';
 import { jitterMs, type Traffic } from '../traffic.js';
 
@@ -27,6 +28,12 @@ export interface Company {
   counts: number[];
   refusedAt: number;
 }
+
+/** Its named wait was the shortest there is, so the server may have reopened long before. */
+export const isBrief = ({ isTimed, firstMs, openMs }: Episode): boolean => isTimed && openMs - firstMs < 2 * SECOND_MS;
+
+export const perMsBetween = (from: Pick<Episode, 'closedMs' | 'closedTotal'>, to: Episode, leastMs = 0): number =>
+  (to.closedTotal - from.closedTotal) / Math.max(leastMs, to.closedMs - from.closedMs);
 
 const sum = (counts: readonly number[]): number => counts.reduce((total, count) => total + (count ?? 0), 0);
 
