@@ -179,7 +179,7 @@ export function revise(beliefs: Beliefs, episode: Episode, traffic: Traffic): vo
   }
 }
 
-/** The server has accepted a trial of these limits. A cap is raised, and a window is dropped. */
+/** The server has accepted a trial of these limits. A cap is raised. A window is dropped, unless it was settled. */
 export function loosen(beliefs: Beliefs, { defies, sentMs }: SentRequest, traffic: Traffic, nowMs: number): void {
   beliefs.limits = beliefs.limits.flatMap((limit) => {
     if (!defies?.includes(limit.id)) return limit;
